@@ -1,0 +1,1 @@
+"""Measurements against peers. Each module has `run() -> list[Row]`."""

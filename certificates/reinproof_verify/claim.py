@@ -1,0 +1,23 @@
+"""What a certificate asserts, and the form of the evidence for it."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+
+from reinproof_spec.arrays import Array
+from reinproof_spec.language.spec import Backend
+
+Verdict = Literal["certified", "violated", "unknown"]
+Evidence = Mapping[str, Array]
+
+
+class Claim(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The verdict and its figures. A figure that does not apply is None."""
+
+    verdict: Verdict
+    backend: Backend
+    radius: float | None = None
+    attack_radius: float | None = None
+    bound: float | None = None
+    confidence: float | None = None

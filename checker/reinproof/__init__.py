@@ -1,0 +1,1 @@
+"""Prove what a reinforcement-learning policy does under attack."""

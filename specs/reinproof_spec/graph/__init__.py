@@ -1,0 +1,1 @@
+"""The small graph form on which every bound is computed."""

@@ -1,0 +1,1 @@
+"""The spec language and plain VNN-LIB queries."""

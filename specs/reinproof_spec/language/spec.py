@@ -1,0 +1,244 @@
+"""A type-checked spec, as plain immutable values.
+
+Equality ignores places, comments and layout, so two specs are equal when they ask the same question.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from reinproof_spec.errors import Place
+
+Shape = tuple[int, ...]
+OptionValue = bool | int | float | str | tuple["OptionValue", ...]
+Norm = Literal["linf", "l2", "l1", "l0"]
+Backend = Literal["tasc", "median-smoothing", "receps", "network"]
+Divergence = Literal["exact", "hockey-stick", "total-variation", "renyi"]
+
+
+@dataclass(frozen=True)
+class Located:
+    """Remembers where it was written, for errors that only a model or a simulator can reveal."""
+
+    place: Place | None = field(default=None, compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Constant(Located):
+    value: bool | float
+
+
+@dataclass(frozen=True)
+class Variable(Located):
+    name: str
+    index: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Operation(Located):
+    operator: str
+    operands: tuple["Expression", ...]
+
+
+Expression = Constant | Variable | Operation
+
+
+@dataclass(frozen=True)
+class Option(Located):
+    """A dotted keyword argument of `gymnasium.make`."""
+
+    key: str
+    value: OptionValue
+
+
+@dataclass(frozen=True)
+class State(Located):
+    """A named part of the simulator's true state."""
+
+    name: str
+    type: Literal["Real", "Int", "Bool"]
+    shape: Shape
+    source: str
+
+
+@dataclass(frozen=True)
+class Environment(Located):
+    id: str
+    options: tuple[Option, ...] = ()
+    states: tuple[State, ...] = ()
+
+
+@dataclass(frozen=True)
+class TensorDeclaration(Located):
+    name: str
+    type: str
+    shape: Shape
+    onnx_name: str | None = None
+
+
+@dataclass(frozen=True)
+class NetworkDeclaration(Located):
+    """A VNN-LIB `declare-network`, which is checked against the model's file."""
+
+    name: str
+    input: TensorDeclaration
+    output: TensorDeclaration
+
+
+@dataclass(frozen=True)
+class GaussianNoise(Located):
+    sigma: float
+
+
+@dataclass(frozen=True)
+class History(Located):
+    frames: int
+    with_actions: bool = False
+
+
+@dataclass(frozen=True)
+class Scale(Located):
+    factor: float
+
+
+@dataclass(frozen=True)
+class Normalize(Located):
+    """clip((x - mean) / std, -clip, clip). A tuple of one number serves every coordinate."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    clip: float
+
+
+@dataclass(frozen=True)
+class Network(Located):
+    """An ONNX model. Its identity is its digest, so `file` takes no part in equality."""
+
+    name: str
+    file: str = field(compare=False)
+    output: str | None = None
+    declaration: NetworkDeclaration | None = None
+
+
+@dataclass(frozen=True)
+class Median(Located):
+    draws: int
+
+
+@dataclass(frozen=True)
+class Action(Located):
+    kind: Literal["argmax", "continuous", "rescaled"]
+
+
+@dataclass(frozen=True)
+class RandomAction(Located):
+    probability: float
+
+
+Stage = GaussianNoise | History | Scale | Normalize | Network | Median | Action | RandomAction
+
+
+@dataclass(frozen=True)
+class Perturbation(Located):
+    target: Literal["observation", "action"]
+    norm: Norm
+    scope: Literal["per-step", "per-episode"]
+    clipped: bool = False
+
+
+@dataclass(frozen=True)
+class SampledStarts:
+    """Bound the share of all start states that are safe."""
+
+    count: int
+    confidence: float
+    at_least: float
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Smoothing:
+    """The sampling terms of median smoothing."""
+
+    samples: int
+    confidence: float
+    risk: float
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class SafetyQuery(Located):
+    """`radius` is the requirement, and is 0 where the spec gives only `search-up-to`."""
+
+    unsafe: Expression
+    horizon: int
+    starts: tuple[int, ...] | SampledStarts
+    radius: float
+    search_up_to: float | None = None
+    smoothing: Smoothing | None = None
+
+
+@dataclass(frozen=True)
+class Event(Located):
+    """A return of 1 if the predicate eventually (or never) holds in the episode, and else 0."""
+
+    kind: Literal["eventually", "never"]
+    predicate: Expression
+
+
+@dataclass(frozen=True)
+class RewardQuery(Located):
+    horizon: int
+    return_range: tuple[float, float]
+    episodes: int
+    confidence: float
+    radius: float
+    at_least: float
+    discount: float = 1.0
+    seed: int = 0
+    divergence: Divergence = "exact"
+    event: Event | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a spec came from. Model paths are relative to `path`'s folder."""
+
+    path: Path = field(compare=False, repr=False, kw_only=True)
+    text: str = field(compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Spec(Source):
+    """One question about a policy in a simulator."""
+
+    backend: Backend
+    environment: Environment
+    policy: tuple[Stage, ...]
+    perturbation: Perturbation
+    query: SafetyQuery | RewardQuery
+
+
+@dataclass(frozen=True)
+class Case:
+    """A box of inputs and a conjunction over the flat outputs y: `rows @ y <= limits`.
+
+    A row marked `strict` has `<` in place of `<=`. The box is never empty.
+    """
+
+    lower: tuple[float, ...]
+    upper: tuple[float, ...]
+    rows: tuple[tuple[float, ...], ...]
+    limits: tuple[float, ...]
+    strict: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
+class NetworkQuery(Source):
+    """A plain VNN-LIB query in disjunctive normal form: it is sat if some case is."""
+
+    network: Network
+    input_size: int
+    output_size: int
+    cases: tuple[Case, ...]
+    backend: Backend = "network"

@@ -1,0 +1,1 @@
+"""Trainers for policies that earn certificates."""
