@@ -1,0 +1,136 @@
+"""Linear maps on flat vectors. Each acts on the last axis, whatever the axes before it."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from reinproof_spec.graph import nodes
+
+
+class Map(Protocol):
+    def __call__(self, values: Tensor) -> Tensor: ...
+
+    def pull_back(self, coefficients: Tensor) -> Tensor:
+        """Return `coefficients @ matrix`."""
+
+    def rows(self, indices: Tensor) -> Tensor:
+        """Return `matrix[indices]`."""
+
+    def absolute(self) -> "Map":
+        """Return the map whose entries are the absolute values of this one's."""
+
+
+@dataclass(frozen=True)
+class Dense:
+    weight: Tensor
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return functional.linear(values, self.weight)
+
+    def pull_back(self, coefficients: Tensor) -> Tensor:
+        return coefficients @ self.weight
+
+    def rows(self, indices: Tensor) -> Tensor:
+        return functional.embedding(indices, self.weight)
+
+    def absolute(self) -> Self:
+        return replace(self, weight=self.weight.abs())
+
+
+@dataclass(frozen=True)
+class Diagonal:
+    scale: Tensor
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return values * self.scale
+
+    def pull_back(self, coefficients: Tensor) -> Tensor:
+        return coefficients * self.scale
+
+    def rows(self, indices: Tensor) -> Tensor:
+        return self.pull_back(unit_rows(indices, len(self.scale), self.scale))
+
+    def absolute(self) -> Self:
+        return replace(self, scale=self.scale.abs())
+
+
+@dataclass(frozen=True)
+class Sparse:
+    row_indices: Tensor
+    column_indices: Tensor
+    entries: Tensor
+    shape: tuple[int, int]
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return self._scatter(values, self.column_indices, self.row_indices, self.shape[0])
+
+    def pull_back(self, coefficients: Tensor) -> Tensor:
+        return self._scatter(coefficients, self.row_indices, self.column_indices, self.shape[1])
+
+    def rows(self, indices: Tensor) -> Tensor:
+        return self.pull_back(unit_rows(indices, self.shape[0], self.entries))
+
+    def absolute(self) -> Self:
+        return replace(self, entries=self.entries.abs())
+
+    def _scatter(self, values: Tensor, origins: Tensor, targets: Tensor, size: int) -> Tensor:
+        products = values.index_select(-1, origins) * self.entries
+        return products.new_zeros(*values.shape[:-1], size).index_add(-1, targets, products)
+
+
+@dataclass(frozen=True)
+class Convolution:
+    weight: Tensor
+    input_shape: tuple[int, ...]
+    output_shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    pads: tuple[int, ...]  # top, left, bottom, right
+    dilations: tuple[int, ...]
+    groups: int
+
+    def __call__(self, values: Tensor) -> Tensor:
+        top, left, bottom, right = self.pads
+        images = functional.pad(values.reshape(-1, *self.input_shape), (left, right, top, bottom))
+        result = functional.conv2d(images, self.weight, None, self.strides, 0, self.dilations, self.groups)
+        return result.reshape(*values.shape[:-1], -1)
+
+    def pull_back(self, coefficients: Tensor) -> Tensor:
+        images = coefficients.reshape(-1, *self.output_shape)
+        padded = functional.conv_transpose2d(
+            images, self.weight, None, self.strides, groups=self.groups, dilation=self.dilations
+        )
+        # Crop the padding, and restore with zeros the last rows and columns that no window reached.
+        top, left = self.pads[:2]
+        _, height, width = self.input_shape
+        margins = (-left, width + left - padded.shape[-1], -top, height + top - padded.shape[-2])
+        result = functional.pad(padded, margins) if any(margins) else padded
+        return result.reshape(*coefficients.shape[:-1], -1)
+
+    def rows(self, indices: Tensor) -> Tensor:
+        return self.pull_back(unit_rows(indices, torch.Size(self.output_shape).numel(), self.weight))
+
+    def absolute(self) -> Self:
+        return replace(self, weight=self.weight.abs())
+
+
+def unit_rows(indices: Tensor, size: int, like: Tensor) -> Tensor:
+    """Return the rows of the identity matrix that `indices` name."""
+    return like.new_zeros(*indices.shape, size).scatter_(-1, indices.unsqueeze(-1), 1.0)
+
+
+def to_torch(linear_map: nodes.LinearMap, dtype: torch.dtype, device: str) -> Map:
+    match linear_map:
+        case nodes.Dense(weight):
+            return Dense(torch.tensor(weight, dtype=dtype, device=device))
+        case nodes.Sparse(rows, columns, values, (height, width)):
+            entries = torch.tensor(values, dtype=dtype, device=device)
+            row_indices, column_indices = (torch.tensor(i, device=device).long() for i in (rows, columns))
+            if height == width and (rows == columns).all():
+                return Diagonal(entries.new_zeros(height).index_add(0, row_indices, entries))
+            return Sparse(row_indices, column_indices, entries, (height, width))
+        case nodes.Convolution(weight, input_shape, output_shape, strides, pads, dilations, groups):
+            kernel = torch.tensor(weight, dtype=dtype, device=device)
+            return Convolution(kernel, input_shape, output_shape, strides, pads, dilations, groups)

@@ -1,0 +1,170 @@
+"""A graph's nodes as torch tensors, ready to be evaluated, bounded and differentiated."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from reinproof.bounds import maps
+from reinproof.bounds.curves import CURVES, Curve
+from reinproof_spec.graph import nodes
+
+# Added to every node's relative error, to cover the float64 rounding of the bound's own arithmetic.
+OWN_ROUNDING = 2.0**-32
+
+
+@dataclass(frozen=True)
+class Input:
+    size: int
+
+
+@dataclass(frozen=True)
+class Affine:
+    size: int
+    terms: tuple[tuple[int, maps.Map], ...]
+    bias: Tensor
+    bias_magnitude: Tensor
+    relative_error: float = 0.0
+    absolute_error: float = 0.0
+
+    @cached_property
+    def absolute_terms(self) -> tuple[tuple[int, maps.Map], ...]:
+        return tuple((source, linear_map.absolute()) for source, linear_map in self.terms)
+
+    def linear(self, values: list[Tensor]) -> Tensor:
+        return _sum_terms(self.terms, values)
+
+    def absolute(self, values: list[Tensor]) -> Tensor:
+        return _sum_terms(self.absolute_terms, values)
+
+
+@dataclass(frozen=True)
+class Activation:
+    size: int
+    source: int
+    curve: Curve
+    relative_error: float = 0.0
+    absolute_error: float = 0.0
+
+
+Node = Input | Affine | Activation
+
+
+def _sum_terms(terms: tuple[tuple[int, maps.Map], ...], values: list[Tensor]) -> Tensor:
+    first, *others = (linear_map(values[source]) for source, linear_map in terms)
+    return sum(others, first)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    nodes: tuple[Node, ...]
+    graph: nodes.Graph | None = None
+    ball_reach: dict[object, Tensor] = field(default_factory=dict)  # see propagation.py
+
+    @staticmethod
+    def from_graph(graph: nodes.Graph, device: str = "cpu", dtype: torch.dtype = torch.float64) -> "Network":
+        """Return a network whose bounds cover a float32 runtime, provided that `dtype` is float64."""
+        return Network(tuple(_convert(node, dtype, device) for node in graph.nodes), graph)
+
+    @staticmethod
+    def from_modules(modules: nn.Sequential, input_shape: tuple[int, ...]) -> "Network":
+        """Return a differentiable view of the modules' current parameters, with no rounding allowance.
+
+        It is cheap, and holds intermediate results, so a trainer makes a new one for each gradient step.
+        """
+        shape = input_shape
+        result: list[Node] = [Input(torch.Size(shape).numel())]
+        for module in modules.modules():
+            last = len(result) - 1
+            match module:
+                case nn.Sequential() | nn.Flatten() | nn.Identity():
+                    pass
+                case nn.Unflatten():
+                    shape = tuple(int(size) for size in module.unflattened_size)
+                case nn.ReLU() | nn.Tanh():
+                    curve = CURVES["relu" if isinstance(module, nn.ReLU) else "tanh"]
+                    result.append(Activation(result[last].size, last, curve))
+                case nn.Linear() | nn.Conv2d():
+                    linear_map, shape = _module_map(module, shape)
+                    bias = module.weight.new_zeros(shape[0]) if module.bias is None else module.bias
+                    bias = bias.repeat_interleave(torch.Size(shape[1:]).numel())
+                    result.append(Affine(len(bias), ((last, linear_map),), bias, bias.detach().abs()))
+                case _:
+                    raise TypeError(f"cannot bound a {type(module).__name__} module")
+        return Network(tuple(result))
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        values = [inputs]
+        for node in self.nodes:
+            if isinstance(node, Affine):
+                values.append(node.linear(values) + node.bias)
+            elif isinstance(node, Activation):
+                values.append(node.curve(values[node.source]))
+        return values[-1]
+
+    @property
+    def input_size(self) -> int:
+        return self.nodes[0].size
+
+    @property
+    def output_size(self) -> int:
+        return self.nodes[-1].size
+
+    @cached_property
+    def widest(self) -> int:
+        return max(node.size for node in self.nodes)
+
+    @cached_property
+    def activations(self) -> dict[int, Activation]:
+        return {index: node for index, node in enumerate(self.nodes) if isinstance(node, Activation)}
+
+    @cached_property
+    def curves_fed(self) -> dict[int, list[Curve]]:
+        """Map each node that feeds an activation to the functions that it feeds."""
+        fed: dict[int, list[Curve]] = {}
+        for node in self.activations.values():
+            fed.setdefault(node.source, []).append(node.curve)
+        return fed
+
+    @cached_property
+    def linear_nodes(self) -> frozenset[int]:
+        """The nodes with no activation between them and the input."""
+        found = {0}
+        for index, node in enumerate(self.nodes):
+            if isinstance(node, Affine) and all(source in found for source, _ in node.terms):
+                found.add(index)
+        return frozenset(found)
+
+    @cached_property
+    def rough(self) -> "Network":
+        """The same network in float32: twice as fast, for searches whose results are confirmed afterwards."""
+        last = self.nodes[-1]
+        if self.graph is None or not isinstance(last, Affine):
+            return self
+        return Network.from_graph(self.graph, str(last.bias.device), torch.float32)
+
+
+def _convert(node: nodes.Node, dtype: torch.dtype, device: str) -> Node:
+    if isinstance(node, nodes.Input):
+        return Input(node.size)
+    errors = (node.relative_error + OWN_ROUNDING, node.absolute_error)
+    if isinstance(node, nodes.Activation):
+        return Activation(node.size, node.source, CURVES[node.function], *errors)
+    terms = tuple((source, maps.to_torch(linear_map, dtype, device)) for source, linear_map in node.terms)
+    bias = torch.tensor(node.bias, dtype=dtype, device=device)
+    return Affine(node.size, terms, bias, bias.new_tensor(node.bias_magnitude), *errors)
+
+
+def _module_map(module: nn.Linear | nn.Conv2d, shape: tuple[int, ...]) -> tuple[maps.Map, tuple[int, ...]]:
+    if isinstance(module, nn.Linear):
+        return maps.Dense(module.weight), (module.out_features,)
+    if isinstance(module.padding, str) or module.padding_mode != "zeros":
+        raise TypeError("a Conv2d module needs numeric zero padding")
+    geometry = zip(shape[1:], module.padding, module.dilation, module.kernel_size, module.stride, strict=True)
+    sides = [(side + 2 * pad - gap * (kernel - 1) - 1) // step + 1 for side, pad, gap, kernel, step in geometry]
+    output_shape = (module.out_channels, *sides)
+    convolution = maps.Convolution(
+        module.weight, shape, output_shape, module.stride, module.padding * 2, module.dilation, module.groups
+    )
+    return convolution, output_shape
