@@ -1,0 +1,46 @@
+"""The stages that are plain arithmetic. Values are flat float64 rows, one for each episode."""
+
+import numpy as np
+
+from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import History, Normalize, Scale
+
+
+def scale(stage: Scale, values: Floats) -> Floats:
+    return values * stage.factor
+
+
+def statistics(stage: Normalize, size: int) -> tuple[Floats, Floats]:
+    """The mean and the standard deviation of each of `size` coordinates."""
+    for name, numbers in (("MEAN", stage.mean), ("STD", stage.std)):
+        if len(numbers) not in (1, size):
+            raise InputError(
+                f"normalize has {len(numbers)} numbers in {name}, but the value at this stage has {size}",
+                stage.place,
+            )
+    return np.broadcast_to(stage.mean, size), np.broadcast_to(stage.std, size)
+
+
+def normalize(stage: Normalize, values: Floats) -> Floats:
+    mean, std = statistics(stage, values.shape[-1])
+    return np.clip((values - mean) / std, -stage.clip, stage.clip)
+
+
+def encode_actions(actions: Array, choices: int | None) -> Floats:
+    """One-hot rows for indices among `choices` actions; continuous actions (None) stand for themselves."""
+    if choices is None:
+        return np.asarray(actions, np.float64).reshape(len(actions), -1)
+    return (np.asarray(actions)[:, None] == np.arange(choices)).astype(np.float64)
+
+
+def push_frame(stage: History, window: Floats | None, frame: Floats, last_action: Floats) -> Floats:
+    """The window after one more frame: K slots side by side, oldest first.
+
+    With `with-actions`, a slot is its frame and then `last_action`, the encoding of the action executed just
+    before that frame, which is all zeros for the first. The first slot (`window` is None) fills the window.
+    """
+    slot = (frame, last_action) if stage.with_actions else (frame,)
+    if window is None:
+        return np.concatenate(slot * stage.frames, axis=1)
+    return np.concatenate((window[:, window.shape[1] // stage.frames :], *slot), axis=1)
