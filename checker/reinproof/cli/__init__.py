@@ -1,0 +1,60 @@
+"""The command line. Each command parses options, calls the Python API and prints."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from reinproof.cli import auditing, checking
+
+app = typer.Typer(
+    help="Prove what a reinforcement-learning policy does under attack.",
+    epilog="Exit status: 0 certified; 1 violated, invalid or regressed; 2 bad input or a failure; 3 unknown.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command()(checking.keygen)
+app.command()(checking.check)
+app.command()(auditing.verify)
+app.command()(auditing.show)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"reinproof {version('reinproof')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, help="Show the version and exit."
+    ),
+) -> None:
+    """Holds the options that come before a command's name."""
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command in this process and return its exit status."""
+    try:
+        app(list(arguments), prog_name="reinproof")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return 0
+
+
+def main() -> None:
+    """The entry point. Stdout is kept for results: what libraries and workers print goes to stderr."""
+    results = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+    os.dup2(2, 1)
+    sys.stdout = results
+    try:
+        sys.exit(run(sys.argv[1:]))
+    finally:
+        sys.stdout = sys.stderr

@@ -1,0 +1,85 @@
+"""The commands that read certificates."""
+
+from typing import Annotated
+
+from typer import Option
+
+import reinproof
+from reinproof.cli import options
+from reinproof.cli.terminal import Terminal, command, shell_command
+from reinproof.results import Audit, Status, worst
+
+_MARKS = {True: "ok", False: "FAILED", None: "-"}
+
+
+def verify(
+    certificates: options.Certificates,
+    trust: options.Trust = None,
+    spec: options.OwnSpec = None,
+    networks: options.Networks = None,
+    imports: options.Imports = None,
+    sample: Annotated[
+        int | None, Option("--sample", metavar="K", help="Replay only K episodes. This never exits 0.")
+    ] = None,
+    fresh: Annotated[
+        bool, Option("--fresh", help="Also test a sampled claim on a seed of your own.")
+    ] = False,
+    workers: options.Workers = None,
+    ray: options.Ray = None,
+    as_json: options.Json = False,
+) -> None:
+    """Re-check certificates: signer, subject, evidence and replay."""
+    with (
+        command() as terminal,
+        reinproof.Auditor(
+            trust=trust or (),
+            spec=spec,
+            networks=options.parse_networks(networks),
+            imports=imports or (),
+            sample=sample,
+            fresh=fresh,
+            workers=workers,
+            ray=ray,
+            progress=terminal.progress,
+        ) as auditor,
+    ):
+        for certificate in certificates:
+            audit = auditor.verify(certificate)
+            print_audit(terminal, audit, as_json)
+            terminal.status = worst([terminal.status, audit.status])
+
+
+def show(certificate: options.Certificate) -> None:
+    """Print what a certificate claims, without verifying it."""
+    with command() as terminal:
+        shown = reinproof.show(certificate)
+        contents = shown.contents
+        terminal.say_headline("NOT VERIFIED", Status.UNKNOWN, f"{certificate} says of itself:")
+        sections = {
+            f"Claim: {contents.claim.verdict}, by {contents.claim.backend}": [shown.summary],
+            "Assumptions": [f"- {assumption}" for assumption in contents.assumptions],
+            "Signer": contents.key_ids,
+            "Subjects": [f"sha256:{it.sha256}  {it.name} (network {it.network})" for it in contents.subjects],
+            "Simulator": [f"{it.id}, {it.version}" for it in [contents.simulator] if it],
+        }
+        for title, lines in sections.items():
+            if lines:
+                terminal.say(title)
+            for line in lines:
+                terminal.say(f"  {line}")
+        terminal.say("Spec")
+        terminal.say_indented(contents.spec_text.strip())
+        terminal.say(f"Next: {shell_command('verify', certificate, '--trust', 'KEY.pub')}")
+
+
+def print_audit(terminal: Terminal, audit: Audit, as_json: bool) -> None:
+    if as_json:
+        terminal.say_json(audit.to_json())
+    else:
+        terminal.say_headline(audit.finding, audit.status, audit.certificate)
+    if audit.error:
+        terminal.complain(audit.error)
+    elif not as_json:
+        terminal.say_indented(audit.summary or audit.fault)
+        for question, answer in audit.answers.items():
+            terminal.say(f"  {question:<9}{_MARKS[answer.holds]:<7}{answer.detail}")

@@ -1,0 +1,94 @@
+"""The commands that make keys and certificates."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+import reinproof
+from reinproof.cli import options
+from reinproof.cli.terminal import Terminal, command, shell_command
+from reinproof.junit import Case, start_junit, write_junit
+from reinproof.results import Result, worst
+
+
+def keygen(key: Annotated[Path, Argument(metavar="KEY", help="The private key's new file.")]) -> None:
+    """Make a signing key, KEY, and its public half, KEY.pub."""
+    with command() as terminal:
+        pair = reinproof.keygen(key)
+        terminal.say(f"private key  {pair.private}  (keep it secret; sign with --key)")
+        terminal.say(f"public key   {pair.public}  (give it to auditors, for --trust)")
+        terminal.say(f"key id       {pair.key_id}")
+
+
+def check(
+    specs: options.Specs,
+    key: options.Key = None,
+    out: options.Out = None,
+    networks: options.Networks = None,
+    imports: options.Imports = None,
+    timeout: options.Timeout = None,
+    workers: options.Workers = None,
+    ray: options.Ray = None,
+    device: options.Device = "cpu",
+    as_json: options.Json = False,
+    junit: options.Junit = None,
+) -> None:
+    """Prove or refute specs, and write signed certificates."""
+    with command() as terminal:
+        start_junit(junit)
+        results = []
+        with reinproof.Checker(
+            key=key,
+            out=out,
+            networks=options.parse_networks(networks),
+            imports=imports or (),
+            timeout=timeout,
+            workers=workers,
+            ray=ray,
+            device=device,
+            progress=terminal.progress,
+            announce=terminal.remark,
+            interrupted=terminal.stop_gently(),
+        ) as checker:
+            for spec in specs:
+                results.append(checker.check(spec))
+                _print_result(terminal, results[-1], as_json)
+        if junit:
+            write_junit(junit, "reinproof check", [_junit_case(result) for result in results])
+        if not as_json:
+            _print_ending(terminal, checker, results)
+        terminal.status = worst(result.status for result in results)
+
+
+def _print_result(terminal: Terminal, result: Result, as_json: bool) -> None:
+    if as_json:
+        terminal.say_json(result.to_json())
+    else:
+        terminal.say_headline(result.verdict, result.status, result.spec)
+    if result.error:
+        terminal.complain(result.error)
+    elif not as_json:
+        terminal.say_indented(result.summary)
+        terminal.say(f"  {result.certificate} ({result.backend}, {result.seconds:.1f} s)")
+
+
+def _print_ending(terminal: Terminal, checker: "reinproof.Checker", results: Sequence[Result]) -> None:
+    if len(results) > 1:
+        counts = Counter(result.verdict for result in results)
+        terminal.say(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()))
+    elif results[0].certificate:
+        words = ["verify", results[0].certificate, "--trust", checker.signer.public or "KEY.pub"]
+        words += ["--spec", results[0].spec]
+        for name, file in checker.network_files.items():
+            words += ["--network", f"{name}={file}" if name else file]
+        for module in checker.imports:
+            words += ["--import", module]
+        terminal.say(f"Next: {shell_command(*words)}")
+
+
+def _junit_case(result: Result) -> Case:
+    text = result.message or result.summary
+    return Case(str(result.spec), result.status, result.verdict, text, result.seconds)

@@ -1,0 +1,64 @@
+"""The options that several commands take."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from reinproof_spec.errors import InputError
+
+Specs = Annotated[
+    list[Path], Argument(metavar="SPEC", readable=False, help="Specs (.rlspec) or VNN-LIB queries.")
+]
+Certificate = Annotated[Path, Argument(metavar="CERT", readable=False, help="A certificate (.cert.json).")]
+Certificates = Annotated[
+    list[Path], Argument(metavar="CERT", readable=False, help="Certificates (.cert.json).")
+]
+Key = Annotated[
+    str | None,
+    Option("--key", metavar="KEY", help="The private key. Default: REINPROOF_KEY, or else your own key."),
+]
+Out = Annotated[
+    Path | None, Option("--out", metavar="DIR", help="The folder for certificates. Default: each spec's own.")
+]
+Trust = Annotated[
+    list[Path] | None, Option("--trust", metavar="KEY.pub", help="A public key that you trust. Repeatable.")
+]
+OwnSpec = Annotated[
+    Path | None, Option("--spec", metavar="SPEC", help="Hold the certificate to this spec and its models.")
+]
+Networks = Annotated[
+    list[str] | None,
+    Option(
+        "--network",
+        metavar="[NAME=]FILE",
+        help="The ONNX file of a network, in place of the spec's. Repeatable.",
+    ),
+]
+Imports = Annotated[
+    list[str] | None,
+    Option("--import", metavar="MODULE", help="Your module that registers an environment. Repeatable."),
+]
+Timeout = Annotated[
+    float | None,
+    Option("--timeout", metavar="SECONDS", help="For each spec. What is proved by then is kept."),
+]
+Workers = Annotated[int | None, Option("--workers", metavar="N", help="Processes. Default: one a core.")]
+Ray = Annotated[str | None, Option("--ray", metavar="ADDRESS", help="Run the workers on this Ray cluster.")]
+Device = Annotated[str, Option("--device", metavar="DEVICE", help="Where torch computes: cpu or cuda.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object for each input, and nothing else.")]
+Junit = Annotated[Path | None, Option("--junit", metavar="FILE", help="Also write the results as JUnit XML.")]
+
+
+def parse_networks(values: list[str] | None) -> dict[str, Path]:
+    """Model files by network name. A bare FILE, such as `runs/lr=0.1/q.onnx`, has the name ""."""
+    networks: dict[str, Path] = {}
+    for value in values or ():
+        named = None if Path(value).is_file() else re.fullmatch(r"([^=/\\]+)=(.+)", value, re.DOTALL)
+        name, file = named.groups() if named else ("", value)
+        if name in networks:
+            problem = f"names {name} twice" if name else "takes one bare FILE; write the others as NAME=FILE"
+            raise InputError(f"--network {problem}")
+        networks[name] = Path(file).expanduser()  # a shell leaves the ~ of NAME=~/FILE alone
+    return networks

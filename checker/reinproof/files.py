@@ -1,0 +1,58 @@
+"""Writing files so that a reader, a crash or a full disk never meets half of one."""
+
+import os
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+
+from reinproof_spec.errors import InputError, RunError
+
+PathLike = str | os.PathLike[str]
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Replace `path` in one step. If that fails, it keeps what it held."""
+    if path.exists() and not path.is_file():
+        _write_to_stream(path, content)
+    else:
+        _publish(path.resolve(), content, 0o666, os.replace)
+
+
+def create_file(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """Make `path` appear whole, or raise FileExistsError. Of several racing callers, one wins."""
+    _publish(path, content, mode, os.link)
+
+
+def require_writable_folder(folder: Path, way_out: str) -> None:
+    """Make the folder now, so that long work does not end with nowhere to go."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot make this folder: {error.strerror}; {way_out}") from error
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"{folder}: cannot write in this folder; {way_out}")
+
+
+def _publish(path: Path, content: bytes, mode: int, give_name: Callable[[Path, Path], None]) -> None:
+    require_writable_folder(path.parent, f"choose another place for {path.name}")
+    draft = path.parent / f".reinproof-{secrets.token_hex(8)}.draft"
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        give_name(draft, path)
+    except FileExistsError:
+        raise
+    except OSError as error:
+        raise RunError(f"{path}: cannot write: {error.strerror}") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write_to_stream(path: Path, content: bytes) -> None:
+    """A device or a pipe, such as /dev/null, must be written to and not replaced."""
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise RunError(f"{path}: cannot write: {error.strerror}") from error

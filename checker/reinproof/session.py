@@ -1,0 +1,105 @@
+"""What the specs or certificates of one command share: worker processes and loaded models."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypedDict
+
+from reinproof.files import PathLike
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import Network
+
+if TYPE_CHECKING:
+    from reinproof_spec.models import Model
+    from reinproof_spec.workers import Workers
+
+# A simulator that calls sys.exit(0) must not end a command with the status of a proof.
+FAILURES = (Exception, SystemExit)
+_MODELS_KEPT = 8
+
+
+class SessionOptions(TypedDict, total=False):
+    """The keyword arguments of `Session`."""
+
+    networks: Mapping[str, PathLike] | PathLike
+    imports: Sequence[str]
+    workers: int | None
+    ray: str | None
+    progress: Callable[[str, int, int | None], None]
+
+
+@dataclass(kw_only=True)
+class Session:
+    """A context manager. Workers start when first needed and end on leaving it.
+
+    networks: model files by network name, in place of the spec's; one file serves a spec with one network.
+    imports: modules that register Gymnasium environments.
+    workers: how many processes simulate; by default, one a core.
+    ray: the address of a Ray cluster to run them on.
+    progress: receives what is being done, how much is done, and the total if it is known.
+    """
+
+    networks: Mapping[str, PathLike] | PathLike = field(default_factory=dict)
+    imports: Sequence[str] = ()
+    workers: int | None = None
+    ray: str | None = None
+    progress: Callable[[str, int, int | None], None] = lambda *_: None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise InputError(f"--workers must be at least 1, not {self.workers}")
+        given = self.networks if isinstance(self.networks, Mapping) else {"": self.networks}
+        self.network_files = {name: Path(file) for name, file in given.items()}
+        self._resources = ExitStack()
+        self._pool: Workers | None = None
+        self._models: dict[tuple[Network, Path], Model] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop_workers()
+
+    @property
+    def pool(self) -> "Workers":
+        if self._pool is None:
+            from reinproof_spec.workers import Workers
+
+            imports = [self.imports] if isinstance(self.imports, str) else self.imports
+            self._pool = self._resources.enter_context(Workers(self.workers, imports, self.ray))
+        return self._pool
+
+    def stop_workers(self) -> None:
+        self._pool = None
+        self._resources.close()
+
+    def recover_from(self, error: BaseException) -> None:
+        """A failed run may leave workers dead or busy, so the next input gets new ones."""
+        if not isinstance(error, InputError):
+            self.stop_workers()
+
+    def load_model(self, network: Network, path: Path) -> "Model":
+        """Load a model, or reuse the one loaded before if its files still hold the same bytes."""
+        from reinproof_spec.models import load_model
+
+        model = self._models.pop((network, path), None)
+        if model is None or not _is_current(model, path):
+            model = load_model(network, path)
+        self._models[network, path] = model
+        if len(self._models) > _MODELS_KEPT:
+            del self._models[next(iter(self._models))]
+        return model
+
+
+def _is_current(model: "Model", path: Path) -> bool:
+    try:
+        return all(_sha256(path.parent / file.name) == file.sha256 for file in model.files)
+    except OSError:
+        return False
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
