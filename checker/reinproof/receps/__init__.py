@@ -1,0 +1,1 @@
+"""Lower bounds on the mean return of a noisy policy under attack."""

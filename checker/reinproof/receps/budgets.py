@@ -1,0 +1,94 @@
+"""How far an attacker's budget can move the distribution of episodes.
+
+Each budget is a pair of distributions, clean and attacked, that no adaptive attacker can make easier to tell
+apart (Kumar, Levine and Feizi, "Policy Smoothing for Provably Robust Reinforcement Learning", for Gaussian
+noise; composition of trade-off functions in general).
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from reinproof_spec.arrays import Floats
+from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery, Spec
+
+
+@dataclass(frozen=True)
+class GaussianBudget:
+    """N(0, 1) against N(shift, 1), where shift = radius / sigma. An l1 ball lies inside the l2 ball."""
+
+    shift: float
+
+    def least_probability(self, clean: Floats) -> Floats:
+        """The Neyman-Pearson curve g: the least attacked probability of an event with this clean one."""
+        return ndtr(ndtri(clean) - min(self.shift, 1e300))
+
+    def hockey_stick(self, slope: float) -> float:
+        """The greatest Q(S) - slope P(S) over events S."""
+        if self.shift == 0:
+            return max(1 - slope, 0)
+        middle, half = math.log(slope) / self.shift, self.shift / 2
+        return float(ndtr(half - middle) - slope * ndtr(-half - middle))
+
+    def moment(self, order: float) -> float:
+        """The clean mean of (dQ/dP)^order."""
+        with np.errstate(over="ignore"):
+            return float(np.exp(order * (order - 1) * np.square(self.shift) / 2))
+
+
+@dataclass(frozen=True)
+class ActionBudget:
+    """The product of `changes` randomised responses among `actions` actions.
+
+    The likelihood ratio depends only on how often the clean intention was executed less how often the
+    attacker's was, so both distributions live on -changes..changes, and each mirrors the other.
+    """
+
+    changes: int
+    probability: float
+    actions: int
+
+    @property
+    def _step(self) -> tuple[float, float, float]:
+        rarer, likelier = sorted((1 - self.probability, self.probability / (self.actions - 1)))
+        return likelier, self.probability * (self.actions - 2) / (self.actions - 1), rarer
+
+    @cached_property
+    def _clean(self) -> Floats:
+        """The clean masses, from the outcome that most favours the clean side."""
+        masses = np.ones(1)
+        for _ in range(self.changes):
+            masses = np.convolve(masses, self._step)
+        return masses
+
+    def least_probability(self, clean: Floats) -> Floats:
+        """The Neyman-Pearson curve g: the least attacked probability of an event with this clean one."""
+        occurs = self._clean > 0
+        own, attacked = self._clean[occurs], self._clean[::-1][occurs]
+        return np.interp(clean, np.cumsum([0, *own]), np.cumsum([0, *attacked]))
+
+    def hockey_stick(self, slope: float) -> float:
+        """The greatest Q(S) - slope P(S) over events S."""
+        return float(np.maximum(self._clean[::-1] - slope * self._clean, 0).sum())
+
+    def moment(self, order: float) -> float:
+        """The clean mean of (dQ/dP)^order."""
+        x, neutral, y = np.array(self._step)
+        with np.errstate(all="ignore"):
+            return float((x**order * y ** (1 - order) + y**order * x ** (1 - order) + neutral) ** self.changes)
+
+
+Budget = GaussianBudget | ActionBudget
+
+
+def budget_at(spec: Spec, radius: float, actions: int | None) -> Budget:
+    """The budget that `radius` buys against the spec's noise. `actions` counts the discrete actions."""
+    match spec.perturbation.target, spec.policy, spec.query:
+        case "observation", (GaussianNoise(sigma=sigma), *_), _:
+            return GaussianBudget(radius / sigma)
+        case "action", (*_, RandomAction(probability=probability)), RewardQuery(horizon=horizon) if actions:
+            return ActionBudget(math.floor(min(radius, horizon)), probability, actions)
+    raise ValueError("the policy has no noise that answers this perturbation")
