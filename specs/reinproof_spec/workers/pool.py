@@ -1,0 +1,157 @@
+"""`Workers`: a queue of work units, and the workers that empty it."""
+
+import importlib
+import operator
+import pickle
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+
+from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.workers.user_code import UserCode, local_registrations, pickle_registration
+
+if TYPE_CHECKING:
+    from gymnasium.envs.registration import EnvSpec
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Worker(Protocol):
+    """A place where work units run, one at a time."""
+
+    def call(self, code: UserCode, call: bytes) -> bytes:
+        """The reply of `serve.execute`, or RunError if the worker is lost."""
+
+    def abandon(self) -> None:
+        """End the call in progress, from another thread."""
+
+    def release(self) -> None:
+        """Let go of a worker that is not in a call."""
+
+
+class Workers:
+    """Runs functions in other processes, each with one thread and pinned numerics.
+
+    `count` defaults to the usable cores, or to the cluster's if `ray` gives its address. `imports` are
+    module names or `.py` paths that every worker imports; environments that this process has
+    registered with Gymnasium work too. Nothing starts before the first `submit` or `warm`.
+
+    A `ReinproofError` in a worker is raised here as it is. Any other exception, and a worker's death,
+    is a `RunError`. Leaving the context cancels what waits and kills what runs.
+    """
+
+    def __init__(self, count: int | None = None, imports: Sequence[str] = (), ray: str | None = None) -> None:
+        if count is not None and count < 1:
+            raise InputError(f"the number of workers must be at least 1, not {count}")
+        self._code = UserCode(tuple(map(str, imports)))
+        self._registrations: list[EnvSpec] = []
+        self._new_worker: Callable[[], Worker]
+        self._disconnect: Callable[[], None] = lambda: None
+        if ray is None:
+            from reinproof_spec.workers.processes import LocalWorker, usable_cores
+
+            self.count = count or usable_cores()
+            self._new_worker = lambda: LocalWorker(self._code.imports)
+        else:
+            from reinproof_spec.workers.cluster import Cluster
+
+            cluster = Cluster(ray)
+            self.count = count or cluster.cores
+            self._new_worker, self._disconnect = cluster.worker, cluster.disconnect
+        self._changed = threading.Condition()
+        self._waiting: deque[tuple[Future[Any], UserCode, bytes]] = deque()
+        self._workers: list[Worker] = []
+        self._busy: set[Worker] = set()
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            if self._closed:
+                return
+            self._closed = True
+            waiting, busy = list(self._waiting), set(self._busy)
+            self._waiting.clear()
+            self._changed.notify_all()
+        for future, _code, _call in waiting:
+            future.cancel()
+            future.set_running_or_notify_cancel()
+        for worker in self._workers:
+            if worker in busy:
+                worker.abandon()
+            else:
+                worker.release()
+        self._disconnect()
+
+    def warm(self, modules: Sequence[str] = ("gymnasium", "reinproof_spec.simulators.simulator")) -> None:
+        """Start every worker and have it import `modules`, without waiting."""
+        for _ in range(self.count):
+            self.submit(_import_all, tuple(modules))
+
+    def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        """Run `function(*arguments)` in a worker. On a cluster that loses a node, it may run twice."""
+        import cloudpickle
+
+        future: Future[Result] = Future()
+        call = cloudpickle.dumps((function, arguments))
+        with self._changed:
+            if self._closed:
+                raise RunError("the workers have been shut down")
+            self._waiting.append((future, self._current_code(), call))
+            if len(self._workers) < min(self.count, len(self._busy) + len(self._waiting)):
+                self._workers.append(worker := self._new_worker())
+                threading.Thread(target=self._feed, args=(worker,), daemon=True).start()
+            self._changed.notify()
+        return future
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`function` of each item, in order. Only a few items for each worker are drawn ahead."""
+        futures = (self.submit(function, item) for item in items)
+        ahead = deque(islice(futures, 2 * self.count + 1))
+        try:
+            while ahead:
+                result = ahead.popleft().result()
+                ahead.extend(islice(futures, 1))
+                yield result
+        finally:
+            for future in ahead:
+                future.cancel()
+
+    def _current_code(self) -> UserCode:
+        now, before = local_registrations(), self._registrations
+        if len(now) != len(before) or not all(map(operator.is_, now, before)):
+            self._registrations = now
+            self._code = UserCode(self._code.imports, {spec.id: pickle_registration(spec) for spec in now})
+        return self._code
+
+    def _feed(self, worker: Worker) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._closed)
+                if self._closed:
+                    return
+                future, code, call = self._waiting.popleft()
+                if not future.set_running_or_notify_cancel():
+                    continue
+                self._busy.add(worker)
+            try:
+                error, result = pickle.loads(worker.call(code, call))
+            except Exception as failure:
+                error, result = failure, None
+            with self._changed:
+                self._busy.discard(worker)
+            if error is None:
+                future.set_result(result)
+            else:
+                future.set_exception(error)
+
+
+def _import_all(modules: tuple[str, ...]) -> None:
+    for module in modules:
+        importlib.import_module(module)
