@@ -1,1 +1,29 @@
-"""The spec language and plain VNN-LIB queries."""
+"""The spec language and plain VNN-LIB queries. Reading one imports no numerical library."""
+
+from pathlib import Path
+
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.rlspec import read_rlspec
+from reinproof_spec.language.spec import NetworkQuery, Spec
+from reinproof_spec.language.syntax import Document, read_forms
+from reinproof_spec.limits import MAX_SPEC_CHARACTERS
+
+__all__ = ["parse_spec", "read_spec"]
+
+
+def read_spec(path: Path | str) -> Spec | NetworkQuery:
+    """Read, type-check and dispatch a spec or a VNN-LIB query. Any fault is an InputError."""
+    try:
+        # A byte that is not UTF-8 is harmless in a comment, and the reader refuses it anywhere else.
+        with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(MAX_SPEC_CHARACTERS + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the spec: {error.strerror}") from error
+    return parse_spec(text, path)
+
+
+def parse_spec(text: str, path: Path | str) -> Spec | NetworkQuery:
+    """Like `read_spec`, for text that is said to come from `path`. No file is opened."""
+    document = Document(str(path), text)
+    forms = read_forms(document)
+    return read_rlspec(document, forms, Path(path))

@@ -48,7 +48,12 @@ class Option(Located):
     """A dotted keyword argument of `gymnasium.make`."""
 
     key: str
-    value: OptionValue
+    value: OptionValue = field(compare=False)
+    # Python has True == 1 == 1.0, but a simulator may tell them apart, so options compare as text.
+    _literal: str = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_literal", repr(self.value))
 
 
 @dataclass(frozen=True)

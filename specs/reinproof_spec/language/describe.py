@@ -1,0 +1,166 @@
+"""A spec, read back in plain words."""
+
+from reinproof_spec.language.spec import (
+    Action,
+    Constant,
+    Environment,
+    Expression,
+    GaussianNoise,
+    History,
+    Median,
+    Network,
+    NetworkQuery,
+    Normalize,
+    Operation,
+    OptionValue,
+    Perturbation,
+    RandomAction,
+    RewardQuery,
+    SafetyQuery,
+    SampledStarts,
+    Scale,
+    Spec,
+    Stage,
+    Variable,
+)
+
+_MOST_SEEDS_LISTED = 10
+_ACTIONS = {
+    "argmax": "takes the best-scoring action",
+    "continuous": "clips the output to the action space",
+    "rescaled": "maps the output from [-1, 1] to the action space",
+}
+
+
+def describe(spec: Spec | NetworkQuery) -> str:
+    """The question that the spec asks, in a few sentences. Its strings are the user's, and are not escaped."""
+    if isinstance(spec, NetworkQuery):
+        return (
+            f"Does every allowed input of a network with {_count(spec.input_size, 'input')} and "
+            f"{_count(spec.output_size, 'output')} keep the outputs from meeting the query's assertions "
+            f"({_count(len(spec.cases), 'case')})?"
+        )
+    query = spec.query
+    attack = _attack(spec.perturbation, query.radius)
+    question = _safety(query, attack) if isinstance(query, SafetyQuery) else _reward(query, attack)
+    policy = ", then ".join(_stage(stage) for stage in spec.policy)
+    return f"In {_environment(spec.environment)}, {question} The policy {policy}."
+
+
+def describe_expression(expression: Expression) -> str:
+    """A predicate in the usual infix notation."""
+    match expression:
+        case Constant(value=value):
+            return _value(value)
+        case Variable(name=name, index=index):
+            return f"{name}{list(index)}" if index else name
+        case Operation(operator="abs", operands=(operand,)):
+            return f"|{describe_expression(operand)}|"
+        case Operation(operator="not" | "-" as operator, operands=(operand,)):
+            return f"{'-' if operator == '-' else 'not '}{_operand(operand)}"
+        case Operation(operator=operator, operands=operands):
+            return f" {operator} ".join(_operand(operand) for operand in operands)
+
+
+def _operand(expression: Expression) -> str:
+    text = describe_expression(expression)
+    return f"({text})" if isinstance(expression, Operation) and expression.operator != "abs" else text
+
+
+def _value(value: OptionValue) -> str:
+    match value:
+        case bool():
+            return str(value).lower()
+        case str():
+            return f'"{value}"'
+        case tuple():
+            return f"[{', '.join(_value(item) for item in value)}]"
+        case _:
+            # The shortest digits that identify the number, so that nothing is rounded up to a stronger claim.
+            return repr(value).removesuffix(".0")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _environment(environment: Environment) -> str:
+    options = ", ".join(f"{option.key} = {_value(option.value)}" for option in environment.options)
+    return f"{environment.id} ({options})" if options else environment.id
+
+
+def _attack(attacker: Perturbation, radius: float) -> str:
+    if attacker.target == "action":
+        return f"an attacker replaces up to {_count(int(radius), 'intended action')} in an episode"
+    scope = "at each step" if attacker.scope == "per-step" else "over the whole episode"
+    inside = ", inside the observation space" if attacker.clipped else ""
+    return f"an attacker moves the observations by up to {_value(radius)} in {attacker.norm} {scope}{inside}"
+
+
+def _safety(query: SafetyQuery, attack: str) -> str:
+    starts, smoothing = query.starts, query.smoothing
+    if isinstance(starts, SampledStarts):
+        origin = f"a share of at least {_value(starts.at_least)} of all start states"
+    elif len(starts) > _MOST_SEEDS_LISTED:
+        origin = f"each of {len(starts):,} listed seeds"
+    else:
+        origin = f"seed{'s' * (len(starts) > 1)} {', '.join(map(str, starts))}"
+    risk = f", except with probability {_value(smoothing.risk)}," if smoothing else ""
+    sentences = [
+        f"does the policy stay safe{risk} for {_count(query.horizon, 'step')} from {origin}, when {attack}?",
+        f"Unsafe means: {describe_expression(query.unsafe)}.",
+    ]
+    if query.search_up_to is not None:
+        sentences.append(f"The largest safe radius is also sought, up to {_value(query.search_up_to)}.")
+    if isinstance(starts, SampledStarts):
+        sentences.append(_sampling(_count(starts.count, "sampled start"), starts.confidence))
+    if smoothing:
+        sentences.append(_sampling(f"{_count(smoothing.samples, 'sample')} a state", smoothing.confidence))
+    return " ".join(sentences)
+
+
+def _reward(query: RewardQuery, attack: str) -> str:
+    steps = _count(query.horizon, "step")
+    sampling = _sampling(_count(query.episodes, "episode"), query.confidence)
+    if query.divergence != "exact":
+        sampling += f" The bound comes from the {query.divergence} divergence."
+    if query.event:
+        predicate = describe_expression(query.event.predicate)
+        return (
+            f"is the probability at least {_value(query.at_least)} that {predicate} {query.event.kind} holds "
+            f"in {steps}, when {attack}? {sampling}"
+        )
+    discount = f", discounted by {_value(query.discount)}," if query.discount != 1 else ""
+    low, high = map(_value, query.return_range)
+    return (
+        f"is the mean return over {steps}{discount} at least {_value(query.at_least)}, when {attack}? "
+        f"Every return is taken to lie between {low} and {high}. {sampling}"
+    )
+
+
+def _sampling(sample: str, confidence: float) -> str:
+    return f"The answer rests on {sample}, with confidence {_value(confidence)}."
+
+
+def _stage(stage: Stage) -> str:
+    match stage:
+        case GaussianNoise():
+            return f"adds Gaussian noise of sigma {_value(stage.sigma)}"
+        case History():
+            return (
+                f"keeps the last {_count(stage.frames, 'frame')}{' with their actions' * stage.with_actions}"
+            )
+        case Scale():
+            return f"scales by {_value(stage.factor)}"
+        case Normalize():
+            return f"normalises and clips to {_value(stage.clip)}"
+        case Network():
+            return f"runs the network {stage.name}" + (
+                f" (output {_value(stage.output)})" if stage.output else ""
+            )
+        case Median():
+            return f"takes the median of {_count(stage.draws, 'draw')}"
+        case Action():
+            return _ACTIONS[stage.kind]
+        case RandomAction():
+            return f"executes another action with probability {_value(stage.probability)}"

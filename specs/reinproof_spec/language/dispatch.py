@@ -1,0 +1,147 @@
+"""Which back end's theorem covers a query, an attacker and a policy.
+
+The checker and the verifier both rely on this: a back end may assume the conditions checked here.
+"""
+
+from collections.abc import Sequence
+
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import (
+    Action,
+    Backend,
+    GaussianNoise,
+    Located,
+    Median,
+    Network,
+    Perturbation,
+    RandomAction,
+    RewardQuery,
+    SafetyQuery,
+    SampledStarts,
+    Stage,
+)
+from reinproof_spec.language.stages import find_stage
+
+
+def choose_backend(
+    query: SafetyQuery | RewardQuery, attacker: Perturbation, policy: Sequence[Stage]
+) -> Backend:
+    """The back end, or an InputError with the reason and the nearest combination that works."""
+    if isinstance(query, SafetyQuery):
+        return _safety_backend(query, attacker, policy)
+    if attacker.target == "action":
+        _check_action_attack(attacker, policy)
+    else:
+        _check_observation_attack(attacker, policy)
+    return "receps"
+
+
+def _refusal(culprit: Located, reason: str, way_out: str) -> InputError:
+    return InputError(f"{reason}: {way_out}", culprit.place)
+
+
+def _safety_backend(query: SafetyQuery, attacker: Perturbation, policy: Sequence[Stage]) -> Backend:
+    as_probability = (
+        "bound the probability of staying safe with certify-reward and (return (never PREDICATE))"
+    )
+    noise, median = find_stage(policy, GaussianNoise), find_stage(policy, Median)
+    if attacker.target == "action":
+        raise _refusal(attacker, "certify-safety covers attacks on observations only", as_probability)
+    if attacker.scope != "per-step" or attacker.norm not in ("linf", "l2"):
+        norm = "linf" if attacker.norm in ("linf", "l0") and not noise else "l2"
+        raise _refusal(
+            attacker,
+            "certify-safety bounds each step's perturbation, in linf or l2",
+            f"write (declare-perturbation observation {norm} per-step)",
+        )
+    if random_action := find_stage(policy, RandomAction):
+        raise _refusal(
+            random_action, "under random-action every path is possible", f"drop it, or {as_probability}"
+        )
+    if (action := find_stage(policy, Action)) and action.kind != "argmax":
+        raise _refusal(
+            action, "certify-safety needs discrete actions", f"use (action argmax), or {as_probability}"
+        )
+    if noise is None:
+        if query.smoothing:
+            raise _refusal(
+                query,
+                "samples and risk are for median smoothing, and this policy has no noise",
+                "drop samples, confidence and risk, or put gaussian-noise and median around a network",
+            )
+        return "tasc"
+    if median is None:
+        raise _refusal(
+            noise,
+            "one draw of noise can lead to any action",
+            f"drop the noise, add (median DRAWS) after the network, or {as_probability}",
+        )
+    _check_smoothing(query, attacker, policy[: policy.index(noise)])
+    return "median-smoothing"
+
+
+def _check_smoothing(query: SafetyQuery, attacker: Perturbation, before_noise: Sequence[Stage]) -> None:
+    if attacker.norm != "l2":
+        raise _refusal(
+            attacker,
+            "median smoothing certifies l2 only",
+            "write (declare-perturbation observation l2 per-step)",
+        )
+    if network := find_stage(before_noise, Network):
+        raise _refusal(
+            network,
+            "a network before the noise stretches a perturbation by an unknown amount",
+            "move gaussian-noise before it",
+        )
+    if isinstance(query.starts, SampledStarts):
+        raise _refusal(query, "sample-starts cannot be combined with median smoothing", "use (seeds ...)")
+    if query.smoothing is None:
+        raise _refusal(
+            query,
+            "a policy with a median is certified by sampling",
+            "add (samples N) (confidence C) (risk BETA)",
+        )
+
+
+def _check_action_attack(attacker: Perturbation, policy: Sequence[Stage]) -> None:
+    if (attacker.norm, attacker.scope, attacker.clipped) != ("l0", "per-episode", False):
+        raise _refusal(
+            attacker,
+            "an attack on actions is a count of the steps changed in an episode",
+            "write (declare-perturbation action l0 per-episode)",
+        )
+    if not isinstance(policy[-1], RandomAction):
+        raise _refusal(
+            policy[-1],
+            "a bound under attacks on actions needs randomised, discrete actions",
+            "end the policy with (action argmax) (random-action P)",
+        )
+
+
+def _check_observation_attack(attacker: Perturbation, policy: Sequence[Stage]) -> None:
+    if attacker.scope != "per-episode" or attacker.norm not in ("l2", "l1"):
+        norm = "l1" if attacker.norm == "l1" else "l2"
+        raise _refusal(
+            attacker,
+            "certify-reward bounds the whole episode's perturbation, in l2 or l1",
+            f"write (declare-perturbation observation {norm} per-episode)",
+        )
+    noise = find_stage(policy, GaussianNoise)
+    if noise is None:
+        raise _refusal(
+            policy[0],
+            "certify-reward is about a smoothed policy, and this one has no noise",
+            "begin the policy with (gaussian-noise SIGMA)",
+        )
+    if noise is not policy[0]:
+        raise _refusal(
+            noise,
+            "the bound needs noise added once to each frame, before any history or other stage",
+            "make gaussian-noise the first stage, with sigma in the observation's own units",
+        )
+    if median := find_stage(policy, Median):
+        raise _refusal(
+            median,
+            "a median sees each frame under several draws of noise, and the reward bound allows one",
+            "drop it, or use certify-safety with (samples N) (confidence C) (risk BETA)",
+        )

@@ -1,0 +1,74 @@
+"""The type checker for predicates over the declared state."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from reinproof_spec.language import terms, values
+from reinproof_spec.language.spec import Constant, Environment, Expression, Operation, State, Variable
+from reinproof_spec.language.syntax import Form, Node, Word, suggestion
+
+_Type = Literal["a truth value", "a number"]
+_TRUTH: _Type = "a truth value"
+_NUMBER: _Type = "a number"
+TRUTH_VALUES = {"true": True, "false": False}
+
+
+def read_predicate(form: Form, environment: Environment) -> Expression:
+    """The predicate that is the form's one argument."""
+    node = terms.only_term(form)
+    predicate = _expect(node, _TRUTH, {state.name: state for state in environment.states})
+    if not any(variables(predicate)):
+        raise node.error(
+            "this predicate reads no state, so its set is empty or is everything: "
+            "use a name from a (declare-state ...) of the environment"
+        )
+    return predicate
+
+
+def variables(expression: Expression) -> Iterator[Variable]:
+    """Every use of a state in the expression."""
+    if isinstance(expression, Variable):
+        yield expression
+    elif isinstance(expression, Operation):
+        for operand in expression.operands:
+            yield from variables(operand)
+
+
+def _expect(node: Node, wanted: _Type, states: Mapping[str, State]) -> Expression:
+    expression, found = _infer(node, states)
+    if found != wanted:
+        hint = "; compare it with something, as in (> speed 35)" if wanted == _TRUTH else ""
+        raise node.error(f"expected {wanted}, but {node} is {found}{hint}")
+    return expression
+
+
+def _infer(node: Node, states: Mapping[str, State]) -> tuple[Expression, _Type]:
+    if isinstance(node, Form):
+        return _operation(node, states)
+    if not isinstance(node, Word):
+        raise node.mismatch("a number, a state's name or an operation")
+    if values.looks_numeric(node):
+        return Constant(values.real(node), place=node.place), _NUMBER
+    if node.text.lower() in TRUTH_VALUES:
+        terms.index(node, ())
+        return Constant(TRUTH_VALUES[node.text.lower()], place=node.place), _TRUTH
+    state = states.get(node.text)
+    if state is None:
+        hint = suggestion(node.text, states) or "; name it with (declare-state ...) in declare-environment"
+        raise node.error(f"{node} is not a declared state{hint}")
+    variable = Variable(state.name, terms.index(node, state.shape), place=node.place)
+    return variable, _TRUTH if state.type == "Bool" else _NUMBER
+
+
+def _operation(form: Form, states: Mapping[str, State]) -> tuple[Expression, _Type]:
+    nodes = terms.operands(form)
+    logical = form.head in ("and", "or", "not")
+    if form.head in ("==", "!="):
+        left, wanted = _infer(nodes[0], states)
+        operands: tuple[Expression, ...] = (left, _expect(nodes[1], wanted, states))
+    else:
+        operands = tuple(_expect(node, _TRUTH if logical else _NUMBER, states) for node in nodes)
+    if form.head == "/" and operands[1] == Constant(0.0):
+        raise nodes[1].error("this divides by zero")
+    result = _TRUTH if logical or form.head in terms.COMPARISONS else _NUMBER
+    return Operation(form.head, operands, place=form.place), result

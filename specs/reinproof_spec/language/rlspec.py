@@ -1,0 +1,58 @@
+"""A spec's top-level forms, assembled into one question."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from reinproof_spec.language import values
+from reinproof_spec.language.clauses import Clauses
+from reinproof_spec.language.dispatch import choose_backend
+from reinproof_spec.language.environment import read_environment
+from reinproof_spec.language.predicates import read_predicate
+from reinproof_spec.language.queries import read_perturbation, read_reward, read_safety
+from reinproof_spec.language.spec import RewardQuery, SafetyQuery, Spec
+from reinproof_spec.language.stages import read_policy
+from reinproof_spec.language.syntax import Document, Form, Node
+
+SPEC_FORMS = (
+    "spec-version",
+    "declare-environment",
+    "declare-policy",
+    "declare-unsafe",
+    "declare-perturbation",
+    "certify-safety",
+    "certify-reward",
+)
+_MISPLACED = {
+    **dict.fromkeys(("declare-state", "option"), "it goes inside (declare-environment ...)"),
+    "assert": "write (declare-unsafe PREDICATE); only a plain VNN-LIB query has assertions",
+}
+
+
+def read_rlspec(document: Document, forms: Sequence[Form], path: Path) -> Spec:
+    start = Node(document, 0)
+    clauses = Clauses(
+        start, "a spec", forms, once=SPEC_FORMS, many=("declare-network",), misplaced=_MISPLACED
+    )
+    values.version(clauses.form("spec-version", "<1.0>"), "1.0")
+    environment = read_environment(clauses.form("declare-environment", '"ID" ...'))
+    policy = read_policy(clauses.form("declare-policy", "STAGE ..."), clauses.every("declare-network"))
+    perturbation = read_perturbation(clauses.form("declare-perturbation", "TARGET NORM SCOPE"))
+    query: SafetyQuery | RewardQuery
+    if "certify-safety" in clauses:
+        clauses.forbid(
+            "certify-reward", "one spec asks one question: move certify-reward to a file of its own"
+        )
+        unsafe = read_predicate(clauses.form("declare-unsafe", "PREDICATE"), environment)
+        query = read_safety(clauses.form("certify-safety"), unsafe)
+    elif "certify-reward" in clauses:
+        query = read_reward(clauses.form("certify-reward"), environment, perturbation)
+    else:
+        raise start.error("a spec needs a question: (certify-safety ...) or (certify-reward ...)")
+    backend = choose_backend(query, perturbation, policy)
+    if isinstance(query, RewardQuery):
+        clauses.forbid(
+            "declare-unsafe",
+            "certify-reward proves nothing about declare-unsafe: drop it, or ask about it "
+            "with (return (never PREDICATE)) inside certify-reward",
+        )
+    return Spec(backend, environment, policy, perturbation, query, path=path, text=document.text)

@@ -1,0 +1,186 @@
+"""`declare-policy`: each stage, and the orders of stages that make a policy."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from reinproof_spec.errors import InputError
+from reinproof_spec.language import values
+from reinproof_spec.language.clauses import Clauses
+from reinproof_spec.language.declarations import read_declaration
+from reinproof_spec.language.spec import (
+    Action,
+    GaussianNoise,
+    History,
+    Median,
+    Network,
+    Normalize,
+    RandomAction,
+    Scale,
+    Stage,
+)
+from reinproof_spec.language.syntax import Brackets, Form, Node, quoted, suggestion
+from reinproof_spec.limits import MAX_HISTORY, MAX_MEDIAN_DRAWS, MAX_STAGES
+
+Kind = TypeVar("Kind", bound=Stage)
+
+
+def find_stage(stages: Sequence[Stage], kind: type[Kind]) -> Kind | None:
+    """The first stage of a kind. Only `scale`, `normalize` and `network` can occur twice."""
+    return next((stage for stage in stages if isinstance(stage, kind)), None)
+
+
+def read_policy(form: Form, declarations: Sequence[Form]) -> tuple[Stage, ...]:
+    """The stages, with each `declare-network` attached to the network that it names."""
+    if len(form.items) > MAX_STAGES:
+        raise form.error(f"this policy has more than the limit of {MAX_STAGES} stages")
+    repeatable = ("scale", "normalize", "network")
+    once = [head for head in _READERS if head not in repeatable]
+    clauses = Clauses(form, "declare-policy", form.items, once=once, many=repeatable)
+    stages = [_READERS[item.head](item) for item in form.items if isinstance(item, Form)]
+    clauses.form("network", 'NAME "FILE"')
+    clauses.form("action", "argmax | continuous | rescaled")
+    _check_ending(stages)
+    _check_median(stages)
+    return _attach(stages, declarations)
+
+
+def _noise(form: Form) -> Stage:
+    return GaussianNoise(values.positive(form.take("SIGMA")[0], "sigma"), place=form.place)
+
+
+def _history(form: Form) -> Stage:
+    frames, *flag = form.take("K", optional="with-actions")
+    if flag:
+        values.keyword(flag[0], "with-actions", ("with-actions",))
+    return History(values.integer(frames, "the history", 1, MAX_HISTORY), bool(flag), place=form.place)
+
+
+def _scale(form: Form) -> Stage:
+    factor = values.real(form.take("C")[0])
+    if factor == 0:
+        raise form.error("a scale of 0 hides the observation from the policy")
+    return Scale(factor, place=form.place)
+
+
+def _normalize(form: Form) -> Stage:
+    mean_node, std_node, clip = form.take("MEAN", "STD", "CLIP")
+    mean = tuple(values.real(node) for node in _numbers(mean_node))
+    std = tuple(values.positive(node, "a standard deviation") for node in _numbers(std_node))
+    if len(mean) != len(std) and 1 not in (len(mean), len(std)):
+        raise std_node.error(f"MEAN has {len(mean)} numbers, but STD has {len(std)}")
+    return Normalize(mean, std, values.positive(clip, "the clip"), place=form.place)
+
+
+def _numbers(node: Node) -> list[Node]:
+    if not isinstance(node, Brackets):
+        return [node]
+    if not node.items or any(isinstance(item, Brackets) for item in node.items):
+        raise node.error("write one number, or a flat list with a number for each coordinate")
+    return node.items
+
+
+def _network(form: Form) -> Stage:
+    name, file, *rest = form.take("NAME", '"FILE"', optional='(output "NAME")')
+    clauses = Clauses(form, "network", rest, once=("output",))
+    return Network(
+        values.name(name, "the network's name"),
+        # A spec that was written on Windows must find its model everywhere.
+        values.string(file, "the model's path").replace("\\", "/"),
+        values.string(clauses.value("output", '"NAME"'), "the output's name") if rest else None,
+        place=form.place,
+    )
+
+
+def _median(form: Form) -> Stage:
+    (node,) = form.take("DRAWS")
+    draws = values.integer(node, "the number of draws", 1, MAX_MEDIAN_DRAWS)
+    if draws % 2 == 0:
+        raise node.error(
+            f"the bound is for the middle draw, so DRAWS must be odd: write (median {draws + 1})"
+        )
+    return Median(draws, place=form.place)
+
+
+def _action(form: Form) -> Stage:
+    (kind,) = form.take("KIND")
+    return Action(
+        values.keyword(kind, "a kind of action", ("argmax", "continuous", "rescaled")), place=form.place
+    )
+
+
+def _random_action(form: Form) -> Stage:
+    return RandomAction(values.probability(form.take("P")[0], "the probability"), place=form.place)
+
+
+_READERS: dict[str, Callable[[Form], Stage]] = {
+    "gaussian-noise": _noise,
+    "history": _history,
+    "scale": _scale,
+    "normalize": _normalize,
+    "network": _network,
+    "median": _median,
+    "action": _action,
+    "random-action": _random_action,
+}
+
+
+def _check_ending(stages: Sequence[Stage]) -> None:
+    action: Action | None = None
+    for stage in stages:
+        if isinstance(stage, RandomAction):
+            if action is None:
+                raise InputError(
+                    "random-action replaces a chosen action: put it after (action argmax)", stage.place
+                )
+            if action.kind != "argmax":
+                raise InputError(
+                    "random-action is for discrete actions, so it needs (action argmax)", stage.place
+                )
+        elif action is not None:
+            raise InputError(
+                "only random-action may follow the action: move this stage before it", stage.place
+            )
+        elif isinstance(stage, Action):
+            action = stage
+
+
+def _check_median(stages: Sequence[Stage]) -> None:
+    median = find_stage(stages, Median)
+    if median is None:
+        return
+    before = stages[: stages.index(median)]
+    noise = find_stage(before, GaussianNoise)
+    if noise is None:
+        raise InputError(
+            "a median is taken over draws of noise: put (gaussian-noise SIGMA) before it", median.place
+        )
+    if history := find_stage(before[before.index(noise) :], History):
+        raise InputError(
+            "history between the noise and the median would keep past noise, which the attacker has seen: "
+            "move it before gaussian-noise",
+            history.place,
+        )
+
+
+def _attach(stages: Sequence[Stage], declarations: Sequence[Form]) -> tuple[Stage, ...]:
+    networks: dict[str, Network] = {}
+    for stage in stages:
+        if isinstance(stage, Network) and networks.setdefault(stage.name, stage) is not stage:
+            raise InputError(f"two networks are named {quoted(stage.name)}: rename one", stage.place)
+    for form in declarations:
+        declaration = read_declaration(form)
+        network = networks.get(declaration.name)
+        if network is None:
+            hint = suggestion(declaration.name, networks)
+            raise form.error(f"the policy has no network named {quoted(declaration.name)}{hint}")
+        if network.declaration is not None:
+            raise form.error(f"the network {quoted(network.name)} is declared twice")
+        output = declaration.output.onnx_name or network.output
+        if network.output is not None and output != network.output:
+            raise InputError(
+                f"this names another output than the policy's {quoted(network.output)}",
+                declaration.output.place,
+            )
+        networks[network.name] = replace(network, declaration=declaration, output=output)
+    return tuple(networks[stage.name] if isinstance(stage, Network) else stage for stage in stages)

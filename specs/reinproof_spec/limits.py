@@ -1,0 +1,30 @@
+"""Every limit on the size of an input. Past one, the input is refused before the work begins."""
+
+# The text of a spec or a VNN-LIB query.
+MAX_SPEC_CHARACTERS = 16_000_000
+MAX_SPEC_TOKENS = 2_000_000  # words, strings, brackets and commas
+MAX_NESTING = 100
+MAX_NUMBER_LENGTH = 1_200  # any float64, written out exactly, is shorter
+MAX_TENSOR_RANK = 32
+MAX_TENSOR_SIZE = 10_000_000
+
+# What a spec may ask for.
+MAX_STAGES = 100
+MAX_HISTORY = 10_000
+MAX_HORIZON = 1_000_000
+MAX_SEED = 2**63 - 1
+MAX_STARTS = 1_000_000
+MAX_EPISODES = 20_000_000
+MAX_SAMPLES = 10_000_000
+MAX_MEDIAN_DRAWS = 100_001
+
+# A VNN-LIB query, once expanded into a disjunction of cases.
+MAX_CASES = 100_000
+MAX_COMPARISONS = 1_000_000
+MAX_CASE_NUMBERS = 20_000_000
+MAX_RATIONAL_BITS = 16_384
+
+# A certificate.
+MAX_TREE_NODES = 5_000_000
+MAX_EVIDENCE_BYTES = 256 * 2**20
+MAX_CERTIFICATE_BYTES = 512 * 2**20  # evidence is in base64 twice, which makes it 1.8 times longer
