@@ -25,3 +25,11 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the third-party test data is absent")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def keep_away_from_the_users_key(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        patch.delenv("REINPROOF_KEY", raising=False)
+        yield

@@ -6,6 +6,7 @@ slope affects only how tight a bound is, never whether it holds.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -17,6 +18,8 @@ from reinproof_spec.graph.nodes import Function
 TIE_BREAK = 2.0**-20
 # Below this width a chord's slope is mostly rounding error, and the derivative serves in its place.
 NARROW = 2.0**-20
+# With its slope optimised, a ReLU's lower line costs about this much of what its chord would.
+LOWER_LINE_LOSS = 0.02
 
 
 class Lines(NamedTuple):
@@ -25,9 +28,26 @@ class Lines(NamedTuple):
     upper_slope: Tensor
     upper_offset: Tensor
 
+    def of(self, neurons: slice) -> "Lines":
+        return Lines(*(side[:, neurons] for side in self))
+
+    def widened(self, noise: Tensor) -> "Lines":
+        return Lines(self.lower_slope, self.lower_offset - noise, self.upper_slope, self.upper_offset + noise)
+
+
+class Support(NamedTuple):
+    """The one line that a coefficient's sign calls for."""
+
+    slope: Tensor
+    offset: Tensor
+    leverage: Callable[[Tensor], Tensor]
+    """Given the neuron's value, returns how fast the coefficient times the line rises with the chosen slope."""
+
 
 class Curve(ABC):
     """An activation function that is differentiable and, unless it says otherwise, monotone."""
+
+    split_yield = 0.25  # the share of a neuron's loss that splitting it regains
 
     @abstractmethod
     def __call__(self, x: Tensor) -> Tensor: ...
@@ -51,12 +71,11 @@ class Curve(ABC):
         """Return the least and greatest derivative on the interval. This default suits convex functions."""
         return self.derivative(lower), self.derivative(upper)
 
-    def default_slopes(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the slopes of the lower and upper lines. Parallel to the chord, they are closest together."""
+    def default_slope(self, lower: Tensor, upper: Tensor) -> Tensor:
+        """Return the chord's slope, at which two parallel lines are closest together."""
         wide = upper - lower > NARROW
         chord = (self(upper) - self(lower)) / torch.where(wide, upper - lower, 1.0)
-        slope = torch.where(wide, chord, self.derivative((lower + upper) / 2))
-        return slope, slope
+        return torch.where(wide, chord, self.derivative((lower + upper) / 2))
 
     def candidates(self, slope: Tensor, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
         """Stack the points where f(x) - slope * x may be extreme, and its values there."""
@@ -64,17 +83,39 @@ class Curve(ABC):
         points = torch.stack([lower, upper, *inner])
         return points, self(points) - slope * points
 
-    def lines(self, lower: Tensor, upper: Tensor) -> Lines:
-        below, above = self.default_slopes(lower, upper)
-        under = self.candidates(below, lower, upper)[1]
-        over = under if above is below else self.candidates(above, lower, upper)[1]
-        return Lines(below, under.amin(0), above, over.amax(0))
+    def lines(self, lower: Tensor, upper: Tensor, slope: Tensor | None = None) -> Lines:
+        """Return the lines of the given slope, or of the default one."""
+        slope = self.default_slope(lower, upper) if slope is None else slope
+        offsets = self.candidates(slope, lower, upper)[1]
+        return Lines(slope, offsets.amin(0), slope, offsets.amax(0))
+
+    def support(
+        self, coefficient: Tensor, slope: Tensor, lower: Tensor, upper: Tensor, default: Lines
+    ) -> Support:
+        points, offsets = self.candidates(slope, lower, upper)
+        touch, offset = points[0], offsets[0]
+        for point, other in zip(points[1:], offsets[1:], strict=True):
+            better = (coefficient * (offset - other)).sign().relu()
+            touch, offset = touch.lerp(point, better), offset.lerp(other, better)
+        return Support(slope, offset, lambda value: coefficient * (value - touch))
+
+    def feels_slope(self, coefficient: Tensor) -> Tensor:
+        """Say where the line that this coefficient calls for has the chosen slope."""
+        return coefficient != 0
 
     def split_point(self, lower: Tensor, upper: Tensor) -> Tensor:
         return (lower + upper) / 2
 
+    def loss(self, coefficient: Tensor, default: Lines) -> Tensor:
+        """Estimate what relaxing each neuron takes from the bound."""
+        return coefficient.abs() * (default.upper_offset - default.lower_offset) / 2
+
 
 class Relu(Curve):
+    """Only the lower line's slope is open to choice, since no upper line beats the chord."""
+
+    split_yield = 1.0
+
     def __call__(self, x: Tensor) -> Tensor:
         return x.relu()
 
@@ -94,18 +135,31 @@ class Relu(Curve):
         greatest = self.derivative(upper)
         return greatest * (lower >= 0), greatest
 
-    def default_slopes(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
-        """Return CROWN's: the chord above, and below whichever of 0 and 1 leaves the smaller area."""
-        rise = upper.relu()
-        chord = rise / (rise - lower.clamp(max=0)).clamp(min=torch.finfo(lower.dtype).tiny)
-        return (chord > 0.5 + TIE_BREAK).to(chord.dtype), chord
+    def lines(self, lower: Tensor, upper: Tensor, slope: Tensor | None = None) -> Lines:
+        """Return CROWN's: the chord above, and below by default whichever of 0 and 1 leaves the smaller area.
 
-    def lines(self, lower: Tensor, upper: Tensor) -> Lines:
-        below, above = self.default_slopes(lower, upper)
-        return Lines(below, torch.zeros_like(below), above, -above * lower.clamp(max=0))
+        A given slope must lie in `slope_range`, where the lower line passes through the origin.
+        """
+        rise, run = upper.relu(), (-lower).relu()
+        chord = rise / (rise + run).clamp(min=torch.finfo(lower.dtype).tiny)
+        below = (chord > 0.5 + TIE_BREAK).to(chord.dtype) if slope is None else slope
+        return Lines(below, torch.zeros_like(below), chord, chord * run)
+
+    def support(
+        self, coefficient: Tensor, slope: Tensor, lower: Tensor, upper: Tensor, default: Lines
+    ) -> Support:
+        positive = coefficient.relu()
+        above = 1 - positive.sign()
+        return Support(slope.lerp(default.upper_slope, above), default.upper_offset * above, positive.mul)
+
+    def feels_slope(self, coefficient: Tensor) -> Tensor:
+        return coefficient > 0
 
     def split_point(self, lower: Tensor, upper: Tensor) -> Tensor:
         return torch.zeros_like(lower)
+
+    def loss(self, coefficient: Tensor, default: Lines) -> Tensor:
+        return ((-coefficient).relu() + LOWER_LINE_LOSS * coefficient.abs()) * default.upper_offset
 
 
 class Tanh(Curve):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -120,6 +121,19 @@ class Network:
         return {index: node for index, node in enumerate(self.nodes) if isinstance(node, Activation)}
 
     @cached_property
+    def neurons(self) -> dict[int, slice]:
+        """Map each activation to its neurons' places in the list of all activations' neurons."""
+        ends = accumulate(node.size for node in self.activations.values())
+        return {
+            index: slice(end - node.size, end)
+            for (index, node), end in zip(self.activations.items(), ends, strict=True)
+        }
+
+    @cached_property
+    def neuron_count(self) -> int:
+        return sum(node.size for node in self.activations.values())
+
+    @cached_property
     def curves_fed(self) -> dict[int, list[Curve]]:
         """Map each node that feeds an activation to the functions that it feeds."""
         fed: dict[int, list[Curve]] = {}
@@ -162,7 +176,9 @@ def _module_map(module: nn.Linear | nn.Conv2d, shape: tuple[int, ...]) -> tuple[
     if isinstance(module.padding, str) or module.padding_mode != "zeros":
         raise TypeError("a Conv2d module needs numeric zero padding")
     geometry = zip(shape[1:], module.padding, module.dilation, module.kernel_size, module.stride, strict=True)
-    sides = [(side + 2 * pad - gap * (kernel - 1) - 1) // step + 1 for side, pad, gap, kernel, step in geometry]
+    sides = [
+        (side + 2 * pad - gap * (kernel - 1) - 1) // step + 1 for side, pad, gap, kernel, step in geometry
+    ]
     output_shape = (module.out_channels, *sides)
     convolution = maps.Convolution(
         module.weight, shape, output_shape, module.stride, module.padding * 2, module.dilation, module.groups

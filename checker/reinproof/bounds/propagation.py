@@ -1,7 +1,7 @@
 """Bounds on every node of a network over a region: intervals (IBP) and back-substitution (CROWN).
 
 Theorem. Let a runtime compute each node to within the error that `reinproof_spec.graph.nodes` allows. Then for
-every input in the region that meets the splits, each node's value lies within the bounds kept here, and
+every input in the region that meets the assumed intervals, each node's value lies within the bounds kept here, and
 `Bounds.minimum` is at most the given combination of the outputs. Each node's error enters back-substitution as
 one more bounded input, so it costs only what that node's coefficient makes of it.
 
@@ -17,11 +17,11 @@ from torch import Tensor
 from reinproof.bounds.curves import Lines
 from reinproof.bounds.maps import unit_rows
 from reinproof.bounds.network import OWN_ROUNDING, Activation, Affine, Network
-from reinproof.bounds.region import Ball, Region, dot
+from reinproof.bounds.region import Ball, LinearForm, Region, dot
 
 Method = Literal["ibp", "crown-ibp", "crown"]
-Splits = Mapping[int, tuple[Tensor, Tensor]]
-"""For some nodes, the [batch, size] lower and upper limits that a case split assumes."""
+Assumed = Mapping[int, tuple[Tensor, Tensor]]
+"""For some nodes, the [batch, size] intervals that one case of a proof assumes."""
 
 LARGEST_MAGNITUDE = 1e37
 # Coefficient blocks of about this many numbers stay in the processor's cache.
@@ -31,7 +31,9 @@ BLOCK = 2**17
 class Bounds:
     """Each node's interval, rounding allowance and bounding lines, for a batch of regions."""
 
-    def __init__(self, network: Network, region: Region, method: Method, splits: Splits | None = None) -> None:
+    def __init__(
+        self, network: Network, region: Region, method: Method, assumed: Assumed | None = None
+    ) -> None:
         self.network = network
         self.region = region
         self.lower = [region.lower]
@@ -46,7 +48,7 @@ class Bounds:
             self._drift = [self.noise[0]]
         for index, node in enumerate(network.nodes):
             if isinstance(node, Affine):
-                self._add_affine(index, node, method, (splits or {}).get(index))
+                self._add_affine(index, node, method, (assumed or {}).get(index))
             elif isinstance(node, Activation):
                 self._add_activation(node)
 
@@ -60,15 +62,40 @@ class Bounds:
         if index not in self._lines:
             node = self.network.activations[index]
             lines = node.curve.lines(self.lower[node.source], self.upper[node.source])
-            self._lines[index] = lines._replace(
-                lower_offset=lines.lower_offset - self.noise[index],
-                upper_offset=lines.upper_offset + self.noise[index],
-            )
+            self._lines[index] = lines.widened(self.noise[index])
         return self._lines[index]
+
+    def substitute(
+        self,
+        coefficients: dict[int, Tensor],
+        lines: Mapping[int, Lines] | None = None,
+        part: slice = slice(None),
+    ) -> LinearForm:
+        """Return a linear form of the input that lies below the sum over nodes of `coefficients @ values`.
+
+        The coefficients are [batch, rows, size] for that `part` of the batch, and are used up.
+        """
+        total = torch.zeros_like(next(iter(coefficients.values()))[..., 0])
+        while (index := max(coefficients)) > 0:
+            node, weights = self.network.nodes[index], coefficients.pop(index)
+            if isinstance(node, Affine):
+                total = total + weights @ node.bias - dot(weights.abs(), self.noise[index][part])
+                for source, linear_map in node.terms:
+                    accumulate(coefficients, source, linear_map.pull_back(weights))
+            elif isinstance(node, Activation):
+                chosen = self.lines(index) if lines is None else lines[index]
+                lower_slope, lower_offset, upper_slope, upper_offset = (side[part] for side in chosen)
+                positive = weights.relu()
+                total = total + dot(weights, upper_offset) + dot(positive, lower_offset - upper_offset)
+                pulled = weights * upper_slope.unsqueeze(1)
+                pulled.addcmul_(positive, (lower_slope - upper_slope).unsqueeze(1))
+                accumulate(coefficients, node.source, pulled)
+        return LinearForm(coefficients[0], total)
 
     def minimum(self, rows: Tensor) -> Tensor:
         """Bound [batch, rows, outputs] combinations of the outputs from below, by back-substitution."""
-        return self._substitute({len(self.network.nodes) - 1: rows}, slice(None))
+        form = self.substitute({len(self.network.nodes) - 1: rows})
+        return self.region.minimum(form.coefficients) + form.constant
 
     def interval_minimum(self, rows: Tensor) -> Tensor:
         """Bound the same combinations by the intervals before the last layer, into which they are folded."""
@@ -94,7 +121,9 @@ class Bounds:
         self.magnitude.append(magnitude + noise)
         self._keep(lower - noise, upper + noise)
 
-    def _add_affine(self, index: int, node: Affine, method: Method, split: tuple[Tensor, Tensor] | None) -> None:
+    def _add_affine(
+        self, index: int, node: Affine, method: Method, assumed: tuple[Tensor, Tensor] | None
+    ) -> None:
         middle = node.linear(self._middle) + node.bias
         if node.relative_error:
             magnitude = node.absolute(self.magnitude) + node.bias_magnitude
@@ -107,9 +136,10 @@ class Bounds:
         lower, upper = middle - reach, middle + reach
         if self.region.l2 is not None:
             lower, upper = self._within_ball(index, node, self.region.l2, lower, upper)
-        if split is not None:
-            lower, upper = lower.maximum(split[0]), upper.minimum(split[1])
-        if method == "crown" and index in self.network.curves_fed and index not in self.network.linear_nodes:
+        if assumed is not None:
+            lower, upper = lower.maximum(assumed[0]), upper.minimum(assumed[1])
+        already_exact = index in self.network.linear_nodes and self.region.cut is None
+        if method == "crown" and index in self.network.curves_fed and not already_exact:
             lower, upper = self._tighten(index, node, lower, upper)
         self._keep(lower, upper)
 
@@ -152,8 +182,9 @@ class Bounds:
                 coefficients: dict[int, Tensor] = {}
                 for source, linear_map in node.terms:
                     rows = linear_map.rows(neurons)
-                    _accumulate(coefficients, source, torch.cat([rows, -rows], dim=1))
-                below, above = self._substitute(coefficients, part).chunk(2, dim=1)
+                    accumulate(coefficients, source, torch.cat([rows, -rows], dim=1))
+                form = self.substitute(coefficients, part=part)
+                below, above = (self.region[part].minimum(form.coefficients) + form.constant).chunk(2, dim=1)
                 least[part].scatter_(1, neurons, below)
                 greatest[part].scatter_(1, neurons, -above)
         noise = self.noise[index]
@@ -162,27 +193,8 @@ class Bounds:
             torch.where(bends, upper.minimum(greatest + node.bias + noise), upper),
         )
 
-    def _substitute(self, coefficients: dict[int, Tensor], part: slice) -> Tensor:
-        """Bound the sum over nodes of coefficients @ values from below, for a slice of the batch."""
-        total: Tensor | float = 0.0
-        while (index := max(coefficients)) > 0:
-            node, weights = self.network.nodes[index], coefficients.pop(index)
-            if isinstance(node, Affine):
-                total = total + weights @ node.bias - dot(weights.abs(), self.noise[index][part])
-                for source, linear_map in node.terms:
-                    _accumulate(coefficients, source, linear_map.pull_back(weights))
-            elif isinstance(node, Activation):
-                lower_slope, lower_offset, upper_slope, upper_offset = (x[part] for x in self.lines(index))
-                positive = weights.relu()
-                total = total + dot(weights, upper_offset) + dot(positive, lower_offset - upper_offset)
-                pulled = weights * upper_slope.unsqueeze(1)
-                _accumulate(
-                    coefficients, node.source, pulled.addcmul_(positive, (lower_slope - upper_slope).unsqueeze(1))
-                )
-        return total + self.region[part].minimum(coefficients[0])
 
-
-def _accumulate(coefficients: dict[int, Tensor], index: int, addition: Tensor) -> None:
+def accumulate(coefficients: dict[int, Tensor], index: int, addition: Tensor) -> None:
     coefficients[index] = coefficients[index] + addition if index in coefficients else addition
 
 
@@ -196,7 +208,7 @@ def _row_norms(network: Network, index: int, ball: Ball) -> Tensor:
             while (last := max(coefficients)) > 0:
                 node, weights = network.nodes[last], coefficients.pop(last)
                 for source, linear_map in node.terms if isinstance(node, Affine) else ():
-                    _accumulate(coefficients, source, linear_map.pull_back(weights))
+                    accumulate(coefficients, source, linear_map.pull_back(weights))
             norms.append(ball.frame_norms(coefficients[0]).sum(-1))
         network.ball_reach[key] = torch.cat(norms)
     return network.ball_reach[key]

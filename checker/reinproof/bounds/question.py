@@ -25,6 +25,6 @@ class Question:
     def to(self, dtype: torch.dtype) -> "Question":
         return Question(self.region.to(dtype), self.rows.to(dtype), self.limits.to(dtype))
 
-    def slack(self, outputs: Tensor) -> Tensor:
-        """Return by how much [..., batch, outputs] values miss their worst row. At most 0 answers yes."""
-        return ((self.rows * outputs.unsqueeze(-2)).sum(-1) - self.limits).amax(-1)
+    def row_slacks(self, outputs: Tensor) -> Tensor:
+        """Return by how much [..., batch, outputs] values miss each row. An answer misses none."""
+        return (self.rows * outputs.unsqueeze(-2)).sum(-1) - self.limits

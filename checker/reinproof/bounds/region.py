@@ -1,6 +1,7 @@
-"""Batches of input sets: boxes, optionally cut down to an l2 ball on each frame."""
+"""Batches of input sets: boxes, optionally narrowed by an l2 ball on each frame and by a half-space."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,6 +9,13 @@ from torch import Tensor
 from reinproof_spec.arrays import Array
 
 Values = Tensor | Array | float
+
+
+class LinearForm(NamedTuple):
+    """The functions `coefficients @ x + constant` of the input."""
+
+    coefficients: Tensor
+    constant: Tensor
 
 
 @dataclass(frozen=True)
@@ -31,12 +39,23 @@ class Ball:
         reach = self.radius.unsqueeze(-1) * self.frame_norms(coefficients).sum(-1)
         return dot(coefficients, self.center) - reach
 
+    def best_multiplier(self, coefficients: Tensor, cut: LinearForm) -> Tensor:
+        """Solve for the cut's multiplier on a spherical cap."""
+        normal = cut.coefficients * self.movable
+        length = normal.norm(dim=-1, keepdim=True)
+        along = dot(coefficients, normal) / length
+        across = (coefficients.square() @ self.movable - along.square()).relu().sqrt()
+        height = -((cut.coefficients * self.center).sum(-1) + cut.constant).unsqueeze(-1) / length
+        rim = (self.frames * self.radius.unsqueeze(-1).square() - height.square()).sqrt()
+        return (-along - height * across / rim) / length
+
 
 @dataclass(frozen=True)
 class Region:
     lower: Tensor  # [batch, inputs]
     upper: Tensor
     l2: Ball | None = None
+    cut: LinearForm | None = None  # the region keeps the inputs where this is at most 0
 
     @staticmethod
     def box(lower: Tensor | Array, upper: Tensor | Array) -> "Region":
@@ -80,21 +99,42 @@ class Region:
 
     def __getitem__(self, index: Tensor | slice) -> "Region":
         ball = self.l2 and replace(self.l2, center=self.l2.center[index], radius=self.l2.radius[index])
-        return Region(self.lower[index], self.upper[index], ball)
+        cut = self.cut and LinearForm(self.cut.coefficients[index], self.cut.constant[index])
+        return Region(self.lower[index], self.upper[index], ball, cut)
 
     def to(self, dtype: torch.dtype) -> "Region":
+        """Convert for a rough search, which does without the cut."""
         ball = self.l2
         if ball is not None:
             ball = Ball(ball.center.to(dtype), ball.radius.to(dtype), ball.frames, ball.movable.to(dtype))
         return Region(self.lower.to(dtype), self.upper.to(dtype), ball)
 
     def minimum(self, coefficients: Tensor) -> Tensor:
-        """Bound each of [batch, rows, inputs] linear functions from below: Hoelder on the box and on the ball."""
-        over_box = self._box_minimum(coefficients)
-        return over_box if self.l2 is None else over_box.maximum(self.l2.minimum(coefficients))
+        """Bound each of [batch, rows, inputs] linear functions from below.
+
+        By Hoelder's inequality on the box and on the ball, and by weak duality for the cut, which holds for
+        any multiplier of at least 0.
+        """
+        minimum = self._uncut_minimum(coefficients)
+        if self.cut is None:
+            return minimum
+        solve = self._best_multiplier if self.l2 is None else self.l2.best_multiplier
+        multiplier = solve(coefficients, self.cut).nan_to_num(0, 0, 0).relu()
+        tilted = coefficients.addcmul(multiplier.unsqueeze(-1), self.cut.coefficients.unsqueeze(1))
+        return minimum.maximum(self._uncut_minimum(tilted) + multiplier * self.cut.constant.unsqueeze(-1))
+
+    def box_within(self, cut: LinearForm) -> tuple[Tensor, Tensor]:
+        """Return the least box that holds all of this one's inputs at which `cut` is at most 0."""
+        normal = cut.coefficients
+        least = self._box_minimum(normal.unsqueeze(1)) + cut.constant.unsqueeze(-1)
+        travel = (-least).relu() / normal
+        return (
+            torch.where(normal < 0, self.lower.maximum(self.upper + travel), self.lower),
+            torch.where(normal > 0, self.upper.minimum(self.lower + travel), self.upper),
+        )
 
     def minimizer(self, coefficients: Tensor) -> Tensor:
-        """Return the point at which one linear function [batch, inputs] takes the value that `minimum` gives."""
+        """Return the point where a linear function [batch, inputs] takes the `minimum`, leaving the cut aside."""
         corner = torch.where(coefficients > 0, self.lower, self.upper)
         if self.l2 is None:
             return corner
@@ -109,6 +149,20 @@ class Region:
             stretch = lengths.repeat_interleave(points.shape[-1] // self.l2.frames, dim=-1)
             points = self.l2.center + self.l2.unit(offsets) * stretch
         return points.clamp(self.lower, self.upper)
+
+    def _uncut_minimum(self, coefficients: Tensor) -> Tensor:
+        over_box = self._box_minimum(coefficients)
+        return over_box if self.l2 is None else over_box.maximum(self.l2.minimum(coefficients))
+
+    def _best_multiplier(self, coefficients: Tensor, cut: LinearForm) -> Tensor:
+        """Solve for the cut's multiplier on a box: a fractional knapsack, whose answer is a weighted quantile."""
+        normal = cut.coefficients
+        weights = normal.abs() * (self.upper - self.lower)
+        excess = (normal * torch.where(normal > 0, self.upper, self.lower)).sum(-1) + cut.constant
+        kinks, order = (coefficients * torch.where(weights > 0, -1 / normal, 0.0).unsqueeze(1)).sort(-1)
+        running = weights.unsqueeze(1).expand_as(order).gather(-1, order).cumsum(-1)
+        first = (running[..., :-1] < excess.view(-1, 1, 1)).sum(-1, keepdim=True)
+        return kinks.gather(-1, first).squeeze(-1)
 
     def _box_minimum(self, coefficients: Tensor) -> Tensor:
         middle, reach = (self.upper + self.lower) / 2, (self.upper - self.lower) / 2
