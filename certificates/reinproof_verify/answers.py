@@ -1,0 +1,70 @@
+"""The four answers of a verification, and the one way in which a check fails.
+
+Every rule of the verifier is a call of `require` or `require_each`, made in the process that called
+`verify`. Worker processes only compute. A condition says what must be true, so a NaN fails it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from reinproof_spec.arrays import Booleans
+from reinproof_spec.errors import InputError, ReinproofError, RunError
+from reinproof_verify.claim import Claim
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`holds` is None where the question was not reached, or was only sampled."""
+
+    holds: bool | None = None
+    detail: str = "not checked"
+
+
+@dataclass(frozen=True)
+class Verification:
+    """`claim` is None unless a trusted key signed it. `message` is the cause when `valid` is not True."""
+
+    valid: bool | None
+    claim: Claim | None
+    message: str
+    signer: Answer = Answer()
+    subject: Answer = Answer()
+    evidence: Answer = Answer()
+    replay: Answer = Answer()
+
+
+class InvalidError(InputError):
+    """The certificate is wrong. Unless a subclass says otherwise, its evidence is at fault."""
+
+    question = "evidence"
+
+
+class SignerError(InvalidError):
+    question = "signer"
+
+
+class SubjectError(InvalidError):
+    question = "subject"
+
+
+class ReplayError(InvalidError):
+    question = "replay"
+
+
+class CannotReplayError(RunError):
+    """This machine's simulator is not the certificate's, so the evidence can be judged neither way."""
+
+
+def require(condition: object, message: str, error: type[ReinproofError] = InvalidError) -> None:
+    if not condition:
+        raise error(message)
+
+
+def require_each(
+    conditions: Booleans, message: Callable[[int], str], error: type[ReinproofError] = InvalidError
+) -> None:
+    """Require every entry to be true. `message` receives the first index on the first axis that has a false one."""
+    if not conditions.all():
+        raise error(message(int(np.argwhere(~conditions)[0, 0])))

@@ -1,0 +1,65 @@
+"""What a claim takes for granted, in plain words.
+
+The back ends copy these sentences into the certificate and the verifier demands the same ones, so
+they are part of the format: rewording one invalidates the certificates that hold it.
+"""
+
+from typing import TYPE_CHECKING
+
+from reinproof_spec.language.spec import NetworkQuery, RewardQuery, SafetyQuery, SampledStarts, Spec
+
+if TYPE_CHECKING:
+    from reinproof_spec.simulators import SimulatorFacts
+
+_SIMULATOR = "The claim is about the recorded simulator, not about the system that it models."
+_ARITHMETIC = (
+    "A bounded network runs in exact arithmetic or in IEEE float32, "
+    "without TF32, bfloat16 or Winograd convolution."
+)
+_WITNESS = "A counterexample shows what the unedited model does in onnxruntime."
+_SEED = (
+    "The seed and the models were chosen without looking at this sample: the confidence holds for one run."
+)
+
+
+def assumptions_for(spec: Spec | NetworkQuery, facts: "SimulatorFacts | None") -> tuple[str, ...]:
+    """`facts` describes the spec's simulator, and is None for a VNN-LIB query."""
+    if isinstance(spec, NetworkQuery) or facts is None:
+        return (_ARITHMETIC, _WITNESS)
+    if isinstance(spec.query, SafetyQuery):
+        return (_SIMULATOR, *_safety(spec.query, facts))
+    return (_SIMULATOR, *_reward(spec, spec.query))
+
+
+def _safety(query: SafetyQuery, facts: "SimulatorFacts") -> list[str]:
+    sentences = [
+        "The attacker changes only what the policy observes, and each frame once.",
+        f"Nothing is claimed after step {query.horizon}, or after an episode terminates.",
+    ]
+    if isinstance(query.starts, SampledStarts):
+        sentences += ["The share is of the start states reset(seed=s), for a uniform 32-bit s.", _SEED]
+    else:
+        sentences.append("Only the start states of the listed seeds are covered.")
+    if facts.step_is_random:
+        sentences.append(
+            "The simulator draws random numbers as it steps, and each start is covered only for its seed's stream."
+        )
+    return [*sentences, _ARITHMETIC, _WITNESS]
+
+
+def _reward(spec: Spec, query: RewardQuery) -> list[str]:
+    low, high = query.return_range
+    attacker = (
+        "The attacker may adapt to the past, and replaces intended actions before they are randomised."
+        if spec.perturbation.target == "action"
+        else "The attacker may adapt to the past, but does not see the current step's noise."
+    )
+    return [
+        "The claim covers the randomised policy that the spec defines, with fresh noise, not the bare network.",
+        attacker,
+        f"No episode, attacked or not, returns less than {low!r} or, for a violation, more than {high!r}. "
+        "Sampling cannot check this.",
+        "The mean is over the start states reset(seed=s), for a uniform 32-bit s.",
+        _SEED,
+        "Any dual point or attack was likewise chosen on other episodes.",
+    ]

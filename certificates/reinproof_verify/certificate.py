@@ -1,0 +1,218 @@
+"""The certificate's file: a DSSE envelope around an in-toto statement (docs/format/certificate.md).
+
+Reading checks only that a certificate is well formed. Nothing here says that it is true.
+"""
+
+import base64
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, TypeVar
+
+import msgspec
+import numpy as np
+
+from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.limits import MAX_CERTIFICATE_BYTES
+from reinproof_spec.simulators import SimulatorRecord
+from reinproof_verify.answers import InvalidError, require
+from reinproof_verify.claim import Claim, Evidence
+from reinproof_verify.columns import Column, ColumnName, decode_evidence, encode_evidence
+
+if TYPE_CHECKING:
+    from reinproof_spec.models import Model
+
+PAYLOAD_TYPE: Final = "application/vnd.in-toto+json"
+STATEMENT_TYPE: Final = "https://in-toto.io/Statement/v1"
+PREDICATE_TYPE: Final = "urn:reinproof:certificate"
+FORMAT_VERSION: Final = 1
+
+T = TypeVar("T")
+
+
+class Signature(msgspec.Struct, frozen=True):
+    """`keyid` is a hint that nobody signed."""
+
+    sig: str
+    keyid: str = ""
+
+
+class Envelope(msgspec.Struct, frozen=True, rename="camel"):
+    """A DSSE envelope. The payload is a Statement in base64."""
+
+    payload_type: Literal["application/vnd.in-toto+json"]
+    payload: str
+    signatures: Annotated[tuple[Signature, ...], msgspec.Meta(max_length=16)]
+
+
+class Digest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    sha256: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
+
+
+class Annotations(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    network: str
+
+
+class Subject(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A file of one of the spec's networks. The name is for people: no file is opened by it."""
+
+    name: str
+    digest: Digest
+    annotations: Annotations
+
+    @property
+    def sha256(self) -> str:
+        return self.digest.sha256
+
+    @property
+    def network(self) -> str:
+        return self.annotations.network
+
+
+class Predicate(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    format_version: Literal[1]
+    spec: str
+    claim: Claim
+    simulator: SimulatorRecord | None
+    assumptions: tuple[str, ...]
+    evidence: dict[ColumnName, Column]
+
+
+class Statement(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
+    """An in-toto Statement v1."""
+
+    type: Literal["https://in-toto.io/Statement/v1"] = msgspec.field(name="_type")
+    subject: Annotated[tuple[Subject, ...], msgspec.Meta(min_length=1)]
+    predicate_type: Literal["urn:reinproof:certificate"]
+    predicate: Predicate
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """A certificate's contents: parsed, and not verified."""
+
+    spec_text: str
+    claim: Claim
+    subjects: tuple[Subject, ...]
+    assumptions: tuple[str, ...]
+    simulator: SimulatorRecord | None
+    key_ids: tuple[str, ...]
+    evidence: Evidence
+
+
+def subjects_of(models: "Mapping[str, Model]") -> tuple[Subject, ...]:
+    """Every file of every network, in the order of the networks' names."""
+    return tuple(
+        Subject(file.name, Digest(file.sha256), Annotations(network))
+        for network in sorted(models)
+        for file in models[network].files
+    )
+
+
+def build_statement(
+    spec_text: str,
+    subjects: Sequence[Subject],
+    claim: Claim,
+    evidence: Evidence,
+    assumptions: Sequence[str],
+    simulator: SimulatorRecord | None,
+) -> bytes:
+    """The payload to sign. Equal arguments give equal bytes."""
+    # JSON would silently turn a figure that is not finite into null.
+    if any(isinstance(value, float) and not np.isfinite(value) for value in msgspec.structs.astuple(claim)):
+        raise RunError(f"the claim holds a figure that is not finite: {claim}")
+    columns = encode_evidence(evidence)
+    predicate = Predicate(FORMAT_VERSION, spec_text, claim, simulator, tuple(assumptions), columns)
+    statement = Statement(STATEMENT_TYPE, tuple(subjects), PREDICATE_TYPE, predicate)
+    return msgspec.json.encode(statement, enc_hook=lambda scalar: scalar.item())
+
+
+def signed_bytes(payload: bytes) -> bytes:
+    """DSSE's pre-authentication encoding, which is what the key signs."""
+    return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
+
+
+def build_envelope(payload: bytes, key_id: str, signature: bytes) -> bytes:
+    """The certificate's file."""
+    signatures = (Signature(base64.b64encode(signature).decode(), key_id),)
+    return msgspec.json.encode(Envelope(PAYLOAD_TYPE, base64.b64encode(payload).decode(), signatures)) + b"\n"
+
+
+def read_certificate(path: Path) -> Certificate:
+    """Parse a certificate without verifying it. Any fault is an InputError that names the file."""
+    try:
+        return open_envelope(read_envelope(path), path)
+    except InvalidError as error:
+        raise InvalidError(f"{path}: {error}") from error
+
+
+def read_envelope(path: Path) -> Envelope:
+    """A file that is no envelope at all is bad input. A malformed envelope is an InvalidError."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_CERTIFICATE_BYTES + 1)
+        require(len(data) <= MAX_CERTIFICATE_BYTES, f"the file is over {MAX_CERTIFICATE_BYTES:,} bytes")
+        document = _parse_json(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the certificate: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not a certificate, since it is not JSON: {error}") from error
+    if not isinstance(document, dict) or "payload" not in document:
+        raise InputError(f"{path}: not a certificate, since it is not a DSSE envelope")
+    return _convert(document, Envelope)
+
+
+def open_envelope(envelope: Envelope, path: Path) -> Certificate:
+    try:
+        document = _parse_json(decode_base64(envelope.payload).decode())
+    except (ValueError, RecursionError) as error:
+        raise InvalidError(f"the payload is not JSON: {error}") from error
+    match document:
+        case {"predicate": {"format_version": int(version)}} if version > FORMAT_VERSION:
+            raise InputError(f"{path}: format version {version} needs a newer reinproof")
+    statement = _convert(document, Statement)
+    predicate = statement.predicate
+    return Certificate(
+        spec_text=predicate.spec,
+        claim=predicate.claim,
+        subjects=statement.subject,
+        assumptions=predicate.assumptions,
+        simulator=predicate.simulator,
+        key_ids=tuple(signature.keyid for signature in envelope.signatures),
+        evidence=decode_evidence(predicate.evidence),
+    )
+
+
+def decode_base64(text: str) -> bytes:
+    """DSSE allows both the standard and the URL-safe alphabet."""
+    try:
+        return base64.b64decode(text.translate(str.maketrans("-_", "+/")), validate=True)
+    except ValueError as error:
+        raise InvalidError(f"the envelope holds malformed base64: {error}") from error
+
+
+def _parse_json(text: str) -> Any:
+    """Refuse what two JSON readers could read differently."""
+    return json.loads(text, object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite)
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    repeated = Counter(key for key, _ in pairs).most_common(1) if len(members) < len(pairs) else [("", 0)]
+    require(len(members) == len(pairs), f"the JSON key {repeated[0][0]!r} is repeated")
+    return members
+
+
+def _finite(text: str) -> float:
+    require(np.isfinite(float(text)), f"the JSON number {text[:40]} is not finite")
+    return float(text)
+
+
+def _convert(document: Any, struct: type[T]) -> T:
+    # The round trip also refuses lone surrogates, which no terminal or file could take.
+    try:
+        return msgspec.json.decode(msgspec.json.encode(document), type=struct)
+    except (msgspec.MsgspecError, ValueError, OverflowError, RecursionError) as error:
+        raise InvalidError(f"the {struct.__name__.lower()} is malformed: {error}") from error
