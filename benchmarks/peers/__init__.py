@@ -1,0 +1,1 @@
+"""Other tools, run beside ours as oracles and as yardsticks."""
