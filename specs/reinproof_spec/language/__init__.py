@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from reinproof_spec.errors import InputError
-from reinproof_spec.language.rlspec import read_rlspec
+from reinproof_spec.language.rlspec import SPEC_FORMS, read_rlspec
 from reinproof_spec.language.spec import NetworkQuery, Spec
 from reinproof_spec.language.syntax import Document, read_forms
+from reinproof_spec.language.vnnlib import VNNLIB_FORMS, read_vnnlib
 from reinproof_spec.limits import MAX_SPEC_CHARACTERS
 
 __all__ = ["parse_spec", "read_spec"]
@@ -26,4 +27,7 @@ def parse_spec(text: str, path: Path | str) -> Spec | NetworkQuery:
     """Like `read_spec`, for text that is said to come from `path`. No file is opened."""
     document = Document(str(path), text)
     forms = read_forms(document)
+    heads = {form.head for form in forms}
+    if heads.isdisjoint(SPEC_FORMS) and not heads.isdisjoint(VNNLIB_FORMS):
+        return read_vnnlib(document, forms, Path(path))
     return read_rlspec(document, forms, Path(path))

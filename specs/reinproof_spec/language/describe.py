@@ -33,7 +33,7 @@ _ACTIONS = {
 
 
 def describe(spec: Spec | NetworkQuery) -> str:
-    """The question that the spec asks, in a few sentences. Its strings are the user's, and are not escaped."""
+    """The question that the spec asks, in a few sentences. The user's strings are not escaped."""
     if isinstance(spec, NetworkQuery):
         return (
             f"Does every allowed input of a network with {_count(spec.input_size, 'input')} and "

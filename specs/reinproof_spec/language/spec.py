@@ -4,6 +4,7 @@ Equality ignores places, comments and layout, so two specs are equal when they a
 """
 
 from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 from typing import Literal
 
@@ -228,7 +229,12 @@ class Spec(Source):
 class Case:
     """A box of inputs and a conjunction over the flat outputs y: `rows @ y <= limits`.
 
-    A row marked `strict` has `<` in place of `<=`. The box is never empty.
+    A row marked `strict` has `<` in place of `<=`. There is at least one row, and the box is never empty.
+
+    The box holds exactly the float64 values that meet the query's bounds, strict or not. An input that
+    no float64 meets, such as one fixed at 0.1, holds its nearest float64 alone.
+    The rows are exact. `limits` are `exact_limits` rounded up, so a proof against them covers the query;
+    a witness must meet `exact_limits`.
     """
 
     lower: tuple[float, ...]
@@ -236,6 +242,7 @@ class Case:
     rows: tuple[tuple[float, ...], ...]
     limits: tuple[float, ...]
     strict: tuple[bool, ...]
+    exact_limits: tuple[Fraction, ...]
 
 
 @dataclass(frozen=True)

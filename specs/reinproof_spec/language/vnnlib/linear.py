@@ -1,0 +1,80 @@
+"""Linear sums of a query's variables, with exact coefficients."""
+
+from fractions import Fraction
+
+from reinproof_spec.language import terms, values
+from reinproof_spec.language.syntax import Form, Node, Word
+from reinproof_spec.language.vnnlib.variables import Variables
+from reinproof_spec.limits import MAX_RATIONAL_BITS
+
+Exact = int | Fraction
+Sum = dict[int, Exact]
+"""The coefficient of each variable, by its number, and the constant term under `CONSTANT`."""
+CONSTANT = -1
+
+
+def difference(left: Node, right: Node, variables: Variables) -> Sum:
+    """`left - right`, with no zero terms."""
+    total: Sum = {}
+    _add(total, left, 1, variables)
+    _add(total, right, -1, variables)
+    return {number: coefficient for number, coefficient in total.items() if coefficient}
+
+
+def within_limit(value: Exact, node: Node) -> Exact:
+    """Exact numbers double in length with each product, so a short file could fill the memory."""
+    if max(value.numerator.bit_length(), value.denominator.bit_length()) > MAX_RATIONAL_BITS:
+        raise node.error(f"the exact value here is longer than the limit of {MAX_RATIONAL_BITS:,} bits")
+    return value
+
+
+def _add(total: Sum, node: Node, sign: int, variables: Variables) -> None:
+    if isinstance(node, Word):
+        if values.looks_numeric(node):
+            value = values.rational(node)
+            _add_term(total, CONSTANT, value if sign > 0 else -value, node)
+        else:
+            _add_term(total, variables.number(node), sign, node)
+        return
+    if not isinstance(node, Form):
+        raise node.mismatch("a number, a variable or a linear sum")
+    first, *rest = terms.operands(node)
+    if node.head in ("+", "-"):
+        later_sign = sign if node.head == "+" else -sign
+        _add(total, first, sign if rest else later_sign, variables)
+        for operand in rest:
+            _add(total, operand, later_sign, variables)
+    elif node.head in ("*", "/"):
+        for number, coefficient in _product(node, [first, *rest], variables).items():
+            _add_term(total, number, sign * coefficient, node)
+    elif node.head == "abs":
+        raise node.error("abs is not linear: write the two sides with (or ...) or (and ...)")
+    else:
+        raise node.error(f"expected a number, but {node} is a truth value")
+
+
+def _add_term(total: Sum, number: int, coefficient: Exact, node: Node) -> None:
+    total[number] = within_limit(total[number] + coefficient, node) if number in total else coefficient
+
+
+def _product(form: Form, operands: list[Node], variables: Variables) -> Sum:
+    factor: Exact = 1
+    varying: Sum | None = None
+    for position, operand in enumerate(operands):
+        term: Sum = {}
+        _add(term, operand, 1, variables)
+        is_divisor = form.head == "/" and position > 0
+        if term.keys() != {CONSTANT}:
+            if varying is not None or is_divisor:
+                raise form.error(
+                    f"{form} is not linear: a variable may only be multiplied or divided by numbers"
+                )
+            varying = term
+        elif is_divisor and not term[CONSTANT]:
+            raise operand.error("this divides by zero")
+        else:
+            factor = within_limit(
+                factor * (Fraction(1, term[CONSTANT]) if is_divisor else term[CONSTANT]), form
+            )
+    scaled = varying or {CONSTANT: 1}
+    return {number: within_limit(factor * coefficient, form) for number, coefficient in scaled.items()}
