@@ -2,25 +2,49 @@
 
 import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from reinproof_spec.errors import InputError, RunError
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]  # one file or several
+_INPUT_SUFFIXES = (".rlspec", ".vnnlib", ".onnx", ".onnx.data", ".cert.json", ".key", ".pub")
+
+
+def as_paths(files: Paths) -> list[Path]:
+    return [Path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
 
 
 def write_file(path: Path, content: bytes) -> None:
     """Replace `path` in one step. If that fails, it keeps what it held."""
-    if path.exists() and not path.is_file():
+    if _is_stream(path):
         _write_to_stream(path, content)
     else:
-        _publish(path.resolve(), content, 0o666, os.replace)
+        replace_file(path.resolve(), content)
+
+
+def replace_file(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """Like `write_file`, but whatever has this name is replaced, even a link."""
+    _publish(path, content, mode, os.replace)
 
 
 def create_file(path: Path, content: bytes, mode: int = 0o666) -> None:
     """Make `path` appear whole, or raise FileExistsError. Of several racing callers, one wins."""
     _publish(path, content, mode, os.link)
+
+
+def write_output(path: Path, content: bytes) -> None:
+    """Write a page or a table. `--junit a.rlspec b.rlspec` is a forgotten name, and must not cost a spec."""
+    if path.name.lower().endswith(_INPUT_SUFFIXES):
+        raise InputError(f"{path}: this is the name of a spec, model, key or certificate; choose another")
+    write_file(path, content)
+
+
+def start_output(path: Path | None, unfinished: bytes) -> None:
+    """Say "unfinished" first, so that a command that dies does not leave an earlier run's passes behind."""
+    if path and not _is_stream(path):
+        write_output(path, unfinished)
 
 
 def require_writable_folder(folder: Path, way_out: str) -> None:
@@ -48,6 +72,10 @@ def _publish(path: Path, content: bytes, mode: int, give_name: Callable[[Path, P
         raise RunError(f"{path}: cannot write: {error.strerror}") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _is_stream(path: Path) -> bool:
+    return path.exists() and not path.is_file()
 
 
 def _write_to_stream(path: Path, content: bytes) -> None:
