@@ -1,0 +1,64 @@
+"""A graph's exact function, in float64."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.graph.matrices import apply, map_weights
+from reinproof_spec.graph.nodes import Activation, Affine, Function, Graph
+
+FUNCTIONS: dict[Function, Callable[[Floats], Floats]] = {
+    "relu": lambda x: np.maximum(x, 0),
+    "tanh": np.tanh,
+    "exp": np.exp,
+    "square": np.square,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+}
+
+
+def evaluate(graph: Graph, inputs: Array) -> Floats:
+    """[B, input size] -> [B, output size], with no rounding allowance. Overflow gives inf or NaN."""
+    return _node_values(graph, inputs)[-1]
+
+
+def rounding_scale(graph: Graph, inputs: Array) -> Floats:
+    """How far the nodes' allowances move each output if they add like independent errors.
+
+    This is an estimate for telling rounding from a faulty import. No proof rests on it.
+    """
+    values = _node_values(graph, inputs)
+    magnitudes, errors = [np.abs(values[0])], [np.zeros_like(values[0])]
+    with np.errstate(all="ignore"):
+        for node, value in zip(graph.nodes, values, strict=True):
+            if isinstance(node, Affine):
+                magnitude = node.bias_magnitude + sum(
+                    apply(map_weights(np.abs, term), magnitudes[source]) for source, term in node.terms
+                )
+                carried = np.sqrt(
+                    sum(
+                        apply(map_weights(np.square, term), errors[source] ** 2)
+                        for source, term in node.terms
+                    )
+                )
+            elif isinstance(node, Activation):
+                magnitude = np.abs(value)
+                ends = values[node.source] + np.multiply.outer([-1, 1], errors[node.source])
+                carried = np.abs(FUNCTIONS[node.function](ends) - value).max(axis=0)
+            else:
+                continue
+            magnitudes.append(magnitude)
+            errors.append(carried + node.relative_error * magnitude + node.absolute_error)
+    return errors[-1]
+
+
+def _node_values(graph: Graph, inputs: Array) -> list[Floats]:
+    values = [np.asarray(inputs, np.float64).reshape(len(inputs), graph.input_size)]
+    with np.errstate(all="ignore"):
+        for node in graph.nodes:
+            if isinstance(node, Affine):
+                parts = (apply(term, values[source]) for source, term in node.terms)
+                values.append(sum(parts, start=np.broadcast_to(node.bias, (len(inputs), node.size))))
+            elif isinstance(node, Activation):
+                values.append(FUNCTIONS[node.function](values[node.source]))
+    return values

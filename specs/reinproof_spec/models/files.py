@@ -1,0 +1,96 @@
+"""Reads a model and its external weights once, so that what is hashed is what runs."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+import onnx
+from google.protobuf.message import DecodeError, Message
+
+from reinproof_spec.errors import InputError
+from reinproof_spec.models.model import ModelFile
+
+MAX_BYTES = 2**31 - 1  # the most that one protobuf message holds
+
+
+def read_model(path: Path) -> tuple[onnx.ModelProto, tuple[ModelFile, ...]]:
+    """The model with its external weights moved inside, and the digest of each file that was read."""
+    content = _read(path, "the model")
+    try:
+        model = onnx.ModelProto.FromString(content)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.output:
+        raise InputError(f"this is not an ONNX model, or it is cut short. {_hint(content)}")
+    files: dict[str, bytes] = {}
+    size = len(content)
+    for tensor in _tensors(model):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            size += _move_inside(tensor, path.parent, files)
+            if size > MAX_BYTES:
+                raise InputError("the model and its weights exceed the limit of 2 GiB")
+    named = [(path.name, content), *sorted(files.items())]
+    return model, tuple(ModelFile(name, hashlib.sha256(data).hexdigest()) for name, data in named)
+
+
+def _hint(content: bytes) -> str:
+    if content.startswith(b"version https://git-lfs"):
+        return "It is a Git LFS pointer: run `git lfs pull`"
+    if content.startswith(b"\x1f\x8b"):
+        return "It is compressed: unpack it with gunzip"
+    return "Export the policy with torch.onnx.export"
+
+
+def _read(path: Path, what: str) -> bytes:
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"cannot read {what}: it is not a regular file")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"cannot read {what}: it exceeds the limit of 2 GiB")
+        return path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {what}: {getattr(error, 'strerror', error)}") from None
+
+
+def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
+    """Every tensor at any depth. One that was missed would let onnxruntime open a file unhashed."""
+    if isinstance(message, onnx.TensorProto):
+        yield message
+    elif not isinstance(message, onnx.ValueInfoProto | onnx.StringStringEntryProto):
+        for field, value in message.ListFields():
+            if field.message_type is not None:
+                for child in [value] if isinstance(value, Message) else value:
+                    yield from _tensors(child)
+
+
+def _move_inside(tensor: onnx.TensorProto, folder: Path, files: dict[str, bytes]) -> int:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    name = _name_within(folder, entries.get("location", ""))
+    if name not in files:
+        files[name] = _read(folder / name, f"its weights file {name!r}, which belongs beside it")
+    try:
+        start = int(entries.get("offset", 0))
+        end = start + int(entries["length"]) if "length" in entries else len(files[name])
+    except ValueError:
+        raise InputError(f"the weights {tensor.name!r} have an offset or length that is no number") from None
+    if not 0 <= start <= end <= len(files[name]):
+        raise InputError(f"the weights file {name!r} is too short to hold {tensor.name!r}. Export it again")
+    tensor.raw_data = files[name][start:end]
+    tensor.ClearField("external_data")
+    tensor.ClearField("data_location")
+    return end - start
+
+
+def _name_within(folder: Path, location: str | bytes) -> str:
+    if isinstance(location, str) and location.isprintable():
+        relative, anywhere = PurePosixPath(location), PureWindowsPath(location)
+        if relative.parts and not anywhere.anchor and ".." not in anywhere.parts:
+            try:
+                if (folder / relative).resolve().is_relative_to(folder.resolve()):
+                    return str(relative)
+            except (OSError, RuntimeError):
+                pass  # a loop of links leads nowhere inside the folder
+    raise InputError(
+        f"its weights file {location!r} is outside the model's folder. Copy the file beside the model, or "
+        "export with external_data=False"
+    )

@@ -1,0 +1,80 @@
+"""Puts a `Model` together from its file."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import Network
+from reinproof_spec.models.batching import ROWS, SCORES, batched_model
+from reinproof_spec.models.files import read_model
+from reinproof_spec.models.heads import before_argmax, before_softmax
+from reinproof_spec.models.model import Model, Runnable
+from reinproof_spec.models.program import Program
+from reinproof_spec.models.signature import check_declaration, chosen_output, example_feeds
+from reinproof_spec.models.tracing import trace
+
+_CACHED_NUMBERS = 2**18  # a layer's values for one call should stay in the processor's cache
+_MOST_NUMBERS = 2**25
+
+
+def load(network: Network, path: Path) -> Model:
+    proto, files = read_model(path)
+    feeds = example_feeds(proto.graph, network)
+    whole = trace(proto, feeds, chosen_output(proto.graph, network))
+    check_declaration(network, whole)
+    scores, ends_in_argmax, _ = _scores(whole)
+    if not (feeds[whole.input].size and math.prod(scores.shapes[scores.output])):
+        raise InputError("the model's input or output is empty")
+    exported = Runnable(proto.SerializeToString(), whole.input, whole.output)
+    model = Model(
+        network=network,
+        path=path,
+        files=files,
+        input_shape=whole.shapes[whole.input],
+        input_dtype=whole.dtypes[whole.input],
+        output_size=math.prod(scores.shapes[scores.output]),
+        ends_in_argmax=ends_in_argmax,
+        exported=exported,
+        feeds=feeds if len(feeds) > 1 else {},
+        single=exposing(exported, scores) if ends_in_argmax else exported,
+    )
+    model.probe()  # the unedited file must run too
+    if batched := batched_model(scores):
+        widest = max(math.prod(scores.shapes.get(name, ())) for name in [scores.input, *scores.producers])
+        rows = max(1, min(max(_CACHED_NUMBERS // widest, 64), _MOST_NUMBERS // widest))
+        candidate = replace(model, batched=Runnable(batched, ROWS, SCORES), rows_per_call=rows)
+        if candidate.batches_faithfully():
+            return candidate
+    return model
+
+
+def scores_program(model: Model) -> tuple[Program, int]:
+    """The program for `Model.run`'s result, and the number of softmax-like operations left off its end."""
+    proto = onnx.ModelProto.FromString(model.exported.content)
+    scores, _, operations = _scores(
+        trace(proto, example_feeds(proto.graph, model.network), model.exported.output)
+    )
+    return scores, operations
+
+
+def _scores(whole: Program) -> tuple[Program, bool, int]:
+    scores = before_argmax(whole)
+    if scores is None:
+        return whole, False, 0
+    logits, operations = before_softmax(scores)
+    return logits, True, operations
+
+
+def exposing(exported: Runnable, scores: Program) -> Runnable:
+    """The exported model with its scores as a further output."""
+    proto = onnx.ModelProto.FromString(exported.content)
+    if proto.functions:
+        from onnx.inliner import inline_local_functions
+
+        proto = inline_local_functions(proto)
+    if all(output.name != scores.output for output in proto.graph.output):
+        proto.graph.output.append(onnx.ValueInfoProto(name=scores.output))
+    return Runnable(proto.SerializeToString(), exported.input, scores.output)

@@ -1,0 +1,46 @@
+"""Translates a program to the graph form, one small function an operator."""
+
+from reinproof_spec.graph.builder import Tensor
+from reinproof_spec.models.lowering import elementwise, layers, layout
+from reinproof_spec.models.lowering.operands import Operands, Rule
+from reinproof_spec.models.program import Program
+from reinproof_spec.models.signature import MAX_TENSOR_SIZE
+
+RULES: dict[str, Rule] = elementwise.RULES | layers.RULES | layout.RULES
+
+_ONE_HOT = "Make the observation one-hot in the environment, and export the layers that follow"
+_LOGITS = "Export the scores that it reads"
+_WAYS_OUT = {
+    "ArgMax": _LOGITS,
+    "Equal": _ONE_HOT,
+    "LogSoftmax": _LOGITS,
+    "OneHot": _ONE_HOT,
+    "ReduceLogSumExp": _LOGITS,
+}
+_WAY_OUT = (
+    "Use the operators in docs/models.md, or a method that takes the network as a black box: certify-reward, "
+    "or a (median ...) stage after it"
+)
+
+
+def lower_program(program: Program, value: Tensor) -> Tensor:
+    """Append the program to the value's graph, and return its flat output."""
+    tensors = {program.input: value.reshape(*program.shapes[program.input])}
+    for step in program.steps:
+        if step.operator not in RULES:
+            raise step.refusal(f"cannot be bounded. {_WAYS_OUT.get(step.operator, _WAY_OUT)}")
+        moves_values = step.operator in layout.RULES
+        if not moves_values and program.dtypes[step.output].kind != "f":
+            raise step.refusal(
+                "does integer arithmetic, which cannot be bounded. Cast the input to float first"
+            )
+        if any(name in program.producers and name not in tensors for name in step.reads):
+            raise step.refusal(f"reads a side output of another node, which cannot be bounded. {_WAY_OUT}")
+        result = RULES[step.operator](Operands(program, step, tensors))
+        for name, tensor in zip(step.outputs, result if isinstance(result, list) else [result], strict=False):
+            if not 0 < tensor.index.size <= MAX_TENSOR_SIZE:
+                raise step.refusal(f"must give between 1 and {MAX_TENSOR_SIZE:,} numbers to be bounded")
+            tensors[name] = tensor.reshape(*program.shapes[name])
+    if program.output not in tensors:
+        raise program.steps[-1].refusal(f"gives a side output, which cannot be bounded. {_WAY_OUT}")
+    return tensors[program.output].reshape(-1)

@@ -1,0 +1,77 @@
+"""Operators that move values without changing them."""
+
+import numpy as np
+
+from reinproof_spec.graph import functions
+from reinproof_spec.graph.builder import Tensor
+from reinproof_spec.models.lowering.operands import Operands, Rule
+from reinproof_spec.models.program import RESHAPES
+from reinproof_spec.models.signature import MAX_TENSOR_SIZE
+
+
+def _reshape(operands: Operands) -> Tensor:
+    _require_fixed_arguments(operands)
+    return operands.x
+
+
+def _cast(operands: Operands) -> Tensor:
+    """Only the model's input can have another type, and its rounding to float32 is already counted."""
+    source, target = (
+        operands.program.dtypes[name] for name in (operands.step.inputs[0], operands.step.output)
+    )
+    if target != np.float32 and not np.can_cast(source, target):
+        raise operands.step.refusal(
+            f"rounds to {target}, which cannot be bounded. Keep the values in float32"
+        )
+    return operands.x
+
+
+def _move(operands: Operands) -> list[Tensor]:
+    """Let onnxruntime move numbered elements, to see where each goes in this opset.
+
+    It runs again with the numbers negated: whatever stays the same is a constant, such as padding.
+    """
+    step = operands.step
+    if step.operator != "Concat":
+        _require_fixed_arguments(operands)
+    pieces = {name: operands.tensors[name] for name in step.inputs if operands.program.varies(name)}
+    numbered, count = {}, 0
+    for name, piece in pieces.items():
+        numbered[name] = (count + 1 + np.arange(piece.index.size)).astype(np.float32).reshape(piece.shape)
+        count += piece.index.size
+    if count > MAX_TENSOR_SIZE:
+        raise step.refusal(f"reads more than {MAX_TENSOR_SIZE:,} numbers, too many to be bounded")
+    negated = {name: np.asarray(-value) for name, value in numbered.items()}
+    results = []
+    for first, second in zip(*operands.run(numbered, negated), strict=True):
+        if not np.isfinite(first).all():
+            raise step.refusal("adds infinite values, which cannot be bounded. Use a finite number")
+        positions = np.where(first == second, 0, first).astype(np.int64) - 1
+        results.append(functions.select(list(pieces.values()), positions, first))
+    return results
+
+
+def _resize(operands: Operands) -> list[Tensor]:
+    if operands.attribute("mode", b"nearest") != b"nearest":
+        raise operands.step.refusal('interpolates, which cannot be bounded. Use mode="nearest"')
+    return _move(operands)
+
+
+def _require_fixed_arguments(operands: Operands) -> None:
+    if any(map(operands.varies, range(1, len(operands.step.inputs)))):
+        raise operands.step.refusal(
+            "takes its positions from the observation, which cannot be bounded. Make them constants, or make "
+            "the observation one-hot in the environment"
+        )
+
+
+_MOVES = (
+    "Concat DepthToSpace Expand Gather GatherElements GatherND Pad Slice SpaceToDepth Split Tile Transpose"
+)
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(RESHAPES, _reshape),
+    **dict.fromkeys(_MOVES.split(), _move),
+    "Cast": _cast,
+    "Resize": _resize,
+    "Upsample": _resize,
+}

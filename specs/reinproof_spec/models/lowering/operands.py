@@ -1,0 +1,72 @@
+"""What an operator's rule is given."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.graph.builder import Tensor
+from reinproof_spec.language.spec import Shape
+from reinproof_spec.models.program import Program, Step, assemble
+from reinproof_spec.models.sessions import Session
+
+
+@dataclass(frozen=True)
+class Operands:
+    program: Program
+    step: Step
+    tensors: Mapping[str, Tensor]
+
+    @property
+    def x(self) -> Tensor:
+        """The first input, which must be the one that depends on the observation."""
+        if not self.varies(0):
+            raise self.step.refusal("can be bounded only if the observation is its first input")
+        return self.tensor(0)
+
+    @property
+    def result_shape(self) -> Shape:
+        return self.program.shapes[self.step.output]
+
+    def varies(self, position: int) -> bool:
+        return position < len(self.step.inputs) and self.program.varies(self.step.inputs[position])
+
+    def tensor(self, position: int) -> Tensor:
+        return self.tensors[self.step.inputs[position]]
+
+    def weights(self, position: int, default: float = 0.0) -> Floats:
+        return np.asarray(self.program.setting(self.step, "weights", position, default), np.float64)
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        return self.step.attributes.get(name, default)
+
+    def producer(self, position: int) -> "Operands | None":
+        """The step that made an input, looking past those that change nothing."""
+        step = self.program.producers.get(self.step.inputs[position])
+        if step is None:
+            return None
+        earlier = Operands(self.program, step, self.tensors)
+        return earlier.producer(0) if step.operator in ("Cast", "Identity") else earlier
+
+    def run(self, *examples: Mapping[str, Array]) -> list[Sequence[Array]]:
+        """The step's outputs in onnxruntime, for each set of values of its varying inputs."""
+        inputs = {name: (value.dtype, value.shape) for name, value in examples[0].items()}
+        constants = {
+            name: value.astype(np.float32) if self._is_data(name) else value
+            for name, value in self.program.constants.items()
+            if name in self.step.reads
+        }
+        model = assemble([self.step.node], inputs, self.step.outputs, constants, self.program.opset)
+        session = Session(model.SerializeToString(), optimize=False)
+        return [session.run(self.step.outputs, example) for example in examples]
+
+    def _is_data(self, name: str) -> bool:
+        """Whether a constant must have the type of the varying inputs."""
+        return self.step.operator == "Concat" or (
+            self.step.operator == "Pad" and name in self.step.inputs[2:3]
+        )
+
+
+Rule = Callable[[Operands], Tensor | list[Tensor]]

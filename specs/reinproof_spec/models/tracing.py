@@ -1,0 +1,191 @@
+"""From an ONNX model to a `Program`, refusing whatever is not a function of one observation.
+
+onnxruntime runs the model once and shows every tensor. That gives each shape, and the value of each
+tensor that does not depend on the input's values, without a second implementation of any operator.
+"""
+
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from reinproof_spec.arrays import Array
+from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.models.program import RESHAPES, Program, Step, assemble, prune
+from reinproof_spec.models.sessions import Session
+
+_STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
+_SAMPLERS = frozenset(
+    {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+)
+_RECURRENT = frozenset({"GRU", "LSTM", "RNN"})
+_SHAPED_BY_VALUES = frozenset(
+    {"Compress", "ConstantOfShape", "If", "Loop", "NonMaxSuppression", "NonZero", "Range", "Scan", "Unique"}
+)
+_SHAPED_BY_REAL_ARGUMENTS = frozenset({"OneHot", "Resize", "Upsample"})
+_TAKE_INFINITE_LIMITS = frozenset({"Clip", "Max", "Min", "Pad", "Where"})
+
+
+def trace(model: onnx.ModelProto, feeds: Mapping[str, Array], output: str) -> Program:
+    """The program for `output`. `feeds` has an example of each input that is not a weight."""
+    if model.functions:
+        from onnx.inliner import inline_local_functions
+
+        model = inline_local_functions(model)
+    opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 1)
+    steps = prune(_in_order(model.graph), output)
+    for step in (nested for step in steps for nested in step.with_nested()):
+        if step.node.domain not in _STANDARD_DOMAINS:
+            raise step.refusal(
+                f"is from the custom domain {step.node.domain!r}. Export with standard ONNX operators, and "
+                "before any runtime's optimiser"
+            )
+    weights = _weights(model.graph)
+    values = {**weights, **feeds, **_run_once(steps, feeds, weights, opset)}
+    steps, varying = _varying_steps(steps, feeds, values)
+    steps = prune(steps, output)
+    read = {name for step in steps for name in step.reads if name in values}
+    constants = {name: values[name] for name in read - varying}
+    for step in steps:
+        _require_deterministic(step, constants)
+        _require_finite_float32(step, values, constants)
+    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    if output not in arrays:
+        raise InputError(f"the output {output!r} is not a tensor. Export the scores as one")
+    return Program(
+        steps=tuple(steps),
+        input=_only_input(steps, [name for name in feeds if name in read or name == output], output),
+        output=output,
+        constants=constants,
+        shapes={name: value.shape for name, value in arrays.items()},
+        dtypes={name: value.dtype for name, value in arrays.items()},
+        opset=opset,
+    )
+
+
+def _in_order(graph: onnx.GraphProto) -> list[Step]:
+    steps = [Step(node) for node in graph.node]
+    producers = {name: position for position, step in enumerate(steps) for name in step.outputs}
+    needs = {
+        position: [producers[name] for name in step.reads if name in producers]
+        for position, step in enumerate(steps)
+    }
+    if all(source < position for position, sources in needs.items() for source in sources):
+        return steps
+    try:
+        return [steps[position] for position in TopologicalSorter(needs).static_order()]
+    except CycleError as error:
+        raise steps[error.args[1][0]].refusal("depends on its own result. Export the model again") from None
+
+
+def _weights(graph: onnx.GraphProto) -> dict[str, Array]:
+    weights = {}
+    for tensor in graph.initializer:
+        try:
+            weights[tensor.name] = numpy_helper.to_array(tensor)
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"the weights {tensor.name!r} are damaged. Export the model again") from None
+    return weights
+
+
+def _run_once(
+    steps: Sequence[Step], feeds: Mapping[str, Array], weights: Mapping[str, Array], opset: int
+) -> dict[str, Array]:
+    names = [name for step in steps for name in step.outputs]
+    if not names:
+        return {}
+    inputs = {name: (value.dtype, value.shape) for name, value in feeds.items()}
+    model = assemble([step.node for step in steps], inputs, names, weights, opset)
+    try:
+        values = Session(model.SerializeToString(), optimize=False).run(names, feeds)
+    except RunError as error:
+        raise InputError(str(error)) from None
+    return dict(zip(names, values, strict=True))
+
+
+def _varying_steps(
+    steps: Sequence[Step], feeds: Mapping[str, Array], values: Mapping[str, Array]
+) -> tuple[list[Step], set[str]]:
+    """The steps whose results can differ between runs, and the names of all such tensors."""
+    kept, varying, varying_shape = [], set(feeds), set[str]()
+    for step in steps:
+        if step.operator in ("Shape", "Size") and step.inputs[0] not in varying_shape:
+            continue
+        random = any(
+            inner.operator in _SAMPLERS or inner.operator == "Dropout" for inner in step.with_nested()
+        )
+        tensors = all(isinstance(values[name], np.ndarray) for name in step.outputs)
+        if tensors and not random and varying.isdisjoint(step.reads):
+            continue
+        kept.append(step)
+        varying.update(step.outputs)
+        arguments = [values[name] for name in step.inputs[1:] if name in varying]
+        if (
+            not tensors
+            or not varying_shape.isdisjoint(step.reads)
+            or step.operator in _SHAPED_BY_VALUES
+            or (arguments and step.operator in _SHAPED_BY_REAL_ARGUMENTS)
+            or any(argument.dtype.kind == "i" for argument in arguments)
+        ):
+            varying_shape.update(step.outputs)
+    return kept, varying
+
+
+def _require_deterministic(outer: Step, constants: Mapping[str, Array]) -> None:
+    for step in outer.with_nested():
+        if step.operator in _SAMPLERS:
+            raise step.refusal(
+                "draws random numbers. Export the deterministic policy (deterministic=True in "
+                "Stable-Baselines3), and put any noise in the spec"
+            )
+        if step.operator == "Dropout":
+            switch = step.inputs[2] if len(step.inputs) > 2 else ""
+            training = bool(switch) and (switch not in constants or constants[switch].any())
+        else:
+            training = step.operator == "BatchNormalization" and (
+                len(step.outputs) > 1 or step.attributes.get("training_mode", 0)
+            )
+        if training:
+            raise step.refusal("is in training mode. Call eval() on the module before exporting it")
+
+
+def _require_finite_float32(step: Step, values: Mapping[str, Array], constants: Mapping[str, Array]) -> None:
+    for name in step.outputs:
+        value = values[name]
+        is_other_real = (
+            isinstance(value, np.ndarray) and value.dtype.kind not in "biu" and value.dtype != "f4"
+        )
+        if is_other_real and step.operator not in RESHAPES:
+            raise step.refusal(
+                f"computes in {value.dtype}, and only float32 is modelled. Call float() on the module before "
+                "exporting it"
+            )
+    numbers = {name: constants[name] for name in step.reads if name in constants}
+    numbers |= {name: np.array(value) for name, value in step.attributes.items() if isinstance(value, float)}
+    for name, value in numbers.items():
+        if value.dtype.kind == "f" and not np.isfinite(value).all():
+            if np.isnan(value).any() or step.operator not in _TAKE_INFINITE_LIMITS:
+                raise step.refusal(
+                    f"has NaN or infinite values in {name!r}. Training may have diverged: export an earlier "
+                    "checkpoint"
+                )
+
+
+def _only_input(steps: Sequence[Step], inputs: Sequence[str], output: str) -> str:
+    if not inputs:
+        raise InputError(f'the output {output!r} ignores the input. Pick another with (output "NAME")')
+    if len(inputs) == 1:
+        return inputs[0]
+    for step in steps:
+        if step.operator in _RECURRENT:
+            raise step.refusal(
+                "carries recurrent state from step to step, which is not modelled. Export a policy that "
+                "takes the last K frames as one input, and use (history K)"
+            )
+    reader = next(step for step in steps if inputs[1] in step.reads)
+    raise reader.refusal(
+        f"reads a second input, {inputs[1]!r}. Export a model that takes one flat observation (Gymnasium's "
+        "FlattenObservation makes one), and use (history K) in place of recurrent state"
+    )
