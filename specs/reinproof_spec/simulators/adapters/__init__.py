@@ -1,0 +1,66 @@
+"""What we know about each family of simulators, and how an id finds its family."""
+
+import importlib.util
+import sys
+from collections.abc import Collection
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from reinproof_spec.errors import InputError, ReinproofError
+from reinproof_spec.language.spec import Environment
+from reinproof_spec.simulators.adapters.classic import ClassicAdapter
+from reinproof_spec.simulators.adapters.generic import Adapter
+from reinproof_spec.simulators.options import near_miss
+from reinproof_spec.workers.user_code import caller_ids, caller_registration
+
+__all__ = ["Adapter", "adapter_for"]
+
+
+def adapter_for(environment: Environment) -> Adapter:
+    """Only code that has been registered is imported: the id is a key, never a module's name."""
+    try:
+        registration = _registration(environment)
+        entry_point = registration.entry_point
+        creator = entry_point if callable(entry_point) else load_env_creator(str(entry_point))
+    except ReinproofError:
+        raise
+    except Exception as error:
+        message = f"cannot load {environment.id}: {type(error).__name__}: {error}"
+        raise InputError(message, environment.place) from error
+    lineage = {base.__module__ for base in getattr(creator, "__mro__", ())}
+    if "highway_env.envs.common.abstract" in lineage:
+        from reinproof_spec.simulators.adapters.highway import HighwayAdapter
+
+        return HighwayAdapter(environment, registration, creator)
+    if "ale_py.env" in lineage:
+        from reinproof_spec.simulators.adapters.atari import AtariAdapter
+
+        return AtariAdapter(environment, registration, creator)
+    is_classic = getattr(creator, "__module__", "").startswith("gymnasium.envs.classic_control.")
+    return (ClassicAdapter if is_classic else Adapter)(environment, registration, creator)
+
+
+def _registration(environment: Environment) -> EnvSpec:
+    env_id = environment.id
+    if ":" in env_id:
+        raise InputError(
+            f'"{env_id}" names a module, which a spec may not do; write "{env_id.rpartition(":")[2]}" '
+            "and name the module with --import",
+            environment.place,
+        )
+    if env_id in caller_ids():
+        return caller_registration(env_id)
+    for package in ("ale_py",) if env_id.startswith("ALE/") else ("highway_env", "ale_py"):
+        if env_id not in gymnasium.registry and importlib.util.find_spec(package):
+            importlib.import_module(package)
+    if env_id not in gymnasium.registry:
+        hint = _hint(env_id, [*gymnasium.registry, *caller_ids()])
+        raise InputError(f'no environment is registered as "{env_id}"{hint}', environment.place)
+    return gymnasium.registry[env_id]
+
+
+def _hint(env_id: str, known: Collection[str]) -> str:
+    if env_id.startswith("ALE/") and "ale_py" not in sys.modules:
+        return "; Atari games need `pip install 'reinproof[atari]'`"
+    return f"{near_miss(env_id, known) or '.'} If it is your own, name the module that registers it with --import"

@@ -1,0 +1,161 @@
+"""Many episodes side by side. Row i is, bit for bit, the episode that `reset(seed=seeds[i])` begins."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reinproof_spec.arrays import Array, Booleans, Floats
+from reinproof_spec.errors import RunError
+from reinproof_spec.language.spec import Environment
+from reinproof_spec.simulators.dynamics import DYNAMICS, Dynamics
+from reinproof_spec.simulators.seeding import first_uniforms
+from reinproof_spec.simulators.simulator import (
+    Position,
+    Simulator,
+    Step,
+    Transition,
+    checked_actions,
+    open_simulator,
+    same_bits,
+)
+from reinproof_spec.simulators.trials import trial_actions
+
+Steps = Transition[Floats, Booleans]
+
+_SELF_CHECK_SEEDS = (0, 1, 2**32 + 2, 2**64 - 1)
+_SELF_CHECK_STEPS = 24
+
+
+class BatchSimulator(ABC):
+    """Never resets by itself. Stepping a row that has terminated or been truncated is a RunError.
+
+    So drop terminated rows with `keep`, and leave truncated ones in: an episode that the simulator
+    cuts short of the horizon is then an error, and never a result.
+    """
+
+    preferred_size: int
+
+    def __init__(self, simulator: Simulator) -> None:
+        self.observation_space = simulator.observation_space
+        self.action_space = simulator.action_space
+
+    @abstractmethod
+    def reset(self, seeds: Sequence[int] | Array) -> Steps:
+        """Begin one episode for each seed, which is below 2**64."""
+
+    @abstractmethod
+    def step(self, actions: Array) -> Steps:
+        """Take one action in each row."""
+
+    @abstractmethod
+    def keep(self, mask: Booleans) -> None:
+        """Go on with only these rows, in their order."""
+
+
+def open_batch(environment: Environment) -> BatchSimulator:
+    """Array dynamics where we have them and they match the installed Gymnasium; else a list of simulators."""
+    simulator = open_simulator(environment)
+    adapter, listed = simulator.adapter, ListedBatch(simulator)
+    dynamics = DYNAMICS.get(adapter.creator) if adapter.is_stock else None
+    if dynamics is None or any(state.source not in ("state", "observation") for state in environment.states):
+        return listed
+    vector = VectorBatch(simulator, dynamics(simulator.env.unwrapped, adapter.configuration()))
+    return vector if _agree(vector, listed) else listed
+
+
+class ListedBatch(BatchSimulator):
+    """Simulators are opened as they are first needed, and reused by later resets."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        super().__init__(simulator)
+        self.preferred_size = simulator.adapter.batch_size
+        self._opened = [simulator]
+        self._running: list[Simulator] = []
+
+    def reset(self, seeds: Sequence[int] | Array) -> Steps:
+        self._opened += [Simulator(self._opened[0].adapter) for _ in range(len(seeds) - len(self._opened))]
+        self._running = self._opened[: len(seeds)]
+        return self._stack([row.reset(seed) for row, seed in zip(self._running, seeds, strict=True)])
+
+    def step(self, actions: Array) -> Steps:
+        return self._stack([row.step(action) for row, action in zip(self._running, actions, strict=True)])
+
+    def keep(self, mask: Booleans) -> None:
+        self._running = [row for row, kept in zip(self._running, mask, strict=True) if kept]
+
+    def _stack(self, rows: list[Step]) -> Steps:
+        space, states = self.observation_space, self._opened[0].adapter.environment.states
+        return Transition(
+            np.array([row.observation for row in rows], space.dtype).reshape(len(rows), *space.shape),
+            np.array([row.reward for row in rows], np.float64),
+            np.array([row.terminated for row in rows], np.bool_),
+            np.array([row.truncated for row in rows], np.bool_),
+            {state.name: np.array([row.state[state.name] for row in rows]) for state in states},
+        )
+
+
+class VectorBatch(BatchSimulator):
+    preferred_size = 4096  # enough to hide NumPy's overhead, and few enough to stay in the cache
+
+    def __init__(self, simulator: Simulator, dynamics: Dynamics) -> None:
+        super().__init__(simulator)
+        self._dynamics = dynamics
+        self._environment = simulator.adapter.environment
+        self._time_limit = simulator.adapter.time_limit(simulator.env)
+        self.reset([])
+
+    def reset(self, seeds: Sequence[int] | Array) -> Steps:
+        self._seeds = np.array(seeds, np.uint64)
+        low, high = np.array(self._dynamics.start_box).T[..., None]
+        self._state = np.zeros((self._dynamics.coordinates, len(seeds)))
+        self._state[: len(low)] = low + (high - low) * first_uniforms(self._seeds, len(low))
+        self._steps = 0
+        self._terminated = np.zeros(len(seeds), np.bool_)
+        return self._transition(np.zeros(len(seeds)))
+
+    def step(self, actions: Array) -> Steps:
+        if len(self._seeds):
+            row = self._terminated.argmax()
+            position = Position(self._seeds[row], self._steps, self._terminated[row], self._is_truncated())
+            position.require_running(self._environment.id)
+        actions = checked_actions(self.action_space, np.asarray(actions).reshape(len(self._seeds), 1))
+        with np.errstate(all="ignore"):
+            self._state, rewards, self._terminated = self._dynamics.step(self._state, actions)
+        self._steps += 1
+        if not (np.isfinite(self._state).all() and np.isfinite(rewards).all()):
+            raise RunError(
+                f"{self._environment.id} returned a number that is not finite (step {self._steps})"
+            )
+        return self._transition(rewards)
+
+    def keep(self, mask: Booleans) -> None:
+        self._state = self._state.compress(mask, axis=1)
+        self._seeds, self._terminated = self._seeds[mask], self._terminated[mask]
+
+    def _is_truncated(self) -> bool:
+        return self._time_limit is not None and self._steps >= self._time_limit
+
+    def _transition(self, rewards: Floats) -> Steps:
+        observation = self._dynamics.observe(self._state)
+        sources: dict[str, Any] = {"state": self._state.T, "observation": observation}
+        state = {s.name: sources[s.source].astype(np.float64) for s in self._environment.states}
+        truncated = np.full(len(rewards), self._is_truncated())
+        return Transition(observation, rewards, self._terminated.copy(), truncated, state)
+
+
+def _agree(vector: BatchSimulator, real: BatchSimulator) -> bool:
+    ours, theirs = vector.reset(_SELF_CHECK_SEEDS), real.reset(_SELF_CHECK_SEEDS)
+    plans = np.array(
+        [trial_actions(real.action_space, _SELF_CHECK_STEPS, seed) for seed in _SELF_CHECK_SEEDS]
+    )
+    for step in range(_SELF_CHECK_STEPS):
+        running = ~(theirs.terminated | theirs.truncated)
+        if not (same_bits(ours, theirs) and running.any()):
+            break
+        plans = plans[running]
+        vector.keep(running)
+        real.keep(running)
+        ours, theirs = vector.step(plans[:, step]), real.step(plans[:, step])
+    return same_bits(ours, theirs)

@@ -1,0 +1,93 @@
+"""Opens a simulator in a worker, tests it, and reports what the rest of a run needs to know."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from gymnasium import spaces
+
+from reinproof_spec.errors import InputError, Place
+from reinproof_spec.language.spec import Environment
+from reinproof_spec.simulators.adapters.generic import RewardFloor
+from reinproof_spec.simulators.record import SimulatorRecord
+from reinproof_spec.simulators.simulator import Simulator, Step, open_simulator
+from reinproof_spec.simulators.trials import Trial, irreproducible, play, trial_actions
+from reinproof_spec.workers import Workers
+
+
+@dataclass(frozen=True)
+class SimulatorFacts:
+    record: SimulatorRecord
+    observation_space: spaces.Box
+    action_space: spaces.Space[Any]  # a Box, or a Discrete that starts at 0
+    time_limit: int | None
+    step_is_random: bool
+    reward_floor: RewardFloor | None = None
+    obstacle_to_snapshots: str | None = None
+    """Why a tree search must replay every node from its seed, and cannot merge any; None if it need not."""
+    first_episode: bytes = field(default=b"", repr=False)
+    """A digest, which another process must reproduce."""
+
+    def return_floor(self, horizon: int, discount: float) -> float | None:
+        """No episode returns less, whatever its actions within the action space. None if we do not know."""
+        return None if self.reward_floor is None else self.reward_floor.of_return(horizon, discount)
+
+    def require_horizon(self, horizon: int, place: Place | None) -> None:
+        if self.time_limit is not None and horizon > self.time_limit:
+            limit = f"{self.record.id} cuts every episode off after {self.time_limit} steps"
+            raise InputError(f"the horizon is {horizon}, but {limit}", place)
+
+
+_inspected: WeakKeyDictionary[Workers, dict[str, SimulatorFacts]] = WeakKeyDictionary()
+
+
+def inspect_simulator(environment: Environment, workers: Workers) -> SimulatorFacts:
+    """InputError for a bad id, option or state, or blank images; RunError if it fails or does not replay."""
+    known, key = _inspected.setdefault(workers, {}), repr(environment)  # to equality, 1 and true are alike
+    if key not in known:
+        inspection = workers.submit(examine, environment)
+        # The second opinion also has another worker load the simulator in the meantime.
+        second = workers.submit(_first_episode, environment) if workers.count > 1 else None
+        if second is not None:
+            second.exception()  # to be finished with it, even if the inspection fails
+        facts = inspection.result()
+        if second is not None and second.result() != facts.first_episode:
+            raise irreproducible(environment.id, "seed 0, in two processes")
+        known[key] = facts
+    return known[key]
+
+
+def examine(environment: Environment, episodes: int = 1, length: int | None = None) -> SimulatorFacts:
+    """Runs in a worker. Only the first episode decides `step_is_random`, which certificates repeat."""
+    simulator = open_simulator(environment)
+    adapter, core = simulator.adapter, simulator.env.unwrapped
+    other = Simulator(adapter)
+    trials, obstacle = [], None
+    for seed in range(episodes):
+        trials.append(trial := Trial(simulator, seed, length or adapter.probe_steps))
+        trial.require_picture()
+        trial.require_replay(other)
+        if not adapter.is_stock:
+            trial.require_clean_reset()
+        obstacle = obstacle or trial.obstacle_to_snapshots(other)
+    return SimulatorFacts(
+        adapter.record(simulator.env),
+        simulator.observation_space,
+        simulator.action_space,
+        adapter.time_limit(simulator.env),
+        any(trial.draws_in_step for trial in trials) or adapter.has_hidden_randomness(core),
+        adapter.reward_floor(core) if adapter.is_stock else None,
+        obstacle,
+        _digest(trials[0].steps),
+    )
+
+
+def _first_episode(environment: Environment) -> bytes:
+    simulator = open_simulator(environment)
+    actions = trial_actions(simulator.action_space, simulator.adapter.probe_steps, 0)
+    return _digest(list(play(simulator, 0, actions)))
+
+
+def _digest(steps: list[Step]) -> bytes:
+    return hashlib.sha256(b"".join(step.to_bytes() for step in steps)).digest()

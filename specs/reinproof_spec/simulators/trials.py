@@ -1,0 +1,99 @@
+"""Short episodes that test a simulator before anything is built on it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.simulators.simulator import Simulator, Step, same_bits
+from reinproof_spec.simulators.snapshots import HiddenStateError, capture, restore, shared_state
+
+
+def trial_actions(space: spaces.Space[Any], count: int, seed: int) -> list[Any]:
+    generator = np.random.default_rng([seed, count])
+    if isinstance(space, spaces.Box):
+        low, high = (np.where(np.isfinite(end), end, far) for end, far in ((space.low, -1), (space.high, 1)))
+        return [low + (high - low) * generator.random(space.shape) for _ in range(count)]
+    return list(generator.integers(getattr(space, "n"), size=count))  # noqa: B009
+
+
+def play(simulator: Simulator, seed: int, actions: Sequence[Any]) -> Iterator[Step]:
+    """The reset and each step, until the actions or the episode end."""
+    yield (latest := simulator.reset(seed))
+    for action in actions:
+        if latest.terminated or latest.truncated:
+            return
+        yield (latest := simulator.step(action))
+
+
+class Trial:
+    """Plays one episode on a simulator, and holds other ways of reaching its states to the same bits."""
+
+    def __init__(self, simulator: Simulator, seed: int, length: int) -> None:
+        self._simulator = simulator
+        self._seed = seed
+        self._actions = trial_actions(simulator.action_space, length, seed)
+        self.steps: list[Step] = []
+        self._captures = []
+        self._obstacle: str | None = None
+        before, draws = shared_state(simulator), set()
+        for step in play(simulator, seed, self._actions):
+            self.steps.append(step)
+            draws.add(repr(simulator.env.unwrapped.np_random.bit_generator.state))
+            try:
+                self._captures.append(capture(simulator, step))
+            except HiddenStateError as error:
+                self._obstacle = f"it holds {error}"
+        self.draws_in_step = len(draws) > 1
+        if shared_state(simulator) != before:
+            self._obstacle = "it changes a global variable or a class attribute"
+
+    def require_picture(self) -> None:
+        first = self.steps[0].observation
+        is_image = first.dtype == np.uint8 and first.ndim >= 2 and first.size >= 256
+        if is_image and all((step.observation == first.flat[0]).all() for step in self.steps):
+            environment = self._simulator.adapter.environment
+            message = f"{environment.id} draws blank images: every pixel of every frame is {first.flat[0]}"
+            raise InputError(message, environment.place)
+
+    def require_replay(self, other: Simulator) -> None:
+        """On another instance, while the first one plays another episode, as in a batch."""
+        neighbour = play(self._simulator, self._seed + 1, self._actions[::-1])
+        for step, replayed in enumerate(play(other, self._seed, self._actions)):
+            next(neighbour, None)
+            if not same_bits(self.steps[step], replayed):
+                raise irreproducible(other.adapter.environment.id, f"seed {self._seed}, step {step}")
+
+    def require_clean_reset(self) -> None:
+        """On the first instance, which has played other episodes since."""
+        for step, replayed in enumerate(play(self._simulator, self._seed, self._actions)):
+            if not same_bits(self.steps[step], replayed):
+                where = f"seed {self._seed}, step {step}, on an instance that was used before"
+                raise irreproducible(self._simulator.adapter.environment.id, where)
+
+    def obstacle_to_snapshots(self, other: Simulator) -> str | None:
+        """Why snapshots cannot be trusted, if so. They are restored last first, into another episode."""
+        if self._obstacle is not None:
+            return self._obstacle
+        try:
+            other.reset(self._seed + 1)
+            for step in reversed(range(1, len(self.steps))):
+                restore(other, self._captures[step - 1][0])
+                replayed = other.step(self._actions[step - 1])
+                if (
+                    not same_bits(replayed, self.steps[step])
+                    or capture(other, replayed)[1] != self._captures[step][1]
+                ):
+                    return "a restored copy behaves unlike the original"
+        except Exception as error:
+            return f"a restored copy fails: {error}"
+        return None
+
+
+def irreproducible(env_id: str, where: str) -> RunError:
+    return RunError(
+        f"{env_id} is not reproducible: the same seed and actions gave two results ({where}); it must draw "
+        "random numbers only from self.np_random, and keep all its state in attributes that reset sets"
+    )
