@@ -16,6 +16,7 @@ from torch import nn
 
 @cache
 def auto_lirpa():
+    import torch.onnx.symbolic_helper
     from torch.onnx._internal.torchscript_exporter.symbolic_helper import _node_get
 
     set_operations = types.ModuleType("numpy.lib.arraysetops")

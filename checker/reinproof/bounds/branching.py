@@ -23,6 +23,7 @@ from reinproof.bounds.question import Question
 from reinproof.bounds.refutation import Refutation, Tightening
 from reinproof.bounds.region import LinearForm, Region
 from reinproof.bounds.splitting import choose_splits
+from reinproof_spec.limits import MAX_EVIDENCE_BYTES
 
 ROOT_ITERATIONS = 24
 ITERATIONS = 10
@@ -107,7 +108,7 @@ class _Search:
     def run(self) -> list[Outcome]:
         roots = list(self.owners.split(self.batch_size)) if len(self.owners) else []
         stack: list[Pieces] = []  # depth first, which keeps few pieces open
-        while (roots or stack) and not self.effort.should_stop():
+        while (roots or stack) and self.journal.size < MAX_EVIDENCE_BYTES and not self.effort.should_stop():
             if not stack:
                 stack.append(self._bound_roots(roots.pop(0)))
                 continue

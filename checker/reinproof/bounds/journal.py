@@ -27,6 +27,7 @@ class Journal:
         self.input_size = input_size
         self.tightening = tightening
         self.count = 0
+        self.size = 0  # in bytes
         self._batches: list[dict[str, Array]] = []
 
     def record(
@@ -52,6 +53,7 @@ class Journal:
             }
         )
         self.count += len(owner)
+        self.size += sum(column.nbytes for column in self._batches[-1].values())
 
     def refutation(self, owner: int) -> Refutation:
         """Collect the tree of one question, all of whose leaves are closed."""

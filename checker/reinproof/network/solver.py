@@ -1,0 +1,135 @@
+"""Settle each case of a query with the cheapest tool that can: CROWN, descent, then branch and bound."""
+
+import math
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reinproof.backend import Finding, Run
+from reinproof.bounds import (
+    Effort,
+    Network,
+    Question,
+    Refutation,
+    Region,
+    decide,
+    descend,
+    encode_refutations,
+    lower_bounds,
+)
+from reinproof.bounds.refutation import narrowest
+from reinproof.network.witness import confirm
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import NetworkQuery
+from reinproof_spec.models import Model
+from reinproof_spec.problem import Problem
+from reinproof_verify.assumptions import assumptions_for
+from reinproof_verify.claim import Claim, Evidence, Verdict
+
+CASES_AT_ONCE = 64
+# Each round descends with so many restarts and steps, then branches up to so many pieces a case.
+ROUNDS = ((8, 12, 500), (128, 60, 100_000))
+# With a timeout, the user has said how long to try.
+UNTIL_TIMEOUT = (1024, 100, 2**62)
+
+
+def certify(problem: Problem, run: Run) -> Finding:
+    query = problem.spec
+    if not isinstance(query, NetworkQuery):
+        raise TypeError("the network back end takes a VNN-LIB query")
+    model = problem.models[query.network.name]
+    if model.ends_in_argmax:
+        raise InputError(
+            f"{query.path}: the model ends in ArgMax, so it has no real outputs to constrain; export its scores"
+        )
+    verdict, evidence = _Solver(query, model, run).solve()
+    return Finding(Claim(verdict, "network"), evidence, assumptions_for(query, None))
+
+
+class _Solver:
+    def __init__(self, query: NetworkQuery, model: Model, run: Run) -> None:
+        self.cases, self.model, self.run = query.cases, model, run
+        self.network = Network.from_graph(model.graph(), run.device)
+        self.refutations: dict[int, Refutation] = {}
+
+    def solve(self) -> tuple[Verdict, Evidence]:
+        self._refute_plainly()
+        for restarts, steps, pieces in (
+            (*ROUNDS, UNTIL_TIMEOUT) if math.isfinite(self.run.deadline) else ROUNDS
+        ):
+            for index, candidate in self._candidates(restarts, steps, pieces):
+                witness = confirm(candidate.cpu().numpy(), self.cases[index], self.model)
+                if witness is not None:
+                    return "violated", {"network.case": narrowest([index]), "network.input": witness}
+        if self.cases and len(self.refutations) == len(self.cases):
+            numbers: dict[Refutation, int] = {}
+            named = narrowest(
+                [numbers.setdefault(self.refutations[i], len(numbers)) for i in range(len(self.cases))]
+            )
+            return "certified", {"network.refutation": named, **encode_refutations(list(numbers))}
+        return "unknown", {}
+
+    def _refute_plainly(self) -> None:
+        """Cases that share a box share its intermediate bounds, which are most of the cost."""
+        for (lower, upper), group in groupby(
+            enumerate(self.cases), lambda pair: (pair[1].lower, pair[1].upper)
+        ):
+            owned = [
+                (i, row, limit)
+                for i, case in group
+                for row, limit in zip(case.rows, case.limits, strict=True)
+            ]
+            if self.run.should_stop():
+                return
+            owners, rows, limits = zip(*owned, strict=True)
+            region = Region.box(self._tensor([lower]), self._tensor([upper]))
+            exceeds = lower_bounds(self.network, region, self._tensor([rows]))[0] > self._tensor(limits)
+            self.refutations |= {
+                owners[row]: Refutation.plain("crown") for row in exceeds.nonzero()[:, 0].tolist()
+            }
+
+    def _candidates(self, restarts: int, steps: int, pieces: int) -> Iterator[tuple[int, Tensor]]:
+        """Yield inputs that may be witnesses, the most promising first, and refute what cases it can."""
+        for indices, question in self._open_questions():
+            inputs, slack = descend(self.network, question, steps=steps, restarts=restarts, seed=restarts)
+            yield from (
+                (indices[place], inputs[place]) for place in slack.argsort().tolist() if slack[place] <= 0
+            )
+        for indices, question in self._open_questions():
+            self.run.progress("Refuting cases", len(self.refutations), len(self.cases))
+            outcomes = decide(self.network, question, Effort(pieces, self.run.should_stop))
+            for place, (refutation, candidate, _) in enumerate(outcomes):
+                if refutation is not None:
+                    self.refutations[indices[place]] = refutation
+                elif candidate is not None:
+                    # Descend from it, so that the witness has a margin against another processor's rounding.
+                    polished, _ = descend(self.network, question[place : place + 1], start=candidate)
+                    yield indices[place], polished[0]
+                    yield indices[place], candidate
+
+    def _open_questions(self) -> Iterator[tuple[list[int], Question]]:
+        def row_count(index: int) -> int:
+            return len(self.cases[index].rows)
+
+        unsettled = sorted(
+            set(range(len(self.cases))) - set(self.refutations), key=lambda i: (row_count(i), i)
+        )
+        for _, group in groupby(unsettled, row_count):
+            alike = list(group)
+            for start in range(0, len(alike), CASES_AT_ONCE):
+                if not self.run.should_stop():
+                    indices = alike[start : start + CASES_AT_ONCE]
+                    yield indices, self._question(indices)
+
+    def _question(self, indices: list[int]) -> Question:
+        cases = [self.cases[index] for index in indices]
+        region = Region.box(self._tensor([c.lower for c in cases]), self._tensor([c.upper for c in cases]))
+        return Question(
+            region, self._tensor([c.rows for c in cases]), self._tensor([c.limits for c in cases])
+        )
+
+    def _tensor(self, values: object) -> Tensor:
+        return torch.as_tensor(np.array(values, np.float64), device=self.run.device)

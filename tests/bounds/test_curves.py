@@ -1,0 +1,37 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reinproof.bounds.curves import CURVES
+
+REFERENCES = {
+    "relu": lambda x: x.clamp(min=0),
+    "tanh": torch.tanh,
+    "exp": torch.exp,
+    "square": lambda x: x * x,
+    "rsqrt": lambda x: 1 / x.sqrt(),
+}
+
+
+@pytest.mark.parametrize("name", CURVES)
+@given(start=st.floats(-6, 6), width=st.floats(0, 12), share=st.none() | st.floats(0, 1))
+def test_lines_enclose_the_curve_and_touch_it(name, start, width, share):
+    start = abs(start) + 0.05 if name == "rsqrt" else start
+    curve = CURVES[name]
+    lower, upper = torch.tensor([[start], [start + width]], dtype=torch.float64)
+    least, greatest = curve.slope_range(lower, upper)
+    lines = curve.lines(lower, upper, None if share is None else least.lerp(greatest, share))
+
+    x = torch.cat(
+        [torch.linspace(start, start + width, 4001, dtype=torch.float64), (0 * lower).clamp(lower, upper)]
+    )
+    y = REFERENCES[name](x)
+    scale = 1 + y.abs().max() + lines.lower_slope.abs() * x.abs().max()
+    for gap in (
+        y - lines.lower_slope * x - lines.lower_offset,
+        lines.upper_slope * x + lines.upper_offset - y,
+    ):
+        assert -1e-13 <= gap.min() / scale <= 1e-3
+    bottom, top = curve.image(lower, upper)
+    assert (bottom.item(), top.item()) == pytest.approx((y.min().item(), y.max().item()))
