@@ -1,8 +1,8 @@
 """The `exact` bound: a confidence band on the returns' survival function, moved by the Neyman-Pearson curve.
 
-Theorem. If returns are at least lo and P(J >= t_j) >= p_j for all j, then under any attack within the budget the
-mean return is at least lo + sum of (t_j - t_(j-1)) g(p_j). The band does not depend on the budget, so the bound
-holds for all budgets together.
+Theorem. If returns are at least lo and P(J >= t_j) >= p_j for all j, then under any attack within the budget
+the mean return is at least lo + sum of (t_j - t_(j-1)) g(p_j). The band does not depend on the budget, so the
+bound holds for all budgets together.
 """
 
 import math
@@ -15,7 +15,6 @@ from reinproof.receps import ranks
 from reinproof.receps.budgets import Budget
 from reinproof_spec.arrays import Floats
 
-PILOT_EPISODES = 32
 _MOST_THRESHOLDS = 64
 _ROUNDING_MARGIN = 1e-7
 
@@ -62,7 +61,9 @@ def threshold_band(returns: Floats, return_range: tuple[float, float], alpha: fl
     return Band(return_range, thresholds, np.where(reached > 0, limits, 0))
 
 
-def choose_band(returns: Floats, return_range: tuple[float, float], alpha: float, pilot: Floats | None) -> Band:
+def choose_band(
+    returns: Floats, return_range: tuple[float, float], alpha: float, pilot: Floats | None
+) -> Band:
     """The band for these returns. Only `pilot`, which must be independent of them, informs the choice."""
     whole = pilot is not None and is_narrow(return_range) and bool((pilot == np.floor(pilot)).all())
     return (threshold_band if whole else rank_band)(returns, return_range, alpha)
@@ -82,10 +83,15 @@ def exact_bound(
     return choose_band(returns, return_range, 1 - confidence, pilot).bound(budget)
 
 
-def upper_limit(returns: Floats, high: float, alpha: float, budget: Budget | None = None) -> float:
-    """An upper confidence limit on the mean return or, with a budget, on what any bound could certify."""
+def upper_limit(returns: Floats, high: float, alpha: float) -> float:
+    """An upper confidence limit on the mean of returns that never exceed `high`: the rank band, mirrored."""
     count = len(returns)
     thresholds = np.sort(returns)[count - ranks.ranks(count)]
-    above = 1 - ranks.survival_limits(count, ranks.union_level(count, alpha), alpha)
-    kept = above if budget is None else budget.least_probability(above)
-    return high + math.fsum(np.diff(thresholds, prepend=high) * (1 - kept))
+    at_most = ranks.survival_limits(count, ranks.union_level(count, alpha), alpha)
+    return high + math.fsum(np.diff(thresholds, prepend=high) * at_most)
+
+
+def shows_mean_below(limit: float, returns: Floats, return_range: tuple[float, float], alpha: float) -> bool:
+    """Whether an upper confidence limit on the mean is below `limit`, by enough to be so on any machine."""
+    low, high = return_range
+    return upper_limit(returns, high, alpha) + _ROUNDING_MARGIN * (high - low) < limit

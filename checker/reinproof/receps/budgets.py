@@ -31,7 +31,7 @@ class GaussianBudget:
         if self.shift == 0:
             return max(1 - slope, 0)
         middle, half = math.log(slope) / self.shift, self.shift / 2
-        return float(ndtr(half - middle) - slope * ndtr(-half - middle))
+        return max(float(ndtr(half - middle) - slope * ndtr(-half - middle)), 0)
 
     def moment(self, order: float) -> float:
         """The clean mean of (dQ/dP)^order."""
@@ -78,7 +78,9 @@ class ActionBudget:
         """The clean mean of (dQ/dP)^order."""
         x, neutral, y = np.array(self._step)
         with np.errstate(all="ignore"):
-            return float((x**order * y ** (1 - order) + y**order * x ** (1 - order) + neutral) ** self.changes)
+            return float(
+                (x**order * y ** (1 - order) + y**order * x ** (1 - order) + neutral) ** self.changes
+            )
 
 
 Budget = GaussianBudget | ActionBudget
@@ -92,3 +94,13 @@ def budget_at(spec: Spec, radius: float, actions: int | None) -> Budget:
         case "action", (*_, RandomAction(probability=probability)), RewardQuery(horizon=horizon) if actions:
             return ActionBudget(math.floor(min(radius, horizon)), probability, actions)
     raise ValueError("the policy has no noise that answers this perturbation")
+
+
+def curve_radii(spec: Spec, query: RewardQuery) -> Floats:
+    """The budgets of a certificate's curve: the spec's own, and a grid that runs to where little is left."""
+    if isinstance(noise := spec.policy[0], GaussianNoise) and spec.perturbation.target == "observation":
+        grid = np.arange(101) * max(4 * noise.sigma, 1.25 * query.radius) / 100
+        grid = grid[~np.isclose(grid, query.radius, atol=0)]
+    else:
+        grid = np.rint(np.linspace(0, min(query.horizon, max(8, 2 * query.radius)), 33))
+    return np.union1d(grid, [query.radius])

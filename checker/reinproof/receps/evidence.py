@@ -34,7 +34,9 @@ def read_evidence(evidence: Evidence) -> RewardEvidence | None:
 
     def column(name: str, *shape: int | None) -> Floats:
         values = np.asarray(evidence.get(name, ()), np.float64)
-        fits = values.ndim == len(shape) and all(a in (b, None) for a, b in zip(shape, values.shape, strict=True))
+        fits = values.ndim == len(shape) and all(
+            a in (b, None) for a, b in zip(shape, values.shape, strict=True)
+        )
         if not (values.size and fits):
             raise InputError(f"the certificate's column {name} is missing or has the wrong shape")
         return values
@@ -47,6 +49,8 @@ def read_evidence(evidence: Evidence) -> RewardEvidence | None:
         radii = column("attack.radii", None)
         attacked = column("attack.returns", len(radii), None)
         episodes = attacked.shape[1]
-        attack_curve = Curve(radii, attacked.mean(axis=1), attacked.std(axis=1) / np.sqrt(max(episodes - 1, 1)))
+        attack_curve = Curve(
+            radii, attacked.mean(axis=1), attacked.std(axis=1) / np.sqrt(max(episodes - 1, 1))
+        )
     violation = column("violation.returns", None) if "violation.returns" in evidence else None
     return RewardEvidence(column("returns", None), curve, attack_curve, episodes, violation)

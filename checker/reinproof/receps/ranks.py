@@ -1,8 +1,9 @@
 """Simultaneous confidence limits at the order statistics of a sample.
 
-For any distribution, P(J >= the k-th smallest of n draws) is at least a Beta(n - k + 1, k) variable, and these
-variables are jointly the order statistics of n uniform numbers. So the chance that some limit fails can be
-computed exactly, without the data. That is 10 to 100 times less wasteful than a union bound over the ranks.
+For any distribution, P(J >= the k-th smallest of n draws) is at least a Beta(n - k + 1, k) variable, and
+these variables are jointly the order statistics of n uniform numbers. So the chance that some limit fails can
+be computed exactly, without the data. That is 10 to 100 times less wasteful than a union bound over the
+ranks.
 """
 
 import math
@@ -36,7 +37,9 @@ def weights(count: int) -> Floats:
 def survival_limits(count: int, level: float, alpha: float) -> Floats:
     """A lower limit on P(J >= the k-th smallest return) for each rank k."""
     rank = ranks(count)
-    return np.minimum.accumulate(betaincinv(count - rank + 1, rank, np.minimum(alpha, level * weights(count))))
+    return np.minimum.accumulate(
+        betaincinv(count - rank + 1, rank, np.minimum(alpha, level * weights(count)))
+    )
 
 
 def union_level(count: int, alpha: float) -> float:
@@ -52,7 +55,7 @@ def miss_probability(count: int, limits: Floats) -> float:
         return np.exp(xlogy(points, mean) - mean - log_factorials[points])
 
     def reach(variance: float) -> float:
-        return 8 * math.sqrt(variance) + 21
+        return 10 * math.sqrt(variance) + 26
 
     masses, fewest, previous, miss = np.ones(1), 0, 1.0, 0.0
     for rank, limit in zip(ranks(count).tolist(), limits.tolist(), strict=True):

@@ -13,7 +13,6 @@ from reinproof.receps.duals import DualPoint
 from reinproof_spec.arrays import Floats
 from reinproof_spec.language.spec import Divergence
 
-PILOT_EPISODES = 1000
 _ATOMS = 128
 _SLOPES = np.concatenate(([1.0], np.geomspace(1.05, 1000, 48)))
 # The conjugate exponents beta / (beta - 1), as the small fractions that cvxpy represents exactly.
@@ -26,6 +25,7 @@ def choose_point(divergence: Divergence, pilot: Floats, budget: Budget, slack: f
     atoms, counts = np.unique(quantiles, return_counts=True)
     # The confidence step costs at most what a further mass of `slack` at the floor would.
     atoms, masses = np.append(atoms, 0), np.append(counts / _ATOMS, slack)
+    atoms, masses = atoms[masses > 0], masses[masses > 0]
     if divergence == "renyi":
         points = [DualPoint(divergence, -1, 1e-9, 0.5), *_renyi_points(atoms, masses, budget)]
     else:
@@ -48,7 +48,7 @@ def _hockey_stick_points(
     objective = eta - excess * eta - slope * (masses @ cp.pos(eta - atoms))
     program = cp.Problem(cp.Maximize(objective), [eta >= 0, eta <= 1])
     for order in _SLOPES[:1] if divergence == "total-variation" else _SLOPES:
-        slope.value, excess.value = order, max(budget.hockey_stick(order), 0)
+        slope.value, excess.value = order, budget.hockey_stick(order)
         if _solved(program):
             best = max(float(eta.value), 0)
             yield DualPoint(divergence, best, best, float(order))

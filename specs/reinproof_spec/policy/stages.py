@@ -1,10 +1,18 @@
 """The stages that are plain arithmetic. Values are flat float64 rows, one for each episode."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.errors import InputError
-from reinproof_spec.language.spec import History, Normalize, Scale
+from reinproof_spec.language.spec import Action, History, Network, Normalize, Scale, Stage
+
+if TYPE_CHECKING:
+    from reinproof_spec.models import Model
 
 
 def scale(stage: Scale, values: Floats) -> Floats:
@@ -44,3 +52,27 @@ def push_frame(stage: History, window: Floats | None, frame: Floats, last_action
     if window is None:
         return np.concatenate(slot * stage.frames, axis=1)
     return np.concatenate((window[:, window.shape[1] // stage.frames :], *slot), axis=1)
+
+
+def size_after(stage: Stage, size: int, models: Mapping[str, Model], action_size: int) -> int:
+    """The size of the value that a stage gives. Raises InputError if it cannot take one of this size."""
+    match stage:
+        case History():
+            return stage.frames * (size + stage.with_actions * action_size)
+        case Normalize():
+            statistics(stage, size)
+        case Network():
+            model = models[stage.name]
+            if model.input_size != size:
+                raise InputError(
+                    f"network {stage.name} takes {model.input_size} numbers "
+                    f"(shape {list(model.input_shape)}), but the value at this stage has {size}",
+                    stage.place,
+                )
+            return model.output_size
+        case Action() if size != action_size:
+            raise InputError(
+                f"the action space needs {action_size} numbers, but the value at this stage has {size}",
+                stage.place,
+            )
+    return size

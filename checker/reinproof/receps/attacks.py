@@ -1,0 +1,78 @@
+"""Tunes the attacker on pilot episodes, and measures it on others. No bound depends on it."""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from reinproof.backend import Run
+from reinproof.receps.budgets import curve_radii
+from reinproof.receps.survey import survey
+from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.episodes import Attack, Episodes, Plan, Stream
+
+_MOST_VIOLATION_EPISODES = 10_000
+# The most promising first, because a small allowance tries only the first few.
+_STRIKES = (4, 1, 16, 64)
+_GAP_QUANTILES = (0.0, 0.7, 0.95, 0.3)
+_L0_GAP_QUANTILES = (0.7, 0.0, 0.9, 0.3, 0.97, 0.99)
+
+
+def attack_evidence(
+    episodes: Episodes, run: Run, violates: Callable[[Floats], bool] | None
+) -> dict[str, Array]:
+    """The attack's curve, at about a tenth of the run's cost.
+
+    With `violates`, the verdict is still open: the attack gets more trials, at the spec's own radius, and if
+    it looks strong enough there it plays one full sample, which is kept if it shows a violation.
+    """
+    query = episodes.query
+    grid = curve_radii(episodes.spec, query)
+    radii = np.union1d(grid[[len(grid) * quarter // 4 - 1 for quarter in range(1, 5)]], [query.radius])
+    run.progress("attacking", 0, None)
+    if violates and query.radius > 0:
+        attack = _tune(episodes, run, query.radius, min(max(64, query.episodes // 4), 4096))
+    else:
+        attack = _tune(episodes, run, grid[len(grid) // 2], min(max(8, query.episodes // 20), 1024))
+    attacked = episodes.attacked(
+        Stream.CURVE, attack, radii, range(min(query.episodes, 2 + query.episodes // 100, 256))
+    )
+    evidence = {
+        "attack.slopes": attack.slopes,
+        "attack.strikes": np.array([attack.strikes], np.int64),
+        "attack.threshold": np.array([attack.threshold]),
+        "attack.radii": radii,
+        "attack.returns": attacked,
+    }
+    trial = attacked[np.searchsorted(radii, query.radius)]
+    spread = np.ptp(query.return_range) / len(trial) + 2 * trial.std() / np.sqrt(len(trial))
+    if violates and query.radius > 0 and trial.mean() - spread < query.at_least:
+        count = min(query.episodes, _MOST_VIOLATION_EPISODES)
+        sample = episodes.attacked(Stream.VIOLATION, attack, [query.radius], range(count))[0]
+        if violates(sample):
+            evidence["violation.returns"] = sample
+    return evidence
+
+
+def _tune(episodes: Episodes, run: Run, radius: float, allowance: int) -> Attack:
+    """The attack that does most harm with this budget, in about `allowance` episodes of trials."""
+    watched = min(max(1, allowance // 16), episodes.batch_size, 16)
+    seen = episodes.wait_for(run.workers.submit(survey, episodes.rollouts, watched, episodes.slopes_shape))
+    on_actions = episodes.spec.perturbation.norm == "l0"
+    strikes = [1] if on_actions else dict.fromkeys(min(count, episodes.query.horizon) for count in _STRIKES)
+    # Just under a gap, because one that recurs exactly would be a tie that CPUs could break differently.
+    quantiles = _L0_GAP_QUANTILES if on_actions else _GAP_QUANTILES
+    thresholds = dict.fromkeys(float(f"{0.99 * np.quantile(seen.gaps, q) * (q > 0):.3g}") for q in quantiles)
+    timings = list(itertools.product(thresholds, strikes))[: max(1, allowance // (2 * len(seen.slopes)))]
+    each = max(1, allowance // (len(timings) * len(seen.slopes)))
+
+    trials: list[tuple[float, Attack]] = []
+    for slopes in seen.slopes:
+        gaps, counts = (np.repeat(column, each) for column in zip(*timings, strict=True))
+        plan = Plan(slopes, np.full(len(gaps), radius), counts, gaps)
+        returns = episodes.returns(Stream.PILOT, np.tile(np.arange(each), len(timings)), plan)
+        means = returns.reshape(len(timings), each).mean(axis=1)
+        trials += [
+            (mean, Attack(slopes, count, gap)) for mean, (gap, count) in zip(means, timings, strict=True)
+        ]
+    return min(trials, key=lambda trial: trial[0])[1]

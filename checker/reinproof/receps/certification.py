@@ -1,0 +1,45 @@
+"""From a `certify-reward` spec to a finding: play the episodes, bound their mean, then attack."""
+
+import contextlib
+
+from reinproof_spec.problem import Problem
+
+from reinproof.backend import Finding, Run
+from reinproof.receps import bands
+from reinproof.receps.attacks import attack_evidence
+from reinproof.receps.bounding import bound_returns, pilot_size
+from reinproof.receps.checkpoint import play_resumably
+from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.episodes import Episodes, StoppedError, Stream
+from reinproof_verify.assumptions import assumptions_for
+from reinproof_verify.claim import Claim, Verdict
+
+
+def certify(problem: Problem, run: Run) -> Finding:
+    """A run that is stopped before its last episode claims nothing, because their number is fixed."""
+    episodes = Episodes(problem, run.workers, should_stop=run.should_stop)
+    spec, query = episodes.spec, episodes.query
+
+    def finding(verdict: Verdict, bound: float | None, evidence: dict[str, Array]) -> Finding:
+        claim = Claim(verdict, "receps", radius=query.radius, bound=bound, confidence=query.confidence)
+        return Finding(claim, evidence, assumptions_for(spec, episodes.facts), episodes.facts.record)
+
+    try:
+        pilot = episodes.returns(Stream.PILOT, range(pilot_size(query)))
+        returns = play_resumably(episodes, run)
+    except StoppedError:
+        run.announce(f"stopped before the last of {query.episodes:,} episodes; run it again to resume")
+        return finding("unknown", None, {})
+
+    bound, evidence = bound_returns(spec, query, episodes.rule.choices, returns, pilot)
+    evidence["returns"] = returns
+
+    def violates(sample: Floats) -> bool:
+        return bands.shows_mean_below(query.at_least, sample, query.return_range, (1 - query.confidence) / 2)
+
+    verdict: Verdict = (
+        "certified" if bound >= query.at_least else "violated" if violates(returns) else "unknown"
+    )
+    with contextlib.suppress(StoppedError):  # the bound is complete without an attack
+        evidence |= attack_evidence(episodes, run, violates if verdict == "unknown" else None)
+    return finding("violated" if "violation.returns" in evidence else verdict, bound, evidence)

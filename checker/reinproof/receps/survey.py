@@ -1,0 +1,88 @@
+"""What an attacker learns about a black-box policy from a few episodes. Runs in a worker."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reinproof_spec.arrays import Array, Booleans, Floats
+from reinproof_spec.episodes import Stream
+from reinproof_spec.episodes.rollout import Rollouts
+from reinproof_spec.language.spec import GaussianNoise, History
+from reinproof_spec.policy import Policy
+
+_FRAMES_KEPT = 32
+_PROBES = 4096
+_NUMBERS_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`gaps` is best score less worst, at every step seen. `slopes` are mean Jacobians of the scores."""
+
+    gaps: Floats
+    slopes: tuple[Floats, ...]
+
+
+class _Onlooker:
+    """An attacker that only takes notes: every gap, and a uniform sample of the frames."""
+
+    def __init__(self, shadow: Policy) -> None:
+        self._shadow, self._random = shadow, np.random.default_rng(0)
+        self.gaps: list[Floats] = []
+        self.frames: list[tuple[float, Array]] = []
+
+    def perturb(self, observations: Array) -> Array:
+        self.gaps.append(np.ptp(self._shadow.rule.scores(self._shadow.outputs(observations)), axis=1))
+        self.frames += [
+            (self._random.random(), np.array(frame, np.float64).ravel()) for frame in observations
+        ]
+        self.frames = sorted(self.frames, key=lambda entry: entry[0])[:_FRAMES_KEPT]
+        return observations
+
+    def redirect(self, intended: Array) -> Array:
+        return intended
+
+    def watch(self, executed: Array) -> None:
+        self._shadow.execute(executed)
+
+    def keep(self, mask: Booleans) -> None:
+        self._shadow.keep(mask)
+
+
+def survey(rollouts: Rollouts, episodes: int, shape: tuple[int, int]) -> Survey:
+    """Watch some pilot episodes. `shape` is that of the slopes."""
+    onlooker = _Onlooker(rollouts.shadow(reproducible=False))
+    rollouts.play_against(Stream.PILOT, np.arange(episodes), onlooker)
+    noise = rollouts.spec.policy[0]
+    if not (onlooker.frames and shape[1] and isinstance(noise, GaussianNoise)):
+        return Survey(np.concatenate([np.zeros(1), *onlooker.gaps]), (np.zeros(shape),))
+    frames = np.array([frame for _, frame in onlooker.frames])
+    # A push that lasts fills the whole history, and can act against one on the newest frame alone.
+    remembers = any(isinstance(stage, History) for stage in rollouts.spec.policy)
+    slopes = [_slopes(rollouts, frames, noise.sigma, lasting) for lasting in (True, False)[: 1 + remembers]]
+    return Survey(np.concatenate(onlooker.gaps), tuple(slopes))
+
+
+def _slopes(rollouts: Rollouts, frames: Floats, step: float, lasting: bool) -> Floats:
+    """Central differences as wide as the noise, which approximate the slope of the smoothed scores.
+
+    Neighbouring coordinates share a probe where one each would cost more than a small share of the run.
+    """
+    size, query = frames.shape[1], rollouts.query
+    groups = min(size, max(256, query.episodes * query.horizon // 100))
+    group_of = np.arange(size) * groups // size
+    frames = frames[: max(1, _PROBES // groups)]
+
+    def scores(clean: Floats, pushed: Floats) -> Floats:
+        shadow = rollouts.shadow(reproducible=False)
+        if not lasting:
+            shadow.outputs(clean)
+        return shadow.rule.scores(shadow.outputs(pushed))
+
+    differences = []
+    probes = np.arange(len(frames) * groups)
+    for part in np.array_split(probes, min(len(probes), 1 + len(probes) * size // _NUMBERS_AT_ONCE)):
+        clean, push = frames[part // groups], step * (group_of == (part % groups)[:, None])
+        differences.append(scores(clean, clean + push) - scores(clean, clean - push))
+    mean = np.concatenate(differences).reshape(len(frames), groups, -1).mean(axis=0)
+    return (mean / (2 * step * np.bincount(group_of))[:, None])[group_of].T.copy()

@@ -1,0 +1,112 @@
+"""An adaptive attacker that keeps to its budget, and is blind to the noise, whatever its parameters are.
+
+It waits for steps at which the policy's best and worst actions are far apart in score (the timing of Lin et
+al., "Tactics of Adversarial Attack on Deep Reinforcement Learning Agents"). Then it pushes the observation
+along the gradient of that gap or, under l0, swaps in the worst action. The checker tunes the parameters, and
+the verifier replays them.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from reinproof_spec.arrays import Array, Booleans, Floats, Integers
+from reinproof_spec.language.spec import Norm
+from reinproof_spec.policy.actions import first_best, leeway, nearly_tied
+from reinproof_spec.policy.pipeline import Policy
+
+_INSIDE = 1 - 2.0**-20  # so that rounding cannot take the strikes past the budget
+
+
+@dataclass(frozen=True, eq=False)
+class Attack:
+    """`slopes` is [scores, observation size], with no columns under l0. `strikes` share the budget."""
+
+    slopes: Floats
+    strikes: int
+    threshold: float
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """An attack with its own budget and timing for each episode of a batch."""
+
+    slopes: Floats
+    radii: Floats
+    strikes: Integers
+    thresholds: Floats
+
+    def __getitem__(self, rows: Array | slice) -> "Plan":
+        return Plan(self.slopes, self.radii[rows], self.strikes[rows], self.thresholds[rows])
+
+
+class Adversary(Protocol):
+    """What a batch of episodes asks of an attacker."""
+
+    def perturb(self, observations: Array) -> Array: ...
+
+    def redirect(self, intended: Array) -> Array: ...
+
+    def watch(self, executed: Array) -> None: ...
+
+    def keep(self, mask: Booleans) -> None: ...
+
+
+class Attacker:
+    """Carries out a plan. `shadow` is the policy without its noise."""
+
+    def __init__(self, plan: Plan, norm: Norm, shadow: Policy, limits: tuple[Floats, Floats] | None) -> None:
+        self._plan, self._norm, self._shadow, self._limits = plan, norm, shadow, limits
+        self._left = np.floor(plan.radii) if norm == "l0" else plan.strikes * (plan.radii > 0)
+        self._striking = self._worst = np.zeros(0, np.int64)
+
+    def perturb(self, observations: Array) -> Array:
+        self._striking = self._worst = np.zeros(0, np.int64)
+        if not self._left.any():
+            return observations
+        scores = self._shadow.rule.scores(self._shadow.outputs(observations, self._doubtful))
+        rows = np.flatnonzero((np.ptp(scores, axis=1) >= self._plan.thresholds) & (self._left > 0))
+        self._left[rows] -= 1
+        best, worst = first_best(scores[rows]), first_best(-scores[rows])
+        if self._norm == "l0":
+            self._striking, self._worst = rows, worst
+            return observations
+        frames = np.array(observations, np.float64).reshape(len(observations), -1)
+        clean = frames[rows]
+        pushed = clean + self._pushes(self._plan[rows], best, worst)
+        if self._limits is not None:
+            pushed = np.clip(pushed, np.minimum(self._limits[0], clean), np.maximum(self._limits[1], clean))
+        frames[rows] = pushed
+        return frames
+
+    def redirect(self, intended: Array) -> Array:
+        if len(self._striking):
+            intended = intended.copy()
+            intended[self._striking] = self._worst
+        return intended
+
+    def watch(self, executed: Array) -> None:
+        self._shadow.execute(executed)
+
+    def keep(self, mask: Booleans) -> None:
+        self._plan, self._left = self._plan[mask], self._left[mask]
+        self._shadow.keep(mask)
+
+    def _doubtful(self, outputs: Floats, error: float) -> Booleans:
+        scores = self._shadow.rule.scores(outputs)
+        excess = np.ptp(scores, axis=1) - self._plan.thresholds
+        slack = 2 * leeway(np.abs(outputs).max(axis=1), error)
+        tied = nearly_tied(scores, error) | nearly_tied(-scores, error)
+        return (self._left > 0) & (excess >= -slack) & (tied | (excess <= slack))
+
+    def _pushes(self, plan: Plan, best: Integers, worst: Integers) -> Floats:
+        # Halving, and scaling by the peak, keep extreme slopes from overflowing or underflowing the norm.
+        toward = plan.slopes[worst] / 2 - plan.slopes[best] / 2
+        peaks = np.abs(toward).max(axis=1, keepdims=True)
+        toward /= np.where(peaks > 0, peaks, 1)
+        if self._norm == "l1":
+            toward *= np.arange(toward.shape[1]) == np.abs(toward).argmax(axis=1, keepdims=True)
+            return toward * (_INSIDE * plan.radii / plan.strikes)[:, None]
+        lengths = np.maximum(np.linalg.norm(toward, axis=1), 1)
+        return toward * (_INSIDE * plan.radii / np.sqrt(plan.strikes) / lengths)[:, None]

@@ -1,0 +1,109 @@
+"""Plays one batch of episodes. This is the part that runs in a worker."""
+
+from __future__ import annotations
+
+import secrets
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reinproof_spec.arrays import Floats, Integers
+from reinproof_spec.episodes.attacker import Adversary, Attacker, Plan
+from reinproof_spec.episodes.streams import EpisodeNoise, Stream, require_known_streams
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.evaluate import holds
+from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery, Spec
+from reinproof_spec.policy.actions import Rule
+from reinproof_spec.policy.pipeline import FreshNoise, Policy
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from reinproof_spec.models import Model
+    from reinproof_spec.simulators import BatchSimulator
+
+_RANGE_TOLERANCE = 1e-9
+_kept: dict[str, tuple[Mapping[str, Model], BatchSimulator]] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Rollouts:
+    """All that defines a spec's episodes. `limits` bounds the flat observation, for a `clipped` attacker."""
+
+    spec: Spec
+    query: RewardQuery
+    models: Mapping[str, Model]
+    rule: Rule
+    limits: tuple[Floats, Floats] | None
+    seed: int
+    token: str = field(default_factory=secrets.token_hex)
+
+    @property
+    def _opened(self) -> tuple[Mapping[str, Model], BatchSimulator]:
+        """A worker keeps these from one batch to the next, because preparing either can take a second."""
+        from reinproof_spec.simulators import open_batch
+
+        if self.token not in _kept:
+            _kept.clear()
+            _kept[self.token] = self.models, open_batch(self.spec.environment)
+        return _kept[self.token]
+
+    def preferred_batch_size(self) -> int:
+        return self._opened[1].preferred_size
+
+    def shadow(self, *, reproducible: bool = True) -> Policy:
+        """The policy without its noise, as the attacker models it."""
+        stages = [stage for stage in self.spec.policy if not isinstance(stage, GaussianNoise | RandomAction)]
+        return Policy(stages, self._opened[0], self.rule, FreshNoise(), reproducible=reproducible)
+
+    def play(self, stream: Stream, indices: Integers, plan: Plan | None) -> Floats:
+        attacker = plan and Attacker(plan, self.spec.perturbation.norm, self.shadow(), self.limits)
+        return self.play_against(stream, indices, attacker)
+
+    def play_against(self, stream: Stream, indices: Integers, attacker: Adversary | None) -> Floats:
+        """The returns of these episodes. Every one is played to its own end, and none is restarted."""
+        require_known_streams()
+        query, event = self.query, self.query.event
+        noise = EpisodeNoise(self.seed, stream, indices)
+        models, simulator = self._opened
+        policy = Policy(self.spec.policy, models, self.rule, noise, reproducible=True)
+        latest = simulator.reset(noise.starts())
+        returns, live = np.zeros(len(indices)), np.arange(len(indices))
+        totals, ended, weight = np.zeros(len(indices)), np.zeros(len(indices), bool), 1.0
+
+        for step in range(query.horizon + 1):
+            observations = latest.observation
+            if event:
+                happened = holds(event.predicate, latest.state, len(live))
+                totals, ended = 1.0 * (happened == (event.kind == "eventually")), ended | happened
+            if step == query.horizon or ended.all():
+                break
+            if ended.any():
+                returns[live[ended]] = totals[ended]
+                going = ~ended
+                live, totals, observations = live[going], totals[going], observations.compress(going, axis=0)
+                for part in (simulator, noise, policy, attacker):
+                    if part is not None:
+                        part.keep(going)
+            if attacker:
+                actions = policy.execute(attacker.redirect(policy.intend(attacker.perturb(observations))))
+                attacker.watch(actions)
+            else:
+                actions = policy.execute(policy.intend(observations))
+            latest = simulator.step(self.rule.for_simulator(actions))
+            totals, weight = totals + weight * latest.reward, weight * query.discount
+            ended = latest.terminated  # the simulator refuses to step an episode that it has truncated
+        returns[live] = totals
+        return self._within_range(returns, indices, attacked=attacker is not None)
+
+    def _within_range(self, returns: Floats, indices: Integers, attacked: bool) -> Floats:
+        low, high = self.query.return_range
+        clipped = np.clip(returns, low, high)
+        for row in np.flatnonzero(~(np.abs(returns - clipped) <= _RANGE_TOLERANCE * (high - low))):
+            raise InputError(
+                f"{'under attack, ' * attacked}episode {indices[row]} returned {returns[row]:.10g}, "
+                f"which is outside (return-range {low:.10g} {high:.10g}); it must hold every possible return",
+                self.query.place,
+            )
+        return clipped

@@ -1,0 +1,135 @@
+"""Spreads episodes over the workers, in batches whose size changes nothing but the speed."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from itertools import islice, pairwise
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from reinproof_spec.arrays import Floats, Integers
+from reinproof_spec.episodes.attacker import Attack, Plan
+from reinproof_spec.episodes.rollout import Rollouts
+from reinproof_spec.episodes.streams import Stream, require_known_streams
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import RewardQuery, Spec
+from reinproof_spec.policy.pipeline import fit_policy
+
+if TYPE_CHECKING:
+    from reinproof_spec.problem import Problem
+    from reinproof_spec.workers import Workers
+
+Indices = Sequence[int] | Integers
+Result = TypeVar("Result")
+
+_NUMBERS_PER_BATCH = 2**19
+_POLL_SECONDS = 0.1
+
+
+class StoppedError(Exception):
+    """`should_stop` came true while episodes were being played."""
+
+
+class Episodes:
+    """The episodes of a `certify-reward` spec, under its own seed or another.
+
+    Making one checks all that can be checked without playing: the stages against the simulator's spaces, the
+    horizon against its time limit, and the declared floor against its true one.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        workers: Workers,
+        seed: int | None = None,
+        should_stop: Callable[[], bool] = lambda: False,
+    ) -> None:
+        from reinproof_spec.simulators import inspect_simulator
+
+        spec = problem.spec
+        if not (isinstance(spec, Spec) and isinstance(spec.query, RewardQuery)):
+            raise InputError(f"{spec.path} is not a certify-reward spec, so it has no episodes")
+        require_known_streams()
+        self.spec, self.query = spec, spec.query
+        self._workers, self._should_stop = workers, should_stop
+        self.facts = facts = inspect_simulator(spec.environment, workers)
+        facts.require_horizon(self.query.horizon, self.query.place)
+        self._require_true_floor()
+
+        space = facts.observation_space
+        self._observation_size = space.low.size
+        self.rule, widest = fit_policy(spec, problem.models, space.low.size, facts.action_space)
+        limits = None
+        if spec.perturbation.clipped:
+            limits = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
+        seed = self.query.seed if seed is None else seed
+        self.rollouts = Rollouts(spec, self.query, problem.models, self.rule, limits, seed)
+        preferred = workers.submit(self.rollouts.preferred_batch_size).result()
+        self.batch_size = max(1, min(preferred, _NUMBERS_PER_BATCH // widest))
+
+    @property
+    def slopes_shape(self) -> tuple[int, int]:
+        scores = self.rule.choices or 2 * self.rule.size
+        return scores, 0 if self.spec.perturbation.norm == "l0" else self._observation_size
+
+    def batches(self, stream: Stream, indices: Indices, plan: Plan | None = None) -> Iterator[Floats]:
+        """The returns of these episodes, in order and in pieces. `plan` has a row for each."""
+        workers, count = self._workers.count, len(indices)
+        pieces = min(count, workers * math.ceil(count / (workers * self.batch_size)))
+        edges = (count * piece // max(pieces, 1) for piece in range(pieces + 1))
+        futures = (
+            self._workers.submit(
+                self.rollouts.play, stream, np.asarray(indices[a:b], np.int64), plan and plan[a:b]
+            )
+            for a, b in pairwise(edges)
+        )
+        ahead = deque(islice(futures, 2 * workers))
+        try:
+            while ahead:
+                returns = self.wait_for(ahead.popleft())
+                ahead.extend(islice(futures, 1))
+                yield returns
+        finally:
+            for future in ahead:
+                future.cancel()
+
+    def returns(self, stream: Stream, indices: Indices, plan: Plan | None = None) -> Floats:
+        return np.concatenate([np.zeros(0), *self.batches(stream, indices, plan)])
+
+    def attacked(
+        self, stream: Stream, attack: Attack, radii: Sequence[float] | Floats, indices: Indices
+    ) -> Floats:
+        """The returns of the same episodes under each budget: [radii, episodes]."""
+        budgets = np.repeat(np.asarray(radii, np.float64), len(indices))
+        if attack.slopes.shape != self.slopes_shape:
+            raise InputError(
+                f"the attack's slopes have shape {list(attack.slopes.shape)}, not {list(self.slopes_shape)}"
+            )
+        if not (1 <= attack.strikes <= self.query.horizon and (budgets >= 0).all()):
+            raise InputError("an attack needs from 1 to `horizon` strikes, and a budget of at least 0")
+        strikes, thresholds = np.full(len(budgets), attack.strikes), np.full(len(budgets), attack.threshold)
+        plan = Plan(attack.slopes, budgets, strikes, thresholds)
+        return self.returns(stream, np.tile(indices, len(radii)), plan).reshape(len(radii), len(indices))
+
+    def wait_for(self, future: Future[Result]) -> Result:
+        """The result of a worker's call, or StoppedError, however long the simulator takes."""
+        while not self._should_stop():
+            if wait([future], _POLL_SECONDS).done:
+                return future.result()
+        future.cancel()
+        raise StoppedError
+
+    def _require_true_floor(self) -> None:
+        query = self.query
+        floor = 0 if query.event else self.facts.return_floor(query.horizon, query.discount)
+        low, high = query.return_range
+        if floor is not None and low > floor + 1e-9 * (high - low):
+            raise InputError(
+                f"return-range starts at {low:.10g}, but an attacked episode can return as little as "
+                f"{floor:.10g}; a bound holds only if the range starts at or below that",
+                query.place,
+            )

@@ -1,0 +1,133 @@
+"""The `action` stage: from a network's outputs to an action of the simulator's space.
+
+Both rules are step functions, and each can say which outputs lie too near a step to trust float32.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from reinproof_spec.arrays import Array, Booleans, Floats, Integers
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import Action
+from reinproof_spec.policy.stages import encode_actions
+
+if TYPE_CHECKING:
+    from gymnasium import Space
+
+_TIE = 2.0**-40  # wider than float64's error, so that scores that are equal on paper tie on every CPU
+_GRID = 2.0**-10
+_FLOAT32_ERROR = 2.0**-18  # relative; allowed for on top of the error that has been measured
+
+
+def first_best(scores: Floats) -> Integers:
+    best = scores.max(axis=1, keepdims=True)
+    return (scores >= best - _TIE * np.abs(best)).argmax(axis=1)
+
+
+def leeway(values: Floats, error: float) -> Floats:
+    """How far these float32 results may be from their float64 ones."""
+    return error + _FLOAT32_ERROR * np.abs(values)
+
+
+def nearly_tied(scores: Floats, error: float) -> Booleans:
+    best = scores.max(axis=1, keepdims=True)
+    return (scores >= best - 2 * leeway(best, error)).sum(axis=1) > 1
+
+
+@dataclass(frozen=True)
+class DiscreteRule:
+    size: int
+
+    @property
+    def choices(self) -> int:
+        return self.size
+
+    def decide(self, outputs: Floats) -> Array:
+        return first_best(outputs)
+
+    def doubtful(self, outputs: Floats, error: float) -> Booleans:
+        return nearly_tied(outputs, error)
+
+    def scores(self, outputs: Floats) -> Floats:
+        return outputs
+
+    def encode(self, actions: Array) -> Floats:
+        return encode_actions(actions, self.size)
+
+    def for_simulator(self, actions: Array) -> Array:
+        return actions
+
+
+@dataclass(frozen=True, eq=False)
+class ContinuousRule:
+    """Outputs are rounded to a grid, so that a CPU's last bits do not reach the simulator."""
+
+    low: Floats
+    high: Floats
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    rescaled: bool
+    choices: None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+    @property
+    def _spacing(self) -> Floats | float:
+        half_width = self.high / 2 - self.low / 2
+        return _GRID if self.rescaled else _GRID * np.where(half_width > 0, np.minimum(1, half_width), 1)
+
+    def decide(self, outputs: Floats) -> Array:
+        spacing = self._spacing
+        rounded = np.rint(outputs / spacing) * spacing + 0.0  # adding 0 turns -0 into 0
+        if self.rescaled:
+            rounded = self.low + (np.clip(rounded, -1, 1) + 1) * (self.high - self.low) / 2
+        return np.clip(rounded, self.low, self.high).astype(self.dtype)
+
+    def doubtful(self, outputs: Floats, error: float) -> Booleans:
+        spacing = self._spacing
+        steps = outputs / spacing
+        return ((0.5 - np.abs(steps - np.rint(steps))) * spacing <= leeway(outputs, error)).any(axis=1)
+
+    def scores(self, outputs: Floats) -> Floats:
+        """How strongly the policy wants each end of each coordinate."""
+        if not self.rescaled:
+            bounded = np.isfinite(self.low) & np.isfinite(self.high)
+            outputs = outputs - (np.where(bounded, self.low, 0) + np.where(bounded, self.high, 0)) / 2
+        return np.concatenate((outputs, -outputs), axis=1)
+
+    def encode(self, actions: Array) -> Floats:
+        return encode_actions(actions, None)
+
+    def for_simulator(self, actions: Array) -> Array:
+        return actions.reshape(-1, *self.shape)
+
+
+Rule = DiscreteRule | ContinuousRule
+
+
+def action_rule(stage: Action, space: Space[Any]) -> Rule:
+    """The stage's rule for this action space, or an error that names the stage that fits it."""
+    from gymnasium.spaces import Box, Discrete
+
+    if isinstance(space, Discrete) and space.start == 0:
+        if stage.kind != "argmax":
+            raise InputError(f"the action space is {space}, so write (action argmax)", stage.place)
+        return DiscreteRule(int(space.n))
+    if not (isinstance(space, Box) and np.issubdtype(space.dtype, np.floating)):
+        raise InputError(
+            f"the action space is {space}; it must be Discrete from 0, or a real Box", stage.place
+        )
+    if stage.kind == "argmax":
+        raise InputError(
+            f"the action space is {space}, so write (action continuous) or (action rescaled)", stage.place
+        )
+    if stage.kind == "rescaled" and not space.is_bounded():
+        raise InputError(f"the action space {space} is unbounded, so write (action continuous)", stage.place)
+    low, high = (np.ravel(limit).astype(np.float64) for limit in (space.low, space.high))
+    return ContinuousRule(low, high, space.shape, np.dtype(space.dtype), stage.kind == "rescaled")

@@ -1,0 +1,109 @@
+"""The policy that a certificate covers, ready to act in the user's own loop."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from reinproof_spec.arrays import Floats
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import Spec
+from reinproof_spec.policy.pipeline import FreshNoise, Policy, fit_policy
+
+if TYPE_CHECKING:
+    from gymnasium import Env, Space
+
+    from reinproof_spec.models import Model
+    from reinproof_spec.policy.wrapper import PolicyWrapper
+
+
+class DeployedPolicy:
+    """Call it once a step with the raw observation and execute its action. `reset` it between episodes."""
+
+    def __init__(
+        self, spec: Spec, models: Mapping[str, Model], env: Env[Any, Any], seed: int | None = None
+    ) -> None:
+        from gymnasium.spaces import flatdim
+
+        self._spec, self._models, self._noise = spec, models, FreshNoise(seed)
+        self.observation_space: Space[Any] = env.observation_space
+        self.action_space: Space[Any] = env.action_space
+        self._size = flatdim(self.observation_space)
+        rule, _ = fit_policy(spec, models, self._size, self.action_space)
+        self._policy = Policy(spec.policy, models, rule, self._noise, reproducible=spec.backend == "receps")
+
+    def reset(self) -> None:
+        """Forget the history. The noise goes on afresh."""
+        self._policy.restart()
+
+    def __call__(self, observation: Any, *, intended: Any = None) -> Any:
+        """The action to execute. `intended` replaces the network's choice, before any `random-action`."""
+        if intended is not None and not self.action_space.contains(intended):
+            raise InputError(f"the intended action {intended!r} is not in {self.action_space}")
+        chosen = self._policy.intend(self._frame(observation))
+        if intended is not None:
+            chosen = np.asarray(intended, chosen.dtype).reshape(chosen.shape)
+        action = self._policy.rule.for_simulator(self._policy.execute(chosen))[0]
+        return int(action) if self._policy.rule.choices else action
+
+    def wrap(self, env: Env[Any, Any] | None = None) -> PolicyWrapper:
+        """`env`, or else the spec's own simulator, with a copy of this policy at the controls."""
+        from reinproof_spec.policy.wrapper import PolicyWrapper
+
+        env = _open(self._spec) if env is None else env
+        if env.action_space != self.action_space:
+            raise InputError(f"the policy is for the actions {self.action_space}, not {env.action_space}")
+        return PolicyWrapper(env, DeployedPolicy(self._spec, self._models, env, self._noise.spawn_seed()))
+
+    def _frame(self, observation: Any) -> Floats:
+        from gymnasium.spaces import Box, flatten
+
+        space = self.observation_space
+        try:
+            # A Box is not cast to its own type, which would round away a perturbation.
+            frame = np.asarray(
+                observation if isinstance(space, Box) else flatten(space, observation), np.float64
+            )
+            frame = frame.reshape(1, self._size)
+        except (TypeError, ValueError, LookupError) as error:
+            wanted = f"of shape {space.shape}" if isinstance(space, Box) else f"in {space}"
+            raise InputError(f"the policy takes one observation {wanted}: {error}") from error
+        if not np.isfinite(frame).all():
+            raise InputError("the observation holds NaN or infinity")
+        return frame
+
+
+def load_policy(
+    spec_path: str | PathLike[str],
+    *,
+    networks: Mapping[str, Path] | None = None,
+    env: Env[Any, Any] | None = None,
+    seed: int | None = None,
+) -> DeployedPolicy:
+    """The spec's whole policy, noise, history and median included, exactly as its certificate covers it.
+
+    `networks` replaces model files by name. `env` supplies the spaces in place of the spec's simulator. Noise
+    comes from the operating system. A `seed` makes it repeatable, for tests: an attacker who can predict the
+    noise is not covered.
+    """
+    from reinproof_spec.language import read_spec
+    from reinproof_spec.problem import load_problem
+
+    spec = read_spec(Path(spec_path))
+    if not isinstance(spec, Spec):
+        raise InputError(f"{spec_path} is a plain VNN-LIB query, which declares no policy")
+    models = load_problem(spec, networks or {}).models
+    if env is not None:
+        return DeployedPolicy(spec, models, env, seed)
+    with _open(spec) as own:
+        return DeployedPolicy(spec, models, own, seed)
+
+
+def _open(spec: Spec) -> Env[Any, Any]:
+    from reinproof_spec.simulators import open_simulator
+
+    return open_simulator(spec.environment).env

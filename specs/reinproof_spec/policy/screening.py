@@ -1,0 +1,47 @@
+"""Float64 decisions at nearly the price of float32.
+
+A float32 result depends on the CPU and on the batch, so it is used only where it is far from changing a
+decision. "Far" is measured: some rows are always computed both ways, and the largest difference seen, times a
+safety factor, is the error allowed for. A miss could make an honest certificate fail to replay; it could not
+make a bound wrong by more than that one episode.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from reinproof_spec.arrays import Booleans, Floats
+
+Doubt = Callable[[Floats, float], Booleans]
+"""Given float32 outputs and their possible error, the rows whose decision the error could change."""
+
+_SAFETY_FACTOR = 16
+_FIRST_PROBES = 16
+_CALLS_PER_PROBE = 16
+
+
+class Screen:
+    def __init__(self, fast: Callable[[Floats], Floats], precise: Callable[[Floats], Floats]) -> None:
+        self._fast, self._precise = fast, precise
+        self._error = 0.0
+        self._probes_owed = _FIRST_PROBES
+        self._calls = 0
+
+    def __call__(self, inputs: Floats, doubtful: Doubt) -> Floats:
+        # Column-major, because NumPy reduces along short rows many times slower.
+        outputs = np.array(self._fast(inputs), np.float64, order="F")
+        self._calls += 1
+        self._probes_owed += self._calls % _CALLS_PER_PROBE == 0
+        pending = doubtful(outputs, self._error)
+        pending[: self._probes_owed] = True
+        self._probes_owed = max(0, self._probes_owed - len(inputs))
+        settled = np.zeros(len(inputs), bool)
+        while len(rows := np.flatnonzero(pending)):
+            precise = self._precise(inputs[rows])
+            error = _SAFETY_FACTOR * float(np.abs(precise - outputs[rows]).max())
+            outputs[rows] = precise
+            if error <= self._error:
+                break
+            self._error, settled = error, settled | pending
+            pending = doubtful(outputs, error) & ~settled
+        return outputs
