@@ -1,5 +1,6 @@
 """Many episodes side by side. Row i is, bit for bit, the episode that `reset(seed=seeds[i])` begins."""
 
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from reinproof_spec.arrays import Array, Booleans, Floats
 from reinproof_spec.errors import RunError
 from reinproof_spec.language.spec import Environment
+from reinproof_spec.simulators.adapters import Adapter, adapter_for
 from reinproof_spec.simulators.dynamics import DYNAMICS, Dynamics
 from reinproof_spec.simulators.seeding import first_uniforms
 from reinproof_spec.simulators.simulator import (
@@ -17,7 +19,6 @@ from reinproof_spec.simulators.simulator import (
     Step,
     Transition,
     checked_actions,
-    open_simulator,
     same_bits,
 )
 from reinproof_spec.simulators.trials import trial_actions
@@ -55,27 +56,55 @@ class BatchSimulator(ABC):
 
 
 def open_batch(environment: Environment) -> BatchSimulator:
-    """Array dynamics where we have them and they match the installed Gymnasium; else a list of simulators."""
-    simulator = open_simulator(environment)
-    adapter, listed = simulator.adapter, ListedBatch(simulator)
-    dynamics = DYNAMICS.get(adapter.creator) if adapter.is_stock else None
-    if dynamics is None or any(state.source not in ("state", "observation") for state in environment.states):
-        return listed
-    vector = VectorBatch(simulator, dynamics(simulator.env.unwrapped, adapter.configuration()))
-    return vector if _agree(vector, listed) else listed
+    """Array dynamics where we have them and they match the installed Gymnasium; else a list of simulators.
+
+    Work units open the same batch over and over, so a stock simulator's instances are recycled.
+    """
+    global _latest_fleet
+    adapter = adapter_for(environment)
+    fleet = _latest_fleet
+    if fleet is None or not fleet.serves(adapter):
+        fleet = _latest_fleet = _Fleet(adapter)
+    return ListedBatch(fleet) if fleet.dynamics is None else VectorBatch(fleet.model, fleet.dynamics)
+
+
+class _Fleet:
+    """The instances of one environment that no batch is using, and its array dynamics if they passed."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self.model = Simulator(adapter)
+        self.spare = [self.model]
+        self.dynamics = None
+        kind = DYNAMICS.get(adapter.creator) if adapter.is_stock else None
+        if kind and all(state.source in ("state", "observation") for state in adapter.environment.states):
+            dynamics = kind(self.model.env.unwrapped, adapter.configuration())
+            self.dynamics = dynamics if _agree(VectorBatch(self.model, dynamics), ListedBatch(self)) else None
+
+    def serves(self, adapter: Adapter) -> bool:
+        own = self.model.adapter
+        is_same = repr(own.environment) == repr(adapter.environment)
+        return adapter.is_stock and is_same and repr(own.registration) == repr(adapter.registration)
+
+    def take(self) -> Simulator:
+        return self.spare.pop() if self.spare else Simulator(self.model.adapter)
+
+
+_latest_fleet: _Fleet | None = None
 
 
 class ListedBatch(BatchSimulator):
     """Simulators are opened as they are first needed, and reused by later resets."""
 
-    def __init__(self, simulator: Simulator) -> None:
-        super().__init__(simulator)
-        self.preferred_size = simulator.adapter.batch_size
-        self._opened = [simulator]
+    def __init__(self, fleet: _Fleet) -> None:
+        super().__init__(fleet.model)
+        self.preferred_size = fleet.model.adapter.batch_size
+        self._fleet = fleet
+        self._opened: list[Simulator] = []
         self._running: list[Simulator] = []
+        weakref.finalize(self, fleet.spare.extend, self._opened)
 
     def reset(self, seeds: Sequence[int] | Array) -> Steps:
-        self._opened += [Simulator(self._opened[0].adapter) for _ in range(len(seeds) - len(self._opened))]
+        self._opened += [self._fleet.take() for _ in range(len(seeds) - len(self._opened))]
         self._running = self._opened[: len(seeds)]
         return self._stack([row.reset(seed) for row, seed in zip(self._running, seeds, strict=True)])
 
@@ -86,7 +115,7 @@ class ListedBatch(BatchSimulator):
         self._running = [row for row, kept in zip(self._running, mask, strict=True) if kept]
 
     def _stack(self, rows: list[Step]) -> Steps:
-        space, states = self.observation_space, self._opened[0].adapter.environment.states
+        space, states = self.observation_space, self._fleet.model.adapter.environment.states
         return Transition(
             np.array([row.observation for row in rows], space.dtype).reshape(len(rows), *space.shape),
             np.array([row.reward for row in rows], np.float64),

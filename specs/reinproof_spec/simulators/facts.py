@@ -10,6 +10,7 @@ from gymnasium import spaces
 from reinproof_spec.errors import InputError, Place
 from reinproof_spec.language.spec import Environment
 from reinproof_spec.simulators.adapters.generic import RewardFloor
+from reinproof_spec.simulators.batch import open_batch
 from reinproof_spec.simulators.record import SimulatorRecord
 from reinproof_spec.simulators.simulator import Simulator, Step, open_simulator
 from reinproof_spec.simulators.trials import Trial, irreproducible, play, trial_actions
@@ -23,6 +24,7 @@ class SimulatorFacts:
     action_space: spaces.Space[Any]  # a Box, or a Discrete that starts at 0
     time_limit: int | None
     step_is_random: bool
+    preferred_batch_size: int
     reward_floor: RewardFloor | None = None
     obstacle_to_snapshots: str | None = None
     """Why a tree search must replay every node from its seed, and cannot merge any; None if it need not."""
@@ -77,6 +79,7 @@ def examine(environment: Environment, episodes: int = 1, length: int | None = No
         simulator.action_space,
         adapter.time_limit(simulator.env),
         any(trial.draws_in_step for trial in trials) or adapter.has_hidden_randomness(core),
+        open_batch(environment).preferred_size,
         adapter.reward_floor(core) if adapter.is_stock else None,
         obstacle,
         _digest(trials[0].steps),

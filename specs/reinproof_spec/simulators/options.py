@@ -13,6 +13,7 @@ from typing import Any
 
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Option
+from reinproof_spec.language.syntax import quoted, suggestion
 
 REQUIRED = inspect.Parameter.empty
 
@@ -40,14 +41,6 @@ class Setting:
         if isinstance(default, dict) and default:
             return cls(default, parts={key: cls.like(value) for key, value in default.items()})
         return cls(default, words, is_open=default is None or default is REQUIRED or default == {})
-
-
-def near_miss(name: str, known: Collection[str]) -> str:
-    """The end of a message about an unknown name."""
-    close = difflib.get_close_matches(name, list(known), n=1)
-    if close:
-        return f'; did you mean "{close[0]}"?'
-    return f"; the choices are {', '.join(sorted(known))}" if 0 < len(known) <= 40 else ""
 
 
 def parameters_of(creator: Callable[..., Any]) -> Setting:
@@ -93,18 +86,20 @@ def _settings_along(option: Option, names: list[str], setting: Setting) -> Itera
         else:
             prefix = "".join(f"{part}." for part in names[:depth])
             nested = [f"{prefix}{key}.{name}" for key, part in parts.items() if name in (part.parts or ())]
-            hint = near_miss(option.key, nested) if nested else near_miss(name, parts)
-            raise InputError(f'the simulator has no option "{prefix}{name}"{hint}', option.place)
+            hint = suggestion(option.key, nested) if nested else suggestion(name, parts)
+            raise InputError(f"the simulator has no option {quoted(prefix + name)}{hint}", option.place)
         yield setting
 
 
 def _checked_value(option: Option, setting: Setting) -> Any:
     if setting.parts:
         example = f"{option.key}.{next(iter(setting.parts))}"
-        raise InputError(f'"{option.key}" is a group of options, such as "{example}"', option.place)
+        raise InputError(
+            f"{quoted(option.key)} is a group of options, such as {quoted(example)}", option.place
+        )
     expected, given = _kind(setting.default), _kind(option.value)
     if expected not in (None, given):
-        raise InputError(f'option "{option.key}" takes {expected}, not {given}', option.place)
+        raise InputError(f"option {quoted(option.key)} takes {expected}, not {given}", option.place)
     for word in _strings_in(option.value):
         if word != setting.default:
             _check_word(option, word, setting.words)
@@ -115,11 +110,12 @@ def _check_word(option: Option, word: str, allowed: Collection[str] | None) -> N
     if allowed is not None:
         if word not in allowed:
             raise InputError(
-                f'option "{option.key}" cannot be "{word}"{near_miss(word, allowed)}', option.place
+                f"option {quoted(option.key)} cannot be {quoted(word)}{suggestion(word, allowed)}",
+                option.place,
             )
     elif _could_name_something(option.key, word):
         raise InputError(
-            f'option "{option.key}" cannot be "{word}", which could name a file or code; '
+            f"option {quoted(option.key)} cannot be {quoted(word)}, which could name a file or code; "
             "list the parameter's values with typing.Literal, or pass this one to gymnasium.register",
             option.place,
         )

@@ -16,6 +16,7 @@ import types
 import zlib
 from collections import OrderedDict, deque
 from dataclasses import dataclass
+from functools import cache
 from pathlib import PurePath
 from typing import Any
 
@@ -28,6 +29,10 @@ from reinproof_spec.simulators.simulator import Position, Simulator, Step
 _BOOKKEEPING = ("spec", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs")
 """Gymnasium's notes on how an environment was made."""
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
+_AS_BUILTINS: dict[type, type] = {np.float64: float, np.int64: int, np.bool_: bool, np.str_: str}
+_CONSTANTS = (enum.Enum, np.dtype, PurePath, range)
+_CODE = (type, types.FunctionType)
+_LIBRARIES = ("builtins", "typing", "abc", "gymnasium", "highway_env", "reinproof_spec")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +73,13 @@ def restore(simulator: Simulator, snapshot: Snapshot) -> None:
     simulator.position = snapshot.position
 
 
+def generator_states(simulator: Simulator) -> tuple[bytes | None, ...]:
+    """The states of the generators that the environment and its wrappers hold as attributes."""
+    kinds = np.random.Generator | np.random.RandomState | random.Random
+    values = (value for layer in layers_of(simulator.env) for value in vars(layer).values())
+    return tuple(_outline_if_plain(value) for value in values if isinstance(value, kinds))
+
+
 def shared_state(simulator: Simulator) -> list[Any]:
     """What a simulator could change outside itself: the global generators, and its classes' and modules' data."""
     classes = [base for layer in layers_of(simulator.env) for base in type(layer).__mro__]
@@ -75,9 +87,6 @@ def shared_state(simulator: Simulator) -> list[Any]:
     modules = [sys.modules[base.__module__] for base in own if base.__module__ in sys.modules]
     values = [v for home in (*own, *modules) for k, v in vars(home).items() if not k.startswith("__")]
     return [_outline_if_plain(value) for value in (random.getstate(), np.random.get_state(), *values)]  # noqa: NPY002
-
-
-_LIBRARIES = ("builtins", "typing", "abc", "gymnasium", "highway_env", "reinproof_spec")
 
 
 def _outline_if_plain(value: Any) -> bytes | None:
@@ -105,6 +114,7 @@ def _keeps_all_in_dict(kind: type) -> bool:
     return kind.__dictoffset__ != 0 and kind.__basicsize__ <= _Plain.__basicsize__
 
 
+@cache
 def _is_plain_class(kind: type) -> bool:
     hooks = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__del__", "__getattr__")
     return _keeps_all_in_dict(kind) and all(getattr(kind, h, None) is getattr(object, h, None) for h in hooks)
@@ -121,7 +131,7 @@ class _Outline:
         self._seen = {id(item): index for index, item in enumerate(scenery)}
         self._alive = list(scenery)  # or an id could be used again
         self._buffers: set[int] = set()
-        self._as_numbers = as_numbers
+        self._conversions = _AS_BUILTINS if as_numbers else {}
 
     def of(self, value: Any) -> Any:
         kind = type(value)
@@ -129,15 +139,15 @@ class _Outline:
             return value
         if kind is tuple:
             return self._of_each(value)
+        if kind in self._conversions:
+            return self._conversions[kind](value)
         if isinstance(value, np.generic) and not value.dtype.hasobject:
-            if self._as_numbers and kind in (np.float64, np.int64, np.bool_, np.str_):
-                return value.item()
             return ("scalar", value.dtype.str, value.tobytes())
         if id(value) in self._seen:
             return ("again", self._seen[id(value)])
-        if isinstance(value, enum.Enum | np.dtype | PurePath | range):
+        if isinstance(value, _CONSTANTS):
             return ("constant", repr(value))
-        if isinstance(value, type | types.FunctionType) and "<" not in value.__qualname__:
+        if isinstance(value, _CODE) and "<" not in value.__qualname__:
             return ("code", value.__module__, value.__qualname__)
         self._seen[id(value)] = len(self._alive)
         self._alive.append(value)
@@ -155,12 +165,14 @@ class _Outline:
             return self._of_array(value)
         if kind is dict or kind is OrderedDict:
             return [self._of_each(value), self._of_each(value.values())]
-        if kind in (list, set, frozenset, deque) or (
-            isinstance(value, tuple) and not hasattr(value, "__dict__")
-        ):
-            if kind in (set, frozenset) and len(value) > 1:
-                raise HiddenStateError("a set, whose order a copy may change")
+        if kind is list or kind is deque:
             return [getattr(value, "maxlen", None), self._of_each(value)]
+        if _is_plain_class(kind) and not isinstance(value, tuple):
+            return self.of_attributes(vars(value))
+        if isinstance(value, tuple) and not hasattr(value, "__dict__"):  # a named tuple
+            return self._of_each(value)
+        if (kind is set or kind is frozenset) and len(value) <= 1:  # a copy may reorder a larger one
+            return self._of_each(value)
         if kind is np.random.Generator:
             spawned = getattr(value.bit_generator.seed_seq, "state", None)
             return [self.of(value.bit_generator), self.of(spawned)]
@@ -170,9 +182,9 @@ class _Outline:
             return self.of(value.__getstate__())
         if isinstance(value, spaces.Box):  # its bounds can be as large as an image, and are not state
             return [value.shape, self.of(vars(value)["_np_random"])]
-        if isinstance(value, spaces.Space) or _is_plain_class(kind):
+        if isinstance(value, spaces.Space):
             return self.of_attributes(vars(value))
-        raise HiddenStateError(f"a {kind.__qualname__}, which is not plain data")
+        raise HiddenStateError(f"a {kind.__qualname__}, which cannot be copied exactly")
 
     def _of_array(self, array: Any) -> Any:
         owner = array if array.base is None else array.base
@@ -195,7 +207,9 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
         if kind is np.float64 or kind is np.int64:
-            return kind, (value.item(),)  # several times quicker than NumPy's own way
+            return kind, (_AS_BUILTINS[kind](value),)  # several times quicker than NumPy's own way
+        if kind is np.ndarray and value.ndim == 1 and value.dtype == np.float64 and len(value) <= 16:
+            return np.array, (value.tolist(),)
         if id(value) in self._numbers:
             return _scenery_number, (self._numbers[id(value)],)
         return NotImplemented

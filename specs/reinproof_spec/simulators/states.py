@@ -9,7 +9,7 @@ import numpy as np
 from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.language.spec import State
-from reinproof_spec.simulators.options import near_miss
+from reinproof_spec.language.syntax import quoted, suggestion
 
 # The NumPy kinds that each declared type accepts, and the type that holds it.
 _TYPES = {"Real": ("fiu", np.float64), "Int": ("iu", np.int64), "Bool": ("b", np.bool_)}
@@ -35,7 +35,7 @@ def read_state(
 def _follow(state: State, value: Any, names: Sequence[str], also: Sequence[str] = ()) -> Any:
     for name in names:
         if name.startswith("_"):
-            raise _refuse(state, f'"{name}" is private')
+            raise _refuse(state, f"{quoted(name)} is private")
         is_sequence = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim)
         try:
             if isinstance(value, Mapping):
@@ -45,9 +45,9 @@ def _follow(state: State, value: Any, names: Sequence[str], also: Sequence[str] 
         except (AttributeError, LookupError):
             members = map(str, value) if isinstance(value, Mapping) else dir(value)
             known = [member for member in (*also, *members) if not member.startswith("_")]
-            raise _refuse(state, f'there is no "{name}"{near_miss(name, known)}') from None
+            raise _refuse(state, f"there is no {quoted(name)}{suggestion(name, known)}") from None
         if callable(value) or isinstance(value, ModuleType):
-            raise _refuse(state, f'"{name}" is code, and a state is only ever read')
+            raise _refuse(state, f"{quoted(name)} is code, and a state is only ever read")
         also = ()
     return value
 
@@ -64,9 +64,11 @@ def _as_declared(state: State, value: Any) -> Array:
         actual = f"{_TYPE_OF_KIND[array.dtype.kind]} {list(array.shape)}"
         raise _refuse(state, f"it is {actual}, but is declared {state.type} {list(state.shape)}")
     if array.dtype.kind == "f" and np.isnan(array).any():
-        raise RunError(f'the simulator\'s state {state.name} ("{state.source}") is NaN')
+        raise RunError(f"the simulator's state {state.name} ({quoted(state.source)}) is NaN")
     return array.astype(dtype)
 
 
 def _refuse(state: State, reason: str) -> InputError:
-    return InputError(f'cannot read the state {state.name} from "{state.source}": {reason}', state.place)
+    return InputError(
+        f"cannot read the state {state.name} from {quoted(state.source)}: {reason}", state.place
+    )

@@ -8,7 +8,14 @@ from gymnasium import spaces
 
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.simulators.simulator import Simulator, Step, same_bits
-from reinproof_spec.simulators.snapshots import HiddenStateError, capture, restore, shared_state
+from reinproof_spec.simulators.snapshots import (
+    HiddenStateError,
+    Snapshot,
+    capture,
+    generator_states,
+    restore,
+    shared_state,
+)
 
 
 def trial_actions(space: spaces.Space[Any], count: int, seed: int) -> list[Any]:
@@ -36,12 +43,12 @@ class Trial:
         self._seed = seed
         self._actions = trial_actions(simulator.action_space, length, seed)
         self.steps: list[Step] = []
-        self._captures = []
+        self._captures: list[tuple[Snapshot, bytes]] = []
         self._obstacle: str | None = None
         before, draws = shared_state(simulator), set()
         for step in play(simulator, seed, self._actions):
             self.steps.append(step)
-            draws.add(repr(simulator.env.unwrapped.np_random.bit_generator.state))
+            draws.add(generator_states(simulator))
             try:
                 self._captures.append(capture(simulator, step))
             except HiddenStateError as error:

@@ -9,9 +9,9 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from reinproof_spec.errors import InputError, ReinproofError
 from reinproof_spec.language.spec import Environment
+from reinproof_spec.language.syntax import quoted, suggestion
 from reinproof_spec.simulators.adapters.classic import ClassicAdapter
 from reinproof_spec.simulators.adapters.generic import Adapter
-from reinproof_spec.simulators.options import near_miss
 from reinproof_spec.workers.user_code import caller_ids, caller_registration
 
 __all__ = ["Adapter", "adapter_for"]
@@ -45,7 +45,7 @@ def _registration(environment: Environment) -> EnvSpec:
     env_id = environment.id
     if ":" in env_id:
         raise InputError(
-            f'"{env_id}" names a module, which a spec may not do; write "{env_id.rpartition(":")[2]}" '
+            f"{quoted(env_id)} names a module, which a spec may not do; write the id alone, "
             "and name the module with --import",
             environment.place,
         )
@@ -56,11 +56,11 @@ def _registration(environment: Environment) -> EnvSpec:
             importlib.import_module(package)
     if env_id not in gymnasium.registry:
         hint = _hint(env_id, [*gymnasium.registry, *caller_ids()])
-        raise InputError(f'no environment is registered as "{env_id}"{hint}', environment.place)
+        raise InputError(f"no environment is registered as {quoted(env_id)}{hint}", environment.place)
     return gymnasium.registry[env_id]
 
 
 def _hint(env_id: str, known: Collection[str]) -> str:
     if env_id.startswith("ALE/") and "ale_py" not in sys.modules:
         return "; Atari games need `pip install 'reinproof[atari]'`"
-    return f"{near_miss(env_id, known) or '.'} If it is your own, name the module that registers it with --import"
+    return f"{suggestion(env_id, known) or '.'} If it is your own, name the module that registers it with --import"

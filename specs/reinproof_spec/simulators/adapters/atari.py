@@ -37,7 +37,7 @@ class AtariAdapter(Adapter):
             return env
         screen = env.observation_space.shape or ()
         if len(screen) < 2:
-            raise self.refuse("screen_size", 'needs a screen, but "obs_type" is "ram"')
+            raise self.refuse("screen_size", "needs a screen, but 'obs_type' is 'ram'")
         if type(size) is not int or not 1 <= size <= min(screen[:2]):
             raise self.refuse("screen_size", f"must be a whole number from 1 to {min(screen[:2])}")
         return ShrunkScreen(env, size)

@@ -86,7 +86,7 @@ class Adapter:
 
     def refuse(self, key: str, reason: str) -> InputError:
         places = (option.place for option in self.environment.options if option.key == key)
-        return InputError(f'option "{key}" {reason}', next(places, self.environment.place))
+        return InputError(f"option {key!r} {reason}", next(places, self.environment.place))
 
     def open(self) -> Env:
         """The environment, with any observation that is not a box flattened into one."""

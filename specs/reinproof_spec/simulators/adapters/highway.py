@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -129,7 +130,11 @@ class _Prepared(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 def _prepare_process() -> None:
-    if os.environ.get("SDL_VIDEODRIVER") == "dummy":  # under which every image is black
+    driver = os.environ.get("SDL_VIDEODRIVER")
+    is_headless = sys.platform == "linux" and not (
+        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    )
+    if driver == "dummy" or (driver is None and is_headless):  # under "dummy", every image is black
         os.environ["SDL_VIDEODRIVER"] = "offscreen"
     for name, value in _DRIVING_STYLE.items():
         setattr(behavior.IDMVehicle, name, value)

@@ -9,7 +9,8 @@ from highway_env.envs.common import observation as observations
 
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Option
-from reinproof_spec.simulators.options import REQUIRED, Setting, near_miss, parameters_of
+from reinproof_spec.language.syntax import quoted, suggestion
+from reinproof_spec.simulators.options import REQUIRED, Setting, parameters_of
 
 _TYPES = {
     "observation": {
@@ -64,8 +65,8 @@ def _typed_group(group: str, defaults: dict[str, Any], chosen: Option | None) ->
     parts = _parameters(group, kind)
     if chosen is not None and kind != defaults["type"]:
         if kind not in _TYPES[group]:
-            hint = near_miss(kind, _TYPES[group])
-            raise InputError(f'option "{chosen.key}" cannot be "{kind}"{hint}', chosen.place)
+            hint = suggestion(kind, _TYPES[group])
+            raise InputError(f"option {quoted(chosen.key)} cannot be {quoted(kind)}{hint}", chosen.place)
         defaults = {key: value for key, value in defaults.items() if key in parts} | {"type": kind}
     if "features" in parts:
         parts["features"] = Setting([], [*_FEATURES, *["on_road"] * (kind == "OccupancyGrid")])
