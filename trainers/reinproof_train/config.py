@@ -1,0 +1,200 @@
+"""A training config: a spec, a network, and the phases that train it."""
+
+import difflib
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, get_args
+
+import msgspec
+from msgspec import Meta
+
+from reinproof_spec.errors import InputError
+
+Count = Annotated[int, Meta(ge=0, le=10**7)]
+Several = Annotated[int, Meta(ge=1, le=10**5)]
+Width = Annotated[int, Meta(ge=1, le=4096)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Amount = Annotated[float, Meta(ge=0, le=1e6)]
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+Level = Annotated[float, Meta(ge=-1000, le=1000)]
+
+
+class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename="kebab"):
+    pass
+
+
+class Architecture(Table, frozen=True, kw_only=True):
+    hidden: tuple[Width, ...] = (64, 64)
+    extra_features: Annotated[int, Meta(ge=0, le=4096)] = 0
+    bands: tuple[tuple[Level, Level], ...] = ()
+
+
+class Planner(Table, frozen=True, kw_only=True):
+    steps: Annotated[int, Meta(ge=1, le=100)] = 7
+    discount: Share = 0.85
+    crash_penalty: Amount = 10
+    margin: Positive = 1
+
+
+class Phase(Table, frozen=True, kw_only=True, tag_field="method"):
+    """Each of `rounds` plays `episodes` and then learns from them."""
+
+    rounds: Several = 1
+    episodes: Count = 0
+
+    @property
+    def method(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Search(Phase, frozen=True, kw_only=True, tag="search"):
+    episodes: Several = 256
+    population: Annotated[int, Meta(ge=4, le=10**4)] = 32
+    filters: Width = 6
+    harder: Positive = 1
+
+
+class Gradient(Phase, frozen=True, kw_only=True):
+    updates: Count = 1000
+    batch: Several = 64
+    learning_rate: Positive = 1e-3
+    weight_decay: Amount = 0
+    explore: Share = 0.05
+
+
+class Temporal(Gradient, frozen=True, kw_only=True):
+    discount: Share = 0.99
+    termination_penalty: Amount = 0
+    target_rate: Share = 0.01
+
+
+class Dqn(Temporal, frozen=True, kw_only=True, tag="dqn"):
+    pass
+
+
+class Ddpg(Temporal, frozen=True, kw_only=True, tag="ddpg"):
+    pass
+
+
+class StateDqn(Temporal, frozen=True, kw_only=True, tag="state-dqn"):
+    pass
+
+
+class Perception(Gradient, frozen=True, kw_only=True, tag="perception"):
+    pass
+
+
+class Robust(Gradient, frozen=True, kw_only=True):
+    """The radius grows from 0 over the first `ramp` of the phase."""
+
+    radius: Amount
+    ramp: Share = 0.625
+
+
+class At(Robust, frozen=True, kw_only=True, tag="at"):
+    pass
+
+
+class Radial(Robust, frozen=True, kw_only=True, tag="radial"):
+    pass
+
+
+class PsrlAt(Robust, frozen=True, kw_only=True, tag="psrl-at"):
+    pass
+
+
+class PsrlHybrid(Robust, frozen=True, kw_only=True, tag="psrl-hybrid"):
+    pass
+
+
+class SmoothAdv(Robust, frozen=True, kw_only=True, tag="smooth-adv"):
+    jitters: Count = 0
+
+
+class BoxQ(Robust, frozen=True, kw_only=True, tag="box-q"):
+    draws: Annotated[int, Meta(ge=2, le=10**4)] = 24
+
+
+class Distil(Robust, frozen=True, kw_only=True, tag="distil"):
+    radius: Amount = 0
+    jitters: Count = 0
+
+
+ControlPhase = Search | Dqn | Ddpg
+DrivingPhase = StateDqn | Perception | At | Radial | PsrlAt | PsrlHybrid | SmoothAdv | BoxQ | Distil
+
+
+class Config(Table, frozen=True, kw_only=True):
+    spec: str
+    phase: Annotated[tuple[ControlPhase | DrivingPhase, ...], Meta(min_length=1)]
+    seed: Annotated[int, Meta(ge=0)] = 0
+    network: Architecture = Architecture()
+    planner: Planner = Planner()
+
+
+_PHASES = {kind.__struct_config__.tag: kind for kind in get_args(ControlPhase | DrivingPhase)}
+_TABLES = {"": Config, "network": Architecture, "planner": Planner}
+
+
+def read_config(path: Path) -> Config:
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot read this config: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not TOML in UTF-8: {error}") from error
+    try:
+        config = msgspec.convert(document, Config, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, key = str(error).partition(" - at `$.")
+        key = key.rstrip("`")
+        raise config_error(path, key, cause[0].lower() + cause[1:] + _hint(document, key, cause)) from error
+    _require_consistent(config, path)
+    return config
+
+
+def config_error(path: Path, key: str, cause: str) -> InputError:
+    return InputError(f"{path}: {key}: {cause}" if key else f"{path}: {cause}")
+
+
+def _hint(document: dict[str, list[dict[str, str]]], key: str, cause: str) -> str:
+    if key.endswith(".method"):
+        return f"; the methods are {', '.join(_PHASES)}"
+    unknown = re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL)
+    if not unknown:
+        return ""
+    phase = re.fullmatch(r"phase\[(\d+)\]", key)
+    table = _PHASES[document["phase"][int(phase[1])]["method"]] if phase else _TABLES[key]
+    known = table.__struct_encode_fields__
+    near = difflib.get_close_matches(unknown[1].lower(), known, n=1)
+    return f"; did you mean `{near[0]}`?" if near else f"; the keys here are {', '.join(known)}"
+
+
+def _require_consistent(config: Config, path: Path) -> None:
+    first = config.phase[0]
+    if not first.episodes:
+        raise config_error(path, "phase[0].episodes", "the first phase must play at least one episode")
+    for index, (low, high) in enumerate(config.network.bands):
+        if high - low < 1:
+            raise config_error(path, f"network.bands[{index}]", "a band is [low, high], at least 1 wide")
+    for index, phase in enumerate(config.phase):
+        key, name = f"phase[{index}].method", phase.method
+        if isinstance(phase, ControlPhase) and type(phase) is not type(first):
+            raise config_error(path, key, f"{name} cannot follow {first.method}")
+        if isinstance(phase, DrivingPhase) and isinstance(first, ControlPhase):
+            raise config_error(path, key, f"{name} cannot follow {first.method}")
+        if isinstance(phase, Perception | At | Radial | PsrlAt | PsrlHybrid) and not any(
+            isinstance(earlier, StateDqn) for earlier in config.phase[:index]
+        ):
+            raise config_error(path, key, f"{name} needs a state-dqn phase before it")
+        if isinstance(phase, StateDqn) and any(
+            getattr(earlier, "jitters", 0) for earlier in config.phase[:index]
+        ):
+            raise config_error(path, key, f"{name} cannot follow jitters, whose frames have no real outcome")
+        if config.network.extra_features and not isinstance(phase, Distil):
+            raise config_error(path, "network.extra-features", f"only distil trains these, not {name}")
+    if isinstance(first, Search) and config.network.hidden:
+        raise config_error(path, "network.hidden", "search trains a linear policy, so write hidden = []")
+    if isinstance(first, ControlPhase) and config.network.bands:
+        raise config_error(path, "network.bands", f"only image methods use bands, not {first.method}")

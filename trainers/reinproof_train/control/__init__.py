@@ -1,0 +1,1 @@
+"""Training a dense network on any simulator, behind the spec's own noise and history."""

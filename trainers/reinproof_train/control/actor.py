@@ -1,0 +1,104 @@
+"""The network, and how it plays."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from reinproof_spec.arrays import Array
+from reinproof_spec.language.spec import History, Network
+from reinproof_spec.policy.actions import ContinuousRule
+from reinproof_spec.policy.pipeline import FreshNoise, Policy
+from reinproof_spec.simulators import open_batch
+from reinproof_train.experience import Columns, join
+from reinproof_train.loop import derive_seed
+from reinproof_train.method import Figures, Round, Task
+from reinproof_train.networks import frozen_copy, mlp
+
+_LEAST_SPREAD = 0.02
+_UNITS = 8  # fixed, so that the episodes do not depend on the number of workers
+_HELD_STEPS = 20
+
+
+def history_shape(task: Task) -> tuple[int, int]:
+    """How many slots the network's input has, and the size of one."""
+    history = next((stage for stage in task.spec.policy if isinstance(stage, History)), History(1))
+    return history.frames, math.prod(task.observation_shape) + history.with_actions * task.rule.size
+
+
+class Actor(nn.Module):
+    """Scores for discrete actions, or a continuous action, from the standardised input."""
+
+    center: Tensor
+    gain: Tensor
+
+    def __init__(self, task: Task, hidden: Sequence[int], *, squashed: bool) -> None:
+        super().__init__()
+        self.size = math.prod(history_shape(task))
+        self.register_buffer("center", torch.zeros(self.size))
+        self.register_buffer("gain", torch.ones(self.size))
+        self.layers = mlp(self.size, hidden, task.rule.size)
+        if squashed:
+            self.layers.append(nn.Tanh())
+
+    def standardise_to(self, inputs: Array) -> None:
+        self.center.copy_(torch.from_numpy(inputs.mean(0)))
+        self.gain.copy_(torch.from_numpy(1 / np.maximum(inputs.std(0), _LEAST_SPREAD)))
+
+    def standardised(self, inputs: Tensor) -> Tensor:
+        return (inputs - self.center) * self.gain
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.layers(self.standardised(inputs))
+
+
+def play_round(
+    task: Task, actor: Actor, episodes: int, explore: float, this: Round
+) -> tuple[Columns, Figures]:
+    player = frozen_copy(actor).cpu()
+    seeds = np.array([derive_seed(this.seed, episode) for episode in range(episodes)])
+    units = [unit.tolist() for unit in np.array_split(seeds, _UNITS) if len(unit)]
+    columns = join(this.workers.map(lambda unit: _play(task, player, unit, explore), units))
+    return columns, {"return": float(columns["reward"].sum()) / episodes} if episodes else {}
+
+
+def _play(task: Task, actor: Actor, seeds: list[int], explore: float) -> Columns:
+    """Transitions between the network's inputs. The action is the intended one, before any random-action."""
+    rule, random = task.rule, np.random.default_rng([1, *seeds])
+    around = [stage for stage in task.spec.policy if not isinstance(stage, Network)]
+    policy = Policy(around, {}, rule, FreshNoise(derive_seed(seeds)), reproducible=False)
+    simulator = open_batch(task.spec.environment)
+    inputs = policy.outputs(simulator.reset(seeds).observation).astype(np.float32)
+    live, steps = np.arange(len(seeds)), []
+    for step in range(task.steps):
+        outputs = actor(torch.from_numpy(inputs)).numpy()
+        if isinstance(rule, ContinuousRule):
+            # Independent noise averages out in a system with inertia, so a random action is held.
+            if step % _HELD_STEPS == 0:
+                exploring = random.random((len(seeds), 1)) < explore
+                held = random.uniform(-1, 1, (len(seeds), rule.size)).astype(np.float32)
+            action = np.where(exploring[live], held[live], outputs)
+            intended = rule.decide(action)
+        else:
+            anything = random.integers(rule.size, size=len(live))
+            action = intended = np.where(random.random(len(live)) < explore, anything, outputs.argmax(1))
+        after = simulator.step(rule.for_simulator(policy.execute(intended)))
+        following = policy.outputs(after.observation).astype(np.float32)
+        steps.append(
+            {
+                "state": inputs,
+                "action": action,
+                "reward": after.reward.astype(np.float32),
+                "next_state": following,
+                "terminated": np.array(after.terminated),
+            }
+        )
+        going = ~(after.terminated | after.truncated)
+        if not going.any():
+            break
+        simulator.keep(going)
+        policy.keep(going)
+        inputs, live = following[going], live[going]
+    return join(steps)

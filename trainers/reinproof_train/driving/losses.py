@@ -1,0 +1,67 @@
+"""Loss terms and attacks that the image methods are assembled from."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from reinproof.bounds import Network, Region, interval_bounds, lower_bounds
+from reinproof_train.config import Robust
+from reinproof_train.driving.scene import ACTIONS, STATE_SIZE
+
+_ATTACK_STEPS = 3
+_NEVER = 1e9
+
+
+def ramped_radius(settings: Robust, share: float) -> float:
+    return settings.radius * (share / settings.ramp if share < settings.ramp else 1)
+
+
+def state_loss(estimates: Tensor, states: Tensor) -> Tensor:
+    return (estimates[..., :STATE_SIZE] - states).square().sum(-1).mean()
+
+
+def box_state_loss(box: Region, states: Tensor) -> Tensor:
+    return state_loss(box.lower, states) + state_loss(box.upper, states)
+
+
+def separation_loss(q: Network, box: Region, actions: Tensor) -> Tensor:
+    """Pushes the chosen action's lower bound above every other action's upper bound."""
+    lower, upper = interval_bounds(q, box)
+    worst = torch.where(nn.functional.one_hot(actions, ACTIONS).bool(), lower, upper)
+    return nn.functional.cross_entropy(worst, actions)
+
+
+def leads(scores: Tensor) -> Tensor:
+    """[batch, a, b]: by how much action b outscores action a."""
+    return scores[:, None, :] - scores[:, :, None]
+
+
+def least_leads(q: Network, box: Region) -> Tensor:
+    """Lower bounds on `leads` over the box."""
+    identity = torch.eye(ACTIONS, device=box.lower.device)
+    rows = (identity[None] - identity[:, None]).flatten(0, 1).expand(len(box), -1, -1)
+    return lower_bounds(q, box, rows, "ibp").unflatten(1, (ACTIONS, ACTIONS))
+
+
+def exclusion_loss(leads: Tensor, regrets: Tensor) -> Tensor:
+    """Charges each action its regret, as far as no other action is known to outscore it.
+
+    That is the certificate's own test for excluding an action, so robustness is spent on the actions that
+    crash and not on harmless ones. On exact leads the loss is -sum(regret * log(1 - softmax)), whose
+    minimiser picks the action of least expected regret, given what the frame leaves unknown.
+    """
+    rivals = leads - _NEVER * torch.eye(ACTIONS, device=leads.device)
+    return (regrets * nn.functional.softplus(-rivals.logsumexp(-1))).sum(1).mean()
+
+
+def attack(harm: Callable[[Tensor], Tensor], frames: Tensor, radius: float, norm: str) -> Tensor:
+    """Frames within the radius that projected gradient ascent finds most harmful."""
+    points = frames.float()
+    region = Region.ball(points, radius, norm)
+    for _ in range(_ATTACK_STEPS):
+        points = points.detach().requires_grad_()
+        (gradient,) = torch.autograd.grad(harm(points), points)
+        direction = gradient.sign() if region.l2 is None else region.l2.unit(gradient)
+        points = region.project(points + radius / 2 * direction)
+    return points.detach()

@@ -1,0 +1,28 @@
+"""What the image methods share."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+
+from torch import nn
+
+from reinproof_train.driving.driver import Driver
+from reinproof_train.driving.episodes import Behaviour, play_round
+from reinproof_train.experience import Columns
+from reinproof_train.method import Figures, GradientMethod, Round, Settings, Task
+
+
+class DrivingMethod(GradientMethod[Settings]):
+    def __init__(self, settings: Settings, task: Task, driver: Driver) -> None:
+        super().__init__(settings, self.trained(driver))
+        self.task, self.driver = task, driver
+
+    @staticmethod
+    def trained(driver: Driver) -> Iterable[nn.Parameter]:
+        return driver.parameters()
+
+    @abstractmethod
+    def behaviour(self, this: Round) -> Behaviour:
+        """Who drives this round's episodes."""
+
+    def play(self, this: Round) -> tuple[Columns, Figures]:
+        return play_round(self.task, self.driver, self.settings.episodes, self.behaviour(this), this)

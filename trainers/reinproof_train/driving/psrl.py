@@ -1,0 +1,124 @@
+"""The methods of Wu, Sibai and Vorobeychik, "Certifying Safety in Reinforcement Learning under Adversarial
+Perturbation Attacks": DDQN on the true state, then perception, then one of four robust variants.
+
+The variants train on stored experience, where a TD loss would drift, so their nominal loss is the
+cross-entropy to the action that the finished DDQN takes on the true state.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from reinproof.bounds import Region
+from reinproof_train import config
+from reinproof_train.driving.driver import Driver
+from reinproof_train.driving.episodes import Behaviour
+from reinproof_train.driving.losses import attack, box_state_loss, ramped_radius, separation_loss, state_loss
+from reinproof_train.driving.method import DrivingMethod
+from reinproof_train.experience import Batch
+from reinproof_train.method import Round, Task
+from reinproof_train.networks import frozen_copy, move_towards
+from reinproof_train.temporal import double_q_loss, exploration
+
+_ROBUST_WEIGHT = 0.5
+_STATE_WEIGHT = 10
+
+
+class StateDqn(DrivingMethod[config.StateDqn]):
+    def __init__(self, settings: config.StateDqn, task: Task, driver: Driver) -> None:
+        super().__init__(settings, task, driver)
+        self.target = frozen_copy(driver.q)
+
+    @staticmethod
+    def trained(driver: Driver) -> Iterable[nn.Parameter]:
+        return driver.q.parameters()
+
+    def behaviour(self, this: Round) -> Behaviour:
+        return Behaviour("true state", exploration(self.settings, this.share()))
+
+    def loss(self, batch: Batch, share: float) -> Tensor:
+        return double_q_loss(self.settings, self.driver.q, self.target, batch)
+
+    def after_update(self) -> None:
+        move_towards(self.target, self.driver.q, self.settings.target_rate)
+
+
+class Perception(DrivingMethod[config.Perception]):
+    @staticmethod
+    def trained(driver: Driver) -> Iterable[nn.Parameter]:
+        return driver.perception_parameters()
+
+    def behaviour(self, this: Round) -> Behaviour:
+        return Behaviour("true state", self.settings.explore)
+
+    def loss(self, batch: Batch, share: float) -> Tensor:
+        return state_loss(self.driver.perceive(batch["frame"], batch["recent"]), batch["state"])
+
+
+class _Variant(DrivingMethod[config.Robust]):
+    def __init__(self, settings: config.Robust, task: Task, driver: Driver) -> None:
+        super().__init__(settings, task, driver)
+        self.reference = frozen_copy(driver.q)
+
+    def behaviour(self, this: Round) -> Behaviour:
+        return Behaviour("perception", self.settings.explore)
+
+    def actions(self, batch: Batch) -> Tensor:
+        return self.reference(batch["state"]).argmax(1)
+
+    def box(self, batch: Batch, share: float) -> Region:
+        return self.driver.estimate_box(batch["frame"], batch["recent"], ramped_radius(self.settings, share))
+
+    def radial_loss(self, scores: Tensor, box: Region, actions: Tensor) -> Tensor:
+        return cross_entropy(scores, actions) + _ROBUST_WEIGHT * separation_loss(
+            self.driver.bounded_q(), box, actions
+        )
+
+
+class At(_Variant):
+    """Adversarial training, against the frame that most lowers the value of the policy's own choice."""
+
+    def loss(self, batch: Batch, share: float) -> Tensor:
+        frames, recent, actions = batch["frame"], batch["recent"], self.actions(batch)
+        scores = self.driver(frames, recent)
+        policy = scores.detach().softmax(1)
+
+        def harm(points: Tensor) -> Tensor:
+            return -(policy * self.driver(points, recent).log_softmax(1)).sum()
+
+        attacked = attack(harm, frames, ramped_radius(self.settings, share), "linf")
+        return cross_entropy(scores, actions) + _ROBUST_WEIGHT * cross_entropy(
+            self.driver(attacked, recent), actions
+        )
+
+
+class Radial(_Variant):
+    """IBP through perception and Q as one network."""
+
+    def loss(self, batch: Batch, share: float) -> Tensor:
+        scores = self.driver(batch["frame"], batch["recent"])
+        return self.radial_loss(scores, self.box(batch, share), self.actions(batch))
+
+
+class PsrlAt(_Variant):
+    """Perception learns from its supervised losses alone, and Q from the boxes that perception gives it."""
+
+    def loss(self, batch: Batch, share: float) -> Tensor:
+        states, box = batch["state"], self.box(batch, share)
+        estimates = self.driver.perceive(batch["frame"], batch["recent"])
+        with torch.no_grad():
+            given = Region.box(box.lower.clone(), box.upper.clone())
+        control = self.radial_loss(self.driver.q(estimates.detach()), given, self.actions(batch))
+        return control + _STATE_WEIGHT * (state_loss(estimates, states) + box_state_loss(box, states))
+
+
+class PsrlHybrid(_Variant):
+    """RADIAL end to end, and perception's robust supervised loss on the same batch."""
+
+    def loss(self, batch: Batch, share: float) -> Tensor:
+        scores, box = self.driver(batch["frame"], batch["recent"]), self.box(batch, share)
+        return self.radial_loss(scores, box, self.actions(batch)) + _STATE_WEIGHT * box_state_loss(
+            box, batch["state"]
+        )

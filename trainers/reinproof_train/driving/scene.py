@@ -1,0 +1,111 @@
+"""The true state of a highway-env road, which only a trainer may see."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reinproof_spec.arrays import Array, Floats
+
+SCENARIOS = ("highway-v0", "highway-fast-v0", "two-way-v0", "exit-v0")
+LEFT, IDLE, RIGHT, FASTER, SLOWER = range(5)
+ACTIONS = 5
+LANE_WIDTH = 4.0
+STATE_SIZE = 8
+
+# Drivers brake for a car ahead of them, so those that are further behind than this are no threat.
+_BEHIND = 10.0
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Metres and seconds, with x along the road and lane i centred on y = i * LANE_WIDTH."""
+
+    x: float
+    y: float
+    speed: float
+    lane: int  # the lane and the speed that the ego's controller is steering to
+    gear: int
+    gears: Floats
+    rewards: Floats  # [lane, gear]
+    last_lane_open: tuple[float, float]  # where the last lane can be entered
+    cars: Floats  # a row each: x, y, velocity, acceleration, the y of its target lane
+    sight: float  # how far ahead the frame reaches
+
+    @property
+    def has_exit(self) -> bool:
+        return math.isfinite(self.last_lane_open[0])
+
+
+def read_scene(env: Any) -> Scene:
+    """Read the scene from an unwrapped environment of one of the SCENARIOS."""
+    ego, network, config = env.vehicle, env.road.network, env.config
+    roads = [lanes for ends in network.graph.values() for lanes in ends.values()]
+    widest = max(roads, key=len)
+    view = env.observation_type.viewer.config
+    has_exit = "goal_reward" in config
+    on_ramp = ego.target_lane_index[1] == "exit"
+    lane = len(widest) - 1 if on_ramp else int(ego.target_lane_index[2])
+
+    rightness = np.linspace(0, 1, len(widest))[:, None]
+    rewards = (
+        config["high_speed_reward"] * np.linspace(0, 1, len(ego.target_speeds))
+        + config.get("right_lane_reward", 0) * rightness
+        + config.get("left_lane_reward", 0) * (1 - rightness)
+        + config.get("goal_reward", 0) * (rightness == 1)
+    )
+    cars = [
+        (
+            *car.position,
+            car.velocity[0],
+            _acceleration(env, car) * math.cos(car.heading),
+            network.get_lane(car.target_lane_index).position(0, 0)[1],
+        )
+        for car in env.road.vehicles
+        if car is not ego and car.position[0] > ego.position[0] - _BEHIND
+    ]
+    return Scene(
+        x=ego.position[0],
+        y=lane * LANE_WIDTH if on_ramp else ego.position[1],
+        speed=ego.speed,
+        lane=lane,
+        gear=int(ego.speed_index),
+        gears=np.asarray(ego.target_speeds, dtype=np.float64),
+        rewards=rewards,
+        last_lane_open=(widest[-1].start[0], widest[-1].end[0]) if has_exit else (-math.inf, math.inf),
+        cars=np.array(cars, dtype=np.float64).reshape(-1, 5),
+        sight=view["screen_width"] * (1 - view["centering_position"][0]) / view["scaling"],
+    )
+
+
+def _acceleration(env: Any, car: Any) -> float:
+    if env.steps:
+        return car.action["acceleration"]
+    # No driver has acted yet at the start, and many are about to brake hard.
+    return max(car.acceleration(car, *env.road.neighbour_vehicles(car)), -car.ACC_MAX)
+
+
+def semantic_state(scene: Scene) -> Array:
+    """The state that PSRL's perception predicts, with every entry in about [0, 1].
+
+    It holds the ego's lateral position and speed, how close the exit is, the closeness of the nearest
+    car ahead in the lane to the left, the ego's own and the lane to the right, that of the nearest
+    oncoming car, and whether a car is alongside. Nothing out of sight counts.
+    """
+    ahead = scene.cars[:, 0] - scene.x
+    side = np.rint(scene.cars[:, 1] / LANE_WIDTH) - np.rint(scene.y / LANE_WIDTH)
+    closeness = np.clip(1 - np.abs(ahead) / scene.sight, 0, 1)
+    forward = scene.cars[:, 2] >= 0
+    opens, closes = scene.last_lane_open
+    return np.array(
+        [
+            scene.y / (LANE_WIDTH * max(len(scene.rewards) - 1, 1)),
+            (scene.speed - scene.gears[0]) / (scene.gears[-1] - scene.gears[0]),
+            np.interp(scene.x, (opens - scene.sight, closes), (0, 1), right=0) if scene.has_exit else 0,
+            *(closeness[forward & (side == offset)].max(initial=0) for offset in (-1, 0, 1)),
+            closeness[~forward].max(initial=0),
+            np.any((np.abs(side) == 1) & (np.abs(ahead) < _BEHIND)),
+        ],
+        dtype=np.float32,
+    )

@@ -1,0 +1,109 @@
+"""The network that the image methods train, and the specs that it fits."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import Action, GaussianNoise, History, Median, Network
+from reinproof_train import config
+from reinproof_train.driving import distil, psrl, smoothing
+from reinproof_train.driving.driver import NARROWEST_FRAME, Driver
+from reinproof_train.driving.episodes import noise_level, remembered_actions
+from reinproof_train.driving.scene import ACTIONS, SCENARIOS
+from reinproof_train.method import Method, Task
+from reinproof_train.networks import to_onnx
+
+_METHODS: dict[type, Callable[[Any, Task, Driver], Method]] = {
+    config.StateDqn: psrl.StateDqn,
+    config.Perception: psrl.Perception,
+    config.At: psrl.At,
+    config.Radial: psrl.Radial,
+    config.PsrlAt: psrl.PsrlAt,
+    config.PsrlHybrid: psrl.PsrlHybrid,
+    config.SmoothAdv: smoothing.SmoothAdv,
+    config.BoxQ: smoothing.BoxQ,
+    config.Distil: distil.Distil,
+}
+_POLICIES = (
+    [Network, Action],
+    [Network, Network, Action],
+    [History, Network, Action],
+    [History, Network, Network, Action],
+    [GaussianNoise, Network, Median, Network, Action],
+)
+
+
+class _Deployed(nn.Module):
+    """The driver behind the flat input that the spec's stages make."""
+
+    def __init__(self, driver: Driver, remembered: int, *, with_q: bool) -> None:
+        super().__init__()
+        self.driver, self.remembered, self.with_q = driver, remembered, with_q
+        self.pixels = math.prod(driver.frame_shape)
+        self.size = remembered * (self.pixels + ACTIONS) or self.pixels
+
+    def forward(self, inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        frame, recent = inputs, inputs[:, :0]
+        if self.remembered:
+            slots = inputs.reshape(-1, self.remembered, self.pixels + ACTIONS)
+            frame = slots[:, -1:, : self.pixels]
+            recent = slots[:, :, self.pixels :].reshape(-1, self.remembered * ACTIONS)
+        state = self.driver.perceive(frame, recent)
+        return (self.driver.q(state), state) if self.with_q else state
+
+
+class DrivingTrainee:
+    def __init__(self, task: Task, settings: config.Config, config_path: Path, device: str) -> None:
+        _require_drivable(task, settings.phase[0].method)
+        for index, phase in enumerate(settings.phase):
+            if isinstance(phase, config.SmoothAdv | config.BoxQ) and not noise_level(task.spec):
+                cause = f"{phase.method} needs gaussian-noise and median in {task.spec.path}"
+                raise config.config_error(config_path, f"phase[{index}].method", cause)
+        self._task = task
+        self._driver = Driver(task.observation_shape, remembered_actions(task.spec), settings.network).to(
+            device
+        )
+
+    def method(self, phase: config.Phase) -> Method:
+        return _METHODS[type(phase)](phase, self._task, self._driver)
+
+    def export(self) -> list[bytes]:
+        whole = sum(isinstance(stage, Network) for stage in self._task.spec.policy) == 1
+        first = _Deployed(self._driver, remembered_actions(self._task.spec), with_q=whole)
+        if whole:
+            return [to_onnx(first, first.size, ["scores", "state"])]
+        return [
+            to_onnx(first, first.size, ["state"]),
+            to_onnx(self._driver.q, self._driver.estimate_size, ["scores"]),
+        ]
+
+
+def _require_drivable(task: Task, method: str) -> None:
+    environment, policy, shape = task.spec.environment, task.spec.policy, task.observation_shape
+    options = {option.key: option.value for option in environment.options}
+    if environment.id not in SCENARIOS:
+        raise InputError(
+            f"{method} drives in {', '.join(SCENARIOS)}; train others with dqn", environment.place
+        )
+    if any(key.startswith(("config.action", "config.policy_frequency")) for key in options):
+        raise InputError(f"{method} needs the scenario's own actions, at one a second", environment.place)
+    if (
+        options.get("config.observation.type") != "GrayscaleObservation"
+        or shape[0] != 1
+        or shape[1] < NARROWEST_FRAME
+    ):
+        raise InputError(
+            f"{method} needs a GrayscaleObservation, {NARROWEST_FRAME} or more pixels long, of stack_size 1",
+            environment.place,
+        )
+    forgetful = any(isinstance(stage, History) and not stage.with_actions for stage in policy)
+    if forgetful or [type(stage) for stage in policy] not in _POLICIES:
+        raise InputError(
+            f"{method} trains one or two networks, after an optional (history K with-actions); "
+            "or two, as gaussian-noise, network, median, network",
+            policy[0].place,
+        )

@@ -1,0 +1,133 @@
+"""From a config to a spec and its models."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from reinproof.backend import Progress
+from reinproof.files import require_writable_folder, write_file
+from reinproof_spec.errors import InputError
+from reinproof_spec.language import read_spec
+from reinproof_spec.language.spec import Action, Network, RewardQuery, Spec
+from reinproof_spec.policy.actions import action_rule
+from reinproof_spec.simulators import inspect_simulator
+from reinproof_spec.workers import Workers
+from reinproof_train import Trained
+from reinproof_train.config import Config, ControlPhase, config_error
+from reinproof_train.control.trainee import ControlTrainee
+from reinproof_train.driving.trainee import DrivingTrainee
+from reinproof_train.experience import Experience
+from reinproof_train.loop import Checkpoint, derive_seed, run_phase
+from reinproof_train.method import Figures, Task
+
+_PROGRESS_STEPS = 100
+
+
+def run_session(
+    config: Config,
+    config_path: Path,
+    out: Path,
+    checkpoints: Path,
+    device: str,
+    worker_count: int | None,
+    imports: Sequence[str],
+    progress: Progress,
+) -> Trained:
+    spec = _read_spec(config, config_path)
+    models = _model_paths(spec, out)
+    _require_device(device)
+    with Workers(worker_count, imports) as workers, _own_torch_state():
+        task = _inspect(spec, config, workers)
+        torch.manual_seed(derive_seed(config.seed))
+        kind = ControlTrainee if isinstance(config.phase[0], ControlPhase) else DrivingTrainee
+        trainee = kind(task, config, config_path, device)
+        for folder in (checkpoints, *(path.parent for path in models)):
+            require_writable_folder(folder, "choose another with --out or --checkpoints")
+
+        experience = Experience(device)
+        figures: Figures = {}
+        for index, phase in enumerate(config.phase):
+            label = f"phase {index + 1} of {len(config.phase)}: {phase.method}"
+
+            def report(share: float, label: str = label) -> None:
+                progress(label, math.floor(share * _PROGRESS_STEPS), _PROGRESS_STEPS)
+
+            seed = derive_seed(config.seed, index)
+            torch.manual_seed(seed)
+            method = trainee.method(phase).to(device)
+            checkpoint = Checkpoint(checkpoints, _history(task, config, index))
+            figures |= run_phase(method, phase.rounds, seed, experience, checkpoint, workers, report)
+        for path, content in zip(models, trainee.export(), strict=True):
+            write_file(path, content)
+    ready = out / spec.path.name
+    if ready.resolve() != spec.path.resolve():
+        write_file(ready, spec.text.encode())
+    return Trained(ready, models, figures)
+
+
+def _read_spec(config: Config, config_path: Path) -> Spec:
+    path = config_path.parent / config.spec
+    if not path.is_file():
+        raise config_error(config_path, "spec", f"there is no file {path}")
+    spec = read_spec(path)
+    if not isinstance(spec, Spec):
+        raise config_error(config_path, "spec", f"{path} is a VNN-LIB query, which has no simulator")
+    return spec
+
+
+def _model_paths(spec: Spec, out: Path) -> tuple[Path, ...]:
+    paths: list[Path] = []
+    for stage in spec.policy:
+        if isinstance(stage, Network):
+            path = out / stage.file
+            if path.suffix != ".onnx" or not path.resolve().is_relative_to(out.resolve()) or path in paths:
+                raise InputError(
+                    "a network to be trained needs an .onnx file of its own, at or below the spec's folder",
+                    stage.place,
+                )
+            if stage.output or stage.declaration:
+                raise InputError("the trainer names and shapes a network's tensors itself", stage.place)
+            paths.append(path)
+    return tuple(paths)
+
+
+def _require_device(device: str) -> None:
+    usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if ("cuda:0" if device == "cuda" else device) not in usable:
+        raise InputError(f"there is no device {device!r} here; torch can use {', '.join(usable)}")
+
+
+def _inspect(spec: Spec, config: Config, workers: Workers) -> Task:
+    facts = inspect_simulator(spec.environment, workers)
+    facts.require_horizon(spec.query.horizon, spec.query.place)
+    if facts.observation_space.shape is None:
+        raise InputError("the observation must be one array", spec.environment.place)
+    rule = action_rule(next(stage for stage in spec.policy if isinstance(stage, Action)), facts.action_space)
+    # A safety claim looks a few steps ahead, but its policy has to drive whole episodes.
+    steps = spec.query.horizon if isinstance(spec.query, RewardQuery) else facts.time_limit
+    return Task(spec, rule, facts.observation_space.shape, steps or spec.query.horizon, config.planner)
+
+
+def _history(task: Task, config: Config, index: int) -> object:
+    """Everything that decides the state after this phase."""
+    spec = task.spec
+    query = spec.query
+    aim = replace(query, at_least=0, episodes=0, seed=0) if isinstance(query, RewardQuery) else None
+    question = (spec.environment, spec.policy, spec.perturbation, aim, task.steps)
+    return question, config.seed, config.network, config.planner, config.phase[: index + 1]
+
+
+@contextmanager
+def _own_torch_state() -> Iterator[None]:
+    """One thread, because sums depend on the number of threads, and a generator apart from the caller's."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(threads)
