@@ -13,7 +13,7 @@ from reinproof_spec.graph.builder import Builder, Tensor, combine
 from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.language.spec import Action, History, Network, Normalize, Scale, Shape, Stage
 from reinproof_spec.models import Model
-from reinproof_spec.policy.stages import encode_actions, normalize, push_frame, scale, statistics
+from reinproof_spec.policy.stages import encode_actions, normalize, push_frame, scale, size_after, statistics
 
 
 class Controller:
@@ -138,27 +138,3 @@ class Controller:
                         value = functions.clip(rounded, *model.input_range)
                     value = model.lower(value, order_only=stage is self._last)
         return value
-
-
-def size_after(stage: Stage, size: int, models: Mapping[str, Model], action_size: int) -> int:
-    """The size of the value that a stage gives. Raises InputError if it cannot take one of this size."""
-    match stage:
-        case History():
-            return stage.frames * (size + stage.with_actions * action_size)
-        case Normalize():
-            statistics(stage, size)
-        case Network():
-            model = models[stage.name]
-            if model.input_size != size:
-                raise InputError(
-                    f"network {stage.name} takes {model.input_size} numbers (shape {list(model.input_shape)}), "
-                    f"but the value at this stage has {size}",
-                    stage.place,
-                )
-            return model.output_size
-        case Action() if size != action_size:
-            raise InputError(
-                f"the action space needs {action_size} numbers, but the value at this stage has {size}",
-                stage.place,
-            )
-    return size

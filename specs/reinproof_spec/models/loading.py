@@ -11,10 +11,11 @@ from reinproof_spec.language.spec import Network
 from reinproof_spec.models.batching import ROWS, SCORES, batched_model
 from reinproof_spec.models.files import read_model
 from reinproof_spec.models.heads import before_argmax, before_softmax
-from reinproof_spec.models.model import Model, Runnable
+from reinproof_spec.models.model import Model
 from reinproof_spec.models.program import Program
+from reinproof_spec.models.sessions import Runnable
 from reinproof_spec.models.signature import check_declaration, chosen_output, example_feeds
-from reinproof_spec.models.tracing import trace
+from reinproof_spec.models.tracing import trace, without_functions
 
 _CACHED_NUMBERS = 2**18  # a layer's values for one call should stay in the processor's cache
 _MOST_NUMBERS = 2**25
@@ -70,11 +71,7 @@ def _scores(whole: Program) -> tuple[Program, bool, int]:
 
 def exposing(exported: Runnable, scores: Program) -> Runnable:
     """The exported model with its scores as a further output."""
-    proto = onnx.ModelProto.FromString(exported.content)
-    if proto.functions:
-        from onnx.inliner import inline_local_functions
-
-        proto = inline_local_functions(proto)
+    proto = without_functions(onnx.ModelProto.FromString(exported.content))
     if all(output.name != scores.output for output in proto.graph.output):
         proto.graph.output.append(onnx.ValueInfoProto(name=scores.output))
     return Runnable(proto.SerializeToString(), exported.input, scores.output)

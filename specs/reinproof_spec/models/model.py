@@ -17,6 +17,7 @@ from reinproof_spec.graph.evaluation import evaluate, rounding_scale
 from reinproof_spec.graph.functions import blur_ties
 from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.language.spec import Network, Shape
+from reinproof_spec.models.sessions import Runnable
 
 if TYPE_CHECKING:
     from reinproof_spec.models.program import Program
@@ -28,20 +29,6 @@ _CLOSE = 1e-4  # of the largest output
 class ModelFile(NamedTuple):
     name: str
     sha256: str
-
-
-@dataclass(frozen=True)
-class Runnable:
-    """A serialised ONNX model, and the names of the input and the output that we use."""
-
-    content: bytes
-    input: str
-    output: str
-
-    def __call__(self, value: Array, others: Mapping[str, Array]) -> Array:
-        from reinproof_spec.models.sessions import shared_session
-
-        return shared_session(self.content).run([self.output], {**others, self.input: value})[0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,7 +1,9 @@
 """onnxruntime, on one thread, with its failures turned into ours."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from dataclasses import astuple, dataclass
+from functools import cached_property, lru_cache
+from typing import Any
 
 import onnxruntime
 
@@ -31,7 +33,26 @@ class Session:
             raise RunError(f"onnxruntime cannot run the model: {error}") from None
 
 
-@lru_cache(maxsize=16)
-def shared_session(model: bytes) -> Session:
+@dataclass(frozen=True, repr=False)
+class Runnable:
+    """A serialised ONNX model, and the names of the input and the output that we use."""
+
+    content: bytes
+    input: str
+    output: str
+
+    def __call__(self, value: Array, others: Mapping[str, Array]) -> Array:
+        return self._session.run([self.output], {**others, self.input: value})[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runnable, astuple(self)
+
+    @cached_property
+    def _session(self) -> Session:
+        return _shared_session(self.content)
+
+
+@lru_cache(maxsize=8)
+def _shared_session(model: bytes) -> Session:
     """A worker receives the same model with every task, and loads it once."""
     return Session(model)

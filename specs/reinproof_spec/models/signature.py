@@ -10,9 +10,8 @@ import onnx
 from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Network, Shape, TensorDeclaration
+from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.program import Program
-
-MAX_TENSOR_SIZE = 2**24  # elements; float32 counts exactly up to here
 
 
 def chosen_output(graph: onnx.GraphProto, network: Network) -> str:

@@ -10,6 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from onnx.inliner import inline_local_functions
 
 from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError, RunError
@@ -30,10 +31,7 @@ _TAKE_INFINITE_LIMITS = frozenset({"Clip", "Max", "Min", "Pad", "Where"})
 
 def trace(model: onnx.ModelProto, feeds: Mapping[str, Array], output: str) -> Program:
     """The program for `output`. `feeds` has an example of each input that is not a weight."""
-    if model.functions:
-        from onnx.inliner import inline_local_functions
-
-        model = inline_local_functions(model)
+    model = without_functions(model)
     opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 1)
     steps = prune(_in_order(model.graph), output)
     for step in (nested for step in steps for nested in step.with_nested()):
@@ -63,6 +61,16 @@ def trace(model: onnx.ModelProto, feeds: Mapping[str, Array], output: str) -> Pr
         dtypes={name: value.dtype for name, value in arrays.items()},
         opset=opset,
     )
+
+
+def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The model with the bodies of its own functions written out."""
+    if not model.functions:
+        return model
+    try:
+        return inline_local_functions(model)
+    except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
+        raise InputError(f"the model's functions cannot be expanded: {error}") from None
 
 
 def _in_order(graph: onnx.GraphProto) -> list[Step]:

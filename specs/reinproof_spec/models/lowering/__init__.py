@@ -1,10 +1,10 @@
 """Translates a program to the graph form, one small function an operator."""
 
 from reinproof_spec.graph.builder import Tensor
+from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.lowering import elementwise, layers, layout
 from reinproof_spec.models.lowering.operands import Operands, Rule
 from reinproof_spec.models.program import Program
-from reinproof_spec.models.signature import MAX_TENSOR_SIZE
 
 RULES: dict[str, Rule] = elementwise.RULES | layers.RULES | layout.RULES
 

@@ -49,10 +49,32 @@ def _require_one_constant_factor(operands: Operands) -> None:
 
 def _matmul(operands: Operands) -> Tensor:
     _require_one_constant_factor(operands)
+    position = 0 if operands.varies(0) else 1
+    weight = operands.weights(1 - position)
+    factor = _scalar_before(operands, position)
+    if 0 < abs(factor) < 1:  # onnxruntime applies it after the product, which could overflow first
+        return functions.scale(_matrix_product(operands, weight / factor), factor)
+    return _matrix_product(operands, weight)
+
+
+def _scalar_before(operands: Operands, position: int) -> float:
+    """The product of the scalars by which an input has just been multiplied."""
+    factor = 1.0
+    while (earlier := operands.producer(position)) and earlier.step.operator in ("Div", "Mul", "Transpose"):
+        operands, position = earlier, 0 if earlier.varies(0) else 1
+        if earlier.step.operator != "Transpose":
+            if earlier.varies(1 - position) or (scalar := earlier.weights(1 - position)).size > 1:
+                break
+            divides = earlier.step.operator == "Div" and position == 0
+            factor *= 1 / scalar.item() if divides else scalar.item()
+    return factor
+
+
+def _matrix_product(operands: Operands, weight: Floats) -> Tensor:
     if operands.varies(0):
-        x, weight = operands.x, operands.weights(1)
+        x = operands.x
         return _times(x.view(np.atleast_2d(x.index)), weight if weight.ndim > 1 else weight[:, None])
-    x, weight = operands.tensor(1), np.atleast_2d(operands.weights(0))
+    x, weight = operands.tensor(1), np.atleast_2d(weight)
     x = _transposed(x) if len(x.shape) > 1 else x.reshape(1, -1)
     return _transposed(_times(x, weight.swapaxes(-1, -2)))
 
@@ -195,17 +217,21 @@ def _batch_normalization(operands: Operands) -> Tensor:
     return combine([(x, factor)], bias - mean * factor, bias_magnitude=magnitude, roundings=8)
 
 
-def _normalized(operands: Operands, axis: int) -> Tensor:
-    x = operands.x
-    result = functions.standardize(x.reshape(*x.shape[:axis], -1), operands.attribute("epsilon", _EPSILON))
-    return result.reshape(*x.shape)
-
-
 def _layer_normalization(operands: Operands) -> Tensor:
     if operands.attribute("stash_type", 1) != 1:
         raise operands.step.refusal("keeps its statistics in another type than float32. Set stash_type to 1")
-    x = _normalized(operands, operands.attribute("axis", -1))
-    return combine([(x, operands.weights(1))], operands.weights(2), roundings=4)
+    return _normalized(operands, operands.attribute("axis", -1), operands.weights(1), operands.weights(2))
+
+
+def _instance_normalization(operands: Operands) -> Tensor:
+    weight, bias = (_per_channel(operands.weights(at), operands.x.shape) for at in (1, 2))
+    return _normalized(operands, 2, weight, bias)
+
+
+def _normalized(operands: Operands, axis: int, weight: Floats, bias: Floats) -> Tensor:
+    x = operands.x
+    standard = functions.standardize(x.reshape(*x.shape[:axis], -1), operands.attribute("epsilon", _EPSILON))
+    return combine([(standard.reshape(*x.shape), weight)], bias, roundings=4)
 
 
 RULES: dict[str, Rule] = {
@@ -216,6 +242,7 @@ RULES: dict[str, Rule] = {
     "Gemm": _gemm,
     "GlobalAveragePool": _reduction(functions.mean),
     "GlobalMaxPool": _reduction(functions.greatest),
+    "InstanceNormalization": _instance_normalization,
     "LayerNormalization": _layer_normalization,
     "MatMul": _matmul,
     "MaxPool": _max_pool,

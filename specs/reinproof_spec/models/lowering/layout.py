@@ -4,9 +4,9 @@ import numpy as np
 
 from reinproof_spec.graph import functions
 from reinproof_spec.graph.builder import Tensor
+from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.lowering.operands import Operands, Rule
 from reinproof_spec.models.program import RESHAPES
-from reinproof_spec.models.signature import MAX_TENSOR_SIZE
 
 
 def _reshape(operands: Operands) -> Tensor:
@@ -39,7 +39,7 @@ def _move(operands: Operands) -> list[Tensor]:
     for name, piece in pieces.items():
         numbered[name] = (count + 1 + np.arange(piece.index.size)).astype(np.float32).reshape(piece.shape)
         count += piece.index.size
-    if count > MAX_TENSOR_SIZE:
+    if count > MAX_TENSOR_SIZE:  # float32 counts exactly up to 2^24, which is more
         raise step.refusal(f"reads more than {MAX_TENSOR_SIZE:,} numbers, too many to be bounded")
     negated = {name: np.asarray(-value) for name, value in numbered.items()}
     results = []
