@@ -1,0 +1,61 @@
+"""From a safety spec to its finding."""
+
+import math
+
+from gymnasium import spaces
+
+from reinproof.backend import Finding, Run
+from reinproof.tasc.claims import claim_for
+from reinproof.tasc.columns import write_reasons, write_starts
+from reinproof.tasc.evidence import StartEvidence
+from reinproof.tasc.exclusion import Reason
+from reinproof.tasc.forest import Forest
+from reinproof.tasc.questions import PolicyQuestions
+from reinproof.tasc.schedule import Schedule
+from reinproof.tasc.starts import start_seeds
+from reinproof.tasc.threat import Threat
+from reinproof_spec.controller import Controller
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
+from reinproof_spec.problem import Problem
+from reinproof_spec.simulators import Explorer, inspect_simulator
+from reinproof_verify.assumptions import assumptions_for
+
+# Starts that share one forest. More are taken a group at a time, which bounds the memory.
+STARTS_AT_ONCE = 64
+
+
+def certify_safety(problem: Problem, run: Run) -> Finding:
+    spec = problem.spec
+    if not isinstance(spec, Spec) or not isinstance(spec.query, SafetyQuery):
+        raise InputError("the tasc back end answers only certify-safety queries")
+    query = spec.query
+    facts = inspect_simulator(spec.environment, run.workers)
+    facts.require_horizon(query.horizon, query.place)
+    if not isinstance(facts.action_space, spaces.Discrete):
+        raise InputError(
+            f"certify-safety needs discrete actions, and {facts.record.id} has continuous ones", query.place
+        )
+    actions = int(facts.action_space.n)
+    controller = Controller(spec.policy, problem.models, facts.observation_space.shape, actions)
+    questions = PolicyQuestions(Threat(spec, controller, facts.observation_space), run.device)
+
+    seeds, sampled = start_seeds(query), isinstance(query.starts, SampledStarts)
+    group = STARTS_AT_ONCE if sampled else len(seeds)
+    # With a deadline the effort grows until then, but never for one group at the cost of the next.
+    until_stopped = math.isfinite(run.deadline) and len(seeds) <= group
+    starts: list[StartEvidence] = []
+    reasons: list[Reason] = []
+    while len(starts) < len(seeds) and not run.should_stop():
+        explorer = Explorer(spec.environment, query.unsafe, run.workers)
+        group_seeds = seeds[len(starts) : len(starts) + group]
+        schedule = Schedule(Forest(explorer, controller, group_seeds, query.horizon, actions, run), questions)
+        schedule.settle(query.radius, until_stopped=until_stopped)
+        if query.search_up_to is not None:
+            schedule.maximize(query.search_up_to, until_stopped=until_stopped)
+        found, why = schedule.results(max(query.radius, query.search_up_to or 0))
+        starts += found
+        reasons += why
+    starts += [StartEvidence(seed) for seed in seeds[len(starts) :]]
+    evidence = {**write_starts(starts), **write_reasons(reasons)}
+    return Finding(claim_for(query, starts, "tasc"), evidence, assumptions_for(spec, facts), facts.record)

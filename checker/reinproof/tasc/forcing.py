@@ -1,0 +1,135 @@
+"""Perturbations that make the policy take a given path, at the least radius that gradient descent finds.
+
+Descent only proposes. A counterexample is what the unedited models do on the rounded frames.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reinproof.bounds import Question, Region, descend
+from reinproof.tasc.evidence import Counterexample
+from reinproof.tasc.forest import Forest
+from reinproof.tasc.questions import PolicyQuestions
+from reinproof.tasc.radii import round_up
+from reinproof_spec.arrays import Array, Floats, Integers
+
+_PRECISION = 0.002
+_MOST_ATTEMPTS = 24
+_STEPS = 40
+
+
+class PathForcer:
+    """Attacks one path. `leads` holds inputs that are known to make the policy take some edges."""
+
+    def __init__(
+        self, forest: Forest, questions: PolicyQuestions, path: Integers, leads: dict[int, Floats]
+    ) -> None:
+        self._run, self._questions, self._threat = forest.run, questions, questions.threat
+        self._controller = questions.threat.controller
+        nodes, self._actions = np.divmod(path, forest.actions)
+        self._observations = [forest.observations[node] for node in nodes]
+        self._clean = np.stack([np.ravel(frame) for frame in self._observations]).astype(np.float64)
+        self._inputs = forest.inputs(nodes)
+        self._restarts = 8 if self._threat.frame_size <= 256 else 2
+        self._unforced = np.array([self._controller.act(row) for row in self._inputs]) == self._actions
+        # The frames from which descent starts: the last that worked, or else a lead.
+        self._frames = self._clean.copy()
+        for step, edge in enumerate(path.tolist()):
+            if edge in leads and not self._unforced[step]:
+                self._frames[step] = leads[edge][self._controller.movable][-self._threat.frame_size :]
+        # With no history, the radius from which each step's frame is known to work.
+        self._enough = np.where(self._unforced, 0, np.inf)
+
+    def least(self, floor: float, ceiling: float) -> Counterexample | None:
+        """Bisect between a radius that is known to be safe and the greatest that is of interest."""
+        if self._unforced.all():
+            return self._replay(self._clean, 0.0)
+        best = self._attempt(ceiling) if ceiling > 0 else None
+        for _ in range(_MOST_ATTEMPTS):
+            if best is None or self._run.should_stop():
+                break
+            radius = float(round_up(np.sqrt(floor * best.radius) if floor > 0 else best.radius / 4))
+            if radius * (1 + _PRECISION / 2) >= best.radius:
+                break
+            better = self._attempt(radius)
+            best, floor = (better, floor) if better else (best, radius)
+        return best
+
+    def _attempt(self, radius: float) -> Counterexample | None:
+        alone = self._controller.frames == 1
+        frames = self._force_each_step(radius) if alone else self._force_all_steps(radius)
+        return None if frames is None else self._replay(frames, radius)
+
+    def _force_each_step(self, radius: float) -> Floats | None:
+        """With no history the steps are independent, and a frame that works serves every larger radius."""
+        steps = np.flatnonzero(self._enough > radius)
+        if not len(steps):
+            return self._frames
+        movable, inputs = self._controller.movable, self._inputs[steps]
+        question = self._questions.can_win(inputs, self._actions[steps], np.full(len(steps), radius))
+        inputs = inputs.copy()
+        inputs[:, movable] = self._frames[steps]
+        start = self._questions.tensor(inputs)
+        found, slack = descend(
+            self._questions.network, question, steps=_STEPS, restarts=self._restarts, start=start
+        )
+        won = (slack <= 0).cpu().numpy()
+        self._frames[steps[won]], self._enough[steps[won]] = found.cpu().numpy()[won][:, movable], radius
+        return self._frames if won.all() else None
+
+    def _force_all_steps(self, radius: float) -> Floats | None:
+        """A frame stays in the history, so it must serve several steps at once."""
+        questions, threat, (steps, size) = self._questions, self._threat, self._clean.shape
+        slots = np.arange(steps)[:, None] + np.arange(1 - self._controller.frames, 1)
+        sources = (np.maximum(slots, 0)[:, :, None] * size + np.arange(size)).reshape(steps, -1)
+        inputs, movable = questions.tensor(self._inputs), questions.tensor(self._controller.movable)
+
+        def scores_along_path(frames: Tensor) -> Tensor:
+            windows = inputs.repeat(len(frames), 1, 1)
+            windows[:, :, movable] = frames[:, questions.tensor(sources)]
+            return questions.network(windows.flatten(0, 1)).reshape(len(frames), -1)
+
+        floor, ceiling = np.tile(threat.low, steps), np.tile(threat.high, steps)
+        center = questions.tensor(self._clean.reshape(1, -1))
+        region = Region.ball(center, radius, threat.norm, frames=steps, floor=floor, ceiling=ceiling)
+        each = questions.can_win(self._inputs, self._actions, np.full(steps, radius))
+        question = Question(region, torch.block_diag(*each.rows)[None], each.limits.reshape(1, -1))
+        start = questions.tensor(self._frames.reshape(1, -1))
+        found, slack = descend(
+            scores_along_path, question, steps=2 * _STEPS, restarts=self._restarts, start=start
+        )
+        if slack[0] > 0:
+            return None
+        self._frames = found.cpu().numpy().reshape(steps, size)
+        return self._frames
+
+    def _replay(self, wishes: Floats, radius: float) -> Counterexample | None:
+        """Round the frames into the ball, and see whether the policy then takes the path."""
+        threat, actions = self._threat, self._actions.tolist()
+        scales, offsets = np.zeros(len(actions)), threat.no_offsets(len(actions))
+        frames: list[Array] = []
+        for step, observation in enumerate(self._observations):
+            encoded = threat.encode(observation, wishes[step], radius)
+            if encoded is None:
+                return None
+            scales[step], offsets[step] = encoded
+            frames.append(threat.frame(observation, *encoded))
+            if not self._wins(self._controller.inputs(frames, actions[:step]), step):
+                return None
+        pairs = list(zip(self._observations, frames, strict=True))
+        trace = Counterexample(radius, tuple(actions), scales, offsets)
+        measured = float(round_up(max(threat.distance(*pair) for pair in pairs)))
+        if measured < radius and all(threat.allows(*pair, measured) for pair in pairs):
+            return replace(trace, radius=measured)
+        return trace
+
+    def _wins(self, inputs: Floats, step: int) -> bool:
+        if np.array_equal(inputs, self._inputs[step]):
+            return bool(self._unforced[step])
+        action, scores = self._actions[step], self._questions.scores(inputs[None])[0]
+        lead = scores[action] - np.delete(scores, action).max()
+        margin = self._questions.winning_margins(self._inputs[step : step + 1])[0]
+        return lead > margin / 2 and self._controller.act(inputs) == action

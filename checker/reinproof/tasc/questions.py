@@ -1,0 +1,66 @@
+"""The policy as the bound engine sees it: can an attacker force this action at this node?"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reinproof.bounds import Network, Question, Region
+from reinproof.tasc.threat import Threat
+from reinproof_spec.arrays import Array, Floats, Integers
+
+# A counterexample wins by this share of the scores' size, some hundreds of float32's last bits, so that
+# another processor's rounding chooses the same action.
+WINNING_MARGIN = 2.0**-15
+
+
+def rival_rows(actions: int) -> Floats:
+    """For each action a, the rows e_b - e_a of the other actions b in order: [actions, actions - 1, actions]."""
+    units = np.eye(actions)
+    return np.stack([np.delete(units, action, axis=0) - units[action] for action in range(actions)])
+
+
+class PolicyQuestions:
+    """Questions about batches of the policy's inputs, which are [batch, inputs] arrays."""
+
+    def __init__(self, threat: Threat, device: str) -> None:
+        self.threat = threat
+        self.network = Network.from_graph(threat.controller.graph, device)
+        self._device = device
+        self.rows = self.tensor(rival_rows(self.network.output_size))
+
+    def tensor(self, values: Array) -> Tensor:
+        return torch.as_tensor(values, device=self._device)
+
+    def scores(self, inputs: Floats) -> Floats:
+        return self.network(self.tensor(inputs)).cpu().numpy()
+
+    def gaps(self, inputs: Floats) -> Floats:
+        """How far each action's score is below the best."""
+        scores = self.scores(inputs)
+        return np.nan_to_num(scores.max(1, keepdims=True) - scores)
+
+    def winning_margins(self, inputs: Floats) -> Floats:
+        return WINNING_MARGIN * np.abs(self.scores(inputs)).max(1)
+
+    def region(self, inputs: Floats, radii: Floats) -> Region:
+        controller = self.threat.controller
+        floor, ceiling = self.threat.limits(inputs)
+        return Region.ball(
+            self.tensor(inputs),
+            radii,
+            self.threat.norm,
+            frames=controller.frames,
+            movable=controller.movable,
+            floor=floor,
+            ceiling=ceiling,
+        )
+
+    def can_choose(self, inputs: Floats, actions: Integers, radii: Floats) -> Question:
+        """Can the action score at least as well as every other?"""
+        rows = self.rows[self.tensor(actions)]
+        return Question(self.region(inputs, radii), rows, rows.new_zeros(rows.shape[:2]))
+
+    def can_win(self, inputs: Floats, actions: Integers, radii: Floats) -> Question:
+        """Can the action beat every other by the winning margin?"""
+        tie = self.can_choose(inputs, actions, radii)
+        return Question(tie.region, tie.rows, tie.limits - self.tensor(self.winning_margins(inputs))[:, None])
