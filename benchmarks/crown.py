@@ -44,11 +44,11 @@ def seconds_per_node(bound, batch_sizes):
     rates = []
     for size in batch_sizes:
         bound(size)
-        start, nodes = time.perf_counter(), 0
-        while time.perf_counter() - start < SECONDS_PER_SETTING:
+        start, nodes = time.process_time(), 0
+        while time.process_time() - start < SECONDS_PER_SETTING:
             bound(size)
             nodes += size
-        rates.append((time.perf_counter() - start) / nodes)
+        rates.append((time.process_time() - start) / nodes)
     return min(rates)
 
 

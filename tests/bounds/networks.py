@@ -1,5 +1,7 @@
 """Small networks, as torch modules and as the engine sees them."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from torch import nn
@@ -11,7 +13,7 @@ from reinproof_spec.graph import nodes
 def mlp(sizes, activation=nn.ReLU, seed=0):
     torch.manual_seed(seed)
     layers = []
-    for inputs, outputs in zip(sizes, sizes[1:], strict=False):
+    for inputs, outputs in pairwise(sizes):
         layers += [nn.Linear(inputs, outputs), activation()]
     return nn.Sequential(*layers[:-1])
 

@@ -5,7 +5,8 @@ from torch import nn
 from torch.nn import functional
 
 from benchmarks.peers.lirpa import Lirpa
-from reinproof.bounds import Network, Region, interval_bounds, lower_bounds, maps
+from reinproof.bounds import Network, Region, interval_bounds, lower_bounds, maps, neurons
+from reinproof.bounds.propagation import Bounds
 from reinproof_spec.graph import nodes
 from tests.bounds.networks import cnn, dense, mlp, network_of
 
@@ -93,3 +94,20 @@ def test_bounds_are_differentiable_in_the_parameters():
         module.zero_grad()
         lower_bounds(Network.from_modules(module, (2, 9, 9)), region, BOTH_SIDES, method).sum().backward()
         assert module[0].weight.grad.abs().sum() > 0
+
+
+@pytest.mark.parametrize("norm", ["linf", "l2"])
+def test_receptive_fields_give_the_same_bounds_as_whole_images(norm, monkeypatch):
+    torch.manual_seed(0)
+    stack = [nn.Conv2d(2, 4, 3, 1, 2), nn.ReLU(), nn.Conv2d(4, 4, (3, 2), (2, 1), 1, groups=2), nn.Tanh()]
+    module = nn.Sequential(*stack, nn.Conv2d(4, 2, 2, 2, 1, dilation=2), nn.ReLU(), nn.Linear(40, 3)).double()
+    region = Region.ball(torch.rand(3, 2 * 13 * 6).double(), torch.tensor([0.1, 0, 0.3]), norm)
+
+    def intervals():
+        bounds = Bounds(Network.from_modules(module, (2, 13, 6)), region, "crown")
+        return torch.cat(bounds.lower + bounds.upper, dim=1)
+
+    assert neurons.windows_of(Network.from_modules(module, (2, 13, 6)), 5) is not None
+    in_windows = intervals()
+    monkeypatch.setattr(neurons, "windows_of", lambda *_: None)
+    assert torch.allclose(in_windows, intervals(), atol=1e-12, rtol=0)

@@ -47,7 +47,7 @@ class Effort:
 class Outcome(NamedTuple):
     refutation: Refutation | None
     candidate: Tensor | None
-    """An input that answers the question in float64. No effort can refute it; onnxruntime may yet disagree."""
+    """An input that answers the question in float64. Nothing can refute it, yet onnxruntime may disagree."""
     pieces: int
 
 
@@ -201,7 +201,7 @@ class _Search:
         return (-settled.bound < DEEP_CUT * span) & (settled.bound > GOOD_PROGRESS * pieces.parent_bound)
 
     def _look_for_answers(self, owner: Tensor, inputs: Tensor) -> None:
-        """Try the minimizers on the network itself. As pieces shrink they converge on an answer, if there is one."""
+        """Try the minimizers on the network itself. As pieces shrink, they converge on any answer."""
         question = self.question[owner]
         points = question.region.project(inputs.double())
         for place in (question.row_slacks(self.network(points)).amax(1) <= 0).nonzero().flatten().tolist():

@@ -31,6 +31,12 @@ class Lines(NamedTuple):
     def of(self, neurons: slice) -> "Lines":
         return Lines(*(side[:, neurons] for side in self))
 
+    def shifted(self, bias: Tensor, noise: Tensor) -> "Lines":
+        """Return lines in x that bound f(x + bias + e) wherever |e| <= noise."""
+        below = self.lower_offset + self.lower_slope * bias - self.lower_slope.abs() * noise
+        above = self.upper_offset + self.upper_slope * bias + self.upper_slope.abs() * noise
+        return Lines(self.lower_slope, below, self.upper_slope, above)
+
     def widened(self, noise: Tensor) -> "Lines":
         return Lines(self.lower_slope, self.lower_offset - noise, self.upper_slope, self.upper_offset + noise)
 
@@ -41,7 +47,7 @@ class Support(NamedTuple):
     slope: Tensor
     offset: Tensor
     leverage: Callable[[Tensor], Tensor]
-    """Given the neuron's value, returns how fast the coefficient times the line rises with the chosen slope."""
+    """Maps the neuron's value to the derivative of coefficient * line by the chosen slope."""
 
 
 class Curve(ABC):

@@ -1,7 +1,7 @@
 """Choose the slopes, multipliers and row weights that make a bound greatest (alpha- and beta-CROWN).
 
-The bound is a Lagrangian dual, so any choice is sound. `ascend` searches in float32 with no regard for rounding;
-`settle` rounds its choice to what a certificate stores, and bounds with that in earnest.
+The bound is a Lagrangian dual, so any choice is sound. `ascend` searches in float32 with no regard for
+rounding; `settle` rounds its choice to what a certificate stores, and bounds with that in earnest.
 """
 
 from dataclasses import dataclass
@@ -12,10 +12,11 @@ from torch import Tensor
 
 from reinproof.bounds.curves import Lines, Support
 from reinproof.bounds.network import OWN_ROUNDING, Activation, Affine, Network
-from reinproof.bounds.propagation import Bounds, accumulate
+from reinproof.bounds.propagation import Bounds
 from reinproof.bounds.question import Question
 from reinproof.bounds.refutation import SLOPE_STEPS
 from reinproof.bounds.region import LinearForm, dot
+from reinproof.bounds.substitution import accumulate, substitute
 
 SHARE_RATE = 0.2
 MULTIPLIER_RATE = 0.3
@@ -154,7 +155,7 @@ class Dual:
             accumulate(coefficients, node.source, -signed[:, neurons].unsqueeze(1))
             constant -= OWN_ROUNDING * (signed[:, neurons].abs() * bounds.magnitude[node.source]).sum(1)
 
-        normal, total = bounds.substitute(coefficients, lines)
+        normal, total = substitute(bounds.steps(lines), coefficients)
         total = total + constant.unsqueeze(1)
         bound = bounds.confirmed(bounds.region.minimum(normal) + total, exact_weights @ question.rows)
         stored = torch.where(hinted, steps, NO_STEP).to(torch.uint8)

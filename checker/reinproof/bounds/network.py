@@ -1,6 +1,6 @@
 """A graph's nodes as torch tensors, ready to be evaluated, bounded and differentiated."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from reinproof.bounds import maps
 from reinproof.bounds.curves import CURVES, Curve
 from reinproof_spec.graph import nodes
+from reinproof_spec.graph.nodes import Graph
 
 # Added to every node's relative error, to cover the float64 rounding of the bound's own arithmetic.
 OWN_ROUNDING = 2.0**-32
@@ -60,11 +61,10 @@ def _sum_terms(terms: tuple[tuple[int, maps.Map], ...], values: list[Tensor]) ->
 @dataclass(frozen=True, eq=False)
 class Network:
     nodes: tuple[Node, ...]
-    graph: nodes.Graph | None = None
-    ball_reach: dict[object, Tensor] = field(default_factory=dict)  # see propagation.py
+    graph: Graph | None = None
 
     @staticmethod
-    def from_graph(graph: nodes.Graph, device: str = "cpu", dtype: torch.dtype = torch.float64) -> "Network":
+    def from_graph(graph: Graph, device: str = "cpu", dtype: torch.dtype = torch.float64) -> "Network":
         """Return a network whose bounds cover a float32 runtime, provided that `dtype` is float64."""
         return Network(tuple(_convert(node, dtype, device) for node in graph.nodes), graph)
 

@@ -1,9 +1,9 @@
 """Bounds on every node of a network over a region: intervals (IBP) and back-substitution (CROWN).
 
-Theorem. Let a runtime compute each node to within the error that `reinproof_spec.graph.nodes` allows. Then for
-every input in the region that meets the assumed intervals, each node's value lies within the bounds kept here, and
-`Bounds.minimum` is at most the given combination of the outputs. Each node's error enters back-substitution as
-one more bounded input, so it costs only what that node's coefficient makes of it.
+Theorem. Let a runtime compute each node to within the error that `reinproof_spec.graph.nodes` allows. Then,
+for every input in the region that meets the assumed intervals, each node's value lies within the bounds kept
+here, and `Bounds.minimum` is at most the given combination of the outputs. Each node's error enters
+back-substitution as one more bounded input, so it costs only what that node's coefficient makes of it.
 
 It assumes float64 tensors. Where a value might overflow float32, or anything is NaN, the result is -inf.
 """
@@ -15,17 +15,16 @@ import torch
 from torch import Tensor
 
 from reinproof.bounds.curves import Lines
-from reinproof.bounds.maps import unit_rows
 from reinproof.bounds.network import OWN_ROUNDING, Activation, Affine, Network
-from reinproof.bounds.region import Ball, LinearForm, Region, dot
+from reinproof.bounds.neurons import extremes, row_norms
+from reinproof.bounds.region import Ball, Region, dot
+from reinproof.bounds.substitution import Bend, Steps, Sum, least_value
 
 Method = Literal["ibp", "crown-ibp", "crown"]
 Assumed = Mapping[int, tuple[Tensor, Tensor]]
 """For some nodes, the [batch, size] intervals that one case of a proof assumes."""
 
 LARGEST_MAGNITUDE = 1e37
-# Coefficient blocks of about this many numbers stay in the processor's cache.
-BLOCK = 2**17
 
 
 class Bounds:
@@ -65,37 +64,19 @@ class Bounds:
             self._lines[index] = lines.widened(self.noise[index])
         return self._lines[index]
 
-    def substitute(
-        self,
-        coefficients: dict[int, Tensor],
-        lines: Mapping[int, Lines] | None = None,
-        part: slice = slice(None),
-    ) -> LinearForm:
-        """Return a linear form of the input that lies below the sum over nodes of `coefficients @ values`.
-
-        The coefficients are [batch, rows, size] for that `part` of the batch, and are used up.
-        """
-        total = torch.zeros_like(next(iter(coefficients.values()))[..., 0])
-        while (index := max(coefficients)) > 0:
-            node, weights = self.network.nodes[index], coefficients.pop(index)
+    def steps(self, lines: Mapping[int, Lines] | None = None) -> Steps:
+        """Return the nodes bounded so far, for back-substitution with the given or the default lines."""
+        steps: dict[int, Sum | Bend] = {}
+        for index, node in enumerate(self.network.nodes[: len(self.lower)]):
             if isinstance(node, Affine):
-                total = total + weights @ node.bias - dot(weights.abs(), self.noise[index][part])
-                for source, linear_map in node.terms:
-                    accumulate(coefficients, source, linear_map.pull_back(weights))
+                steps[index] = Sum(node.terms, node.bias.expand_as(self.noise[index]), self.noise[index])
             elif isinstance(node, Activation):
-                chosen = self.lines(index) if lines is None else lines[index]
-                lower_slope, lower_offset, upper_slope, upper_offset = (side[part] for side in chosen)
-                positive = weights.relu()
-                total = total + dot(weights, upper_offset) + dot(positive, lower_offset - upper_offset)
-                pulled = weights * upper_slope.unsqueeze(1)
-                pulled.addcmul_(positive, (lower_slope - upper_slope).unsqueeze(1))
-                accumulate(coefficients, node.source, pulled)
-        return LinearForm(coefficients[0], total)
+                steps[index] = Bend(node.source, lines[index] if lines else self.lines(index))
+        return steps
 
     def minimum(self, rows: Tensor) -> Tensor:
         """Bound [batch, rows, outputs] combinations of the outputs from below, by back-substitution."""
-        form = self.substitute({len(self.network.nodes) - 1: rows})
-        return self.region.minimum(form.coefficients) + form.constant
+        return least_value(self.steps(), self.region, {len(self.network.nodes) - 1: rows})
 
     def interval_minimum(self, rows: Tensor) -> Tensor:
         """Bound the same combinations by the intervals before the last layer, into which they are folded."""
@@ -152,7 +133,7 @@ class Bounds:
     def _within_ball(
         self, index: int, node: Affine, ball: Ball, lower: Tensor, upper: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Apply Cauchy-Schwarz to a node that is linear in the input. Its box alone is sqrt(n) times too wide."""
+        """Apply Cauchy-Schwarz to a node that is linear in the input, where the box is far too wide."""
         padding = [lower] * (index - len(self._at_center))  # never read: a linear node has linear sources
         self._at_center += padding
         self._drift += padding
@@ -162,56 +143,20 @@ class Bounds:
         self._drift.append(node.absolute(self._drift) + self.noise[index])
         if index not in self.network.curves_fed:
             return lower, upper
-        reach = ball.radius.unsqueeze(-1) * _row_norms(self.network, index, ball) + self._drift[index]
+        reach = ball.radius.unsqueeze(-1) * row_norms(self.network, index, ball) + self._drift[index]
         return lower.maximum(self._at_center[index] - reach), upper.minimum(self._at_center[index] + reach)
 
     def _tighten(self, index: int, node: Affine, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
         """Back-substitute from the neurons on whose interval an activation bends. The others gain nothing."""
         bends = torch.stack([curve.bends(lower, upper) for curve in self.network.curves_fed[index]]).any(0)
-        counts = bends.sum(-1).tolist()
-        order = bends.to(torch.uint8).argsort(dim=-1, descending=True, stable=True)
-        block = BLOCK if lower.is_cpu else 2**9 * BLOCK
-        neurons_at_once = max(16, block // (2 * self.network.widest))
-        regions_at_once = max(1, neurons_at_once // max(*counts, 1))
-        least, greatest = torch.full_like(lower, -torch.inf), torch.full_like(upper, torch.inf)
-        for start in range(0, len(counts), regions_at_once):
-            part = slice(start, start + regions_at_once)
-            count = max(counts[part])
-            for first in range(0, count, neurons_at_once):
-                neurons = order[part, first : min(first + neurons_at_once, count)]
-                coefficients: dict[int, Tensor] = {}
-                for source, linear_map in node.terms:
-                    rows = linear_map.rows(neurons)
-                    accumulate(coefficients, source, torch.cat([rows, -rows], dim=1))
-                form = self.substitute(coefficients, part=part)
-                below, above = (self.region[part].minimum(form.coefficients) + form.constant).chunk(2, dim=1)
-                least[part].scatter_(1, neurons, below)
-                greatest[part].scatter_(1, neurons, -above)
+        if not bends.any():
+            return lower, upper
+        least, greatest = extremes(self.network, index, node, self.steps(), self.region, bends)
         noise = self.noise[index]
         return (
             torch.where(bends, lower.maximum(least + node.bias - noise), lower),
             torch.where(bends, upper.minimum(greatest + node.bias + noise), upper),
         )
-
-
-def accumulate(coefficients: dict[int, Tensor], index: int, addition: Tensor) -> None:
-    coefficients[index] = coefficients[index] + addition if index in coefficients else addition
-
-
-def _row_norms(network: Network, index: int, ball: Ball) -> Tensor:
-    """Return how far each neuron of a linear node moves per unit of l2 radius. The network remembers it."""
-    key = (index, ball.frames, ball.movable.cpu().numpy().tobytes())
-    if key not in network.ball_reach:
-        size, norms = network.nodes[index].size, []
-        for neurons in torch.arange(size, device=ball.center.device).split(max(16, BLOCK // network.widest)):
-            coefficients = {index: unit_rows(neurons, size, ball.center)}
-            while (last := max(coefficients)) > 0:
-                node, weights = network.nodes[last], coefficients.pop(last)
-                for source, linear_map in node.terms if isinstance(node, Affine) else ():
-                    accumulate(coefficients, source, linear_map.pull_back(weights))
-            norms.append(ball.frame_norms(coefficients[0]).sum(-1))
-        network.ball_reach[key] = torch.cat(norms)
-    return network.ball_reach[key]
 
 
 def interval_bounds(network: Network, region: Region) -> tuple[Tensor, Tensor]:

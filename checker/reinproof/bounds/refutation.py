@@ -44,7 +44,7 @@ class Refutation:
 
     @staticmethod
     def plain(method: Method) -> "Refutation":
-        """Return the one refutation for every question in which some row's `lower_bounds` exceeds its limit."""
+        """Return the refutation of every question in which some row's `lower_bounds` exceeds its limit."""
         return _PLAIN[Tightening.AT_ROOT if method == "crown" else Tightening.NOWHERE]
 
     @property

@@ -20,7 +20,7 @@ class LinearForm(NamedTuple):
 
 @dataclass(frozen=True)
 class Ball:
-    """The input is `frames` equal slices, and the movable part of each lies within the radius of the center."""
+    """The input is `frames` equal slices, each with its movable part within the radius of the center."""
 
     center: Tensor  # [batch, inputs]
     radius: Tensor  # [batch]
@@ -134,7 +134,7 @@ class Region:
         )
 
     def minimizer(self, coefficients: Tensor) -> Tensor:
-        """Return the point where a linear function [batch, inputs] takes the `minimum`, leaving the cut aside."""
+        """Return where a linear function [batch, inputs] takes the `minimum`, leaving the cut aside."""
         corner = torch.where(coefficients > 0, self.lower, self.upper)
         if self.l2 is None:
             return corner
@@ -155,7 +155,7 @@ class Region:
         return over_box if self.l2 is None else over_box.maximum(self.l2.minimum(coefficients))
 
     def _best_multiplier(self, coefficients: Tensor, cut: LinearForm) -> Tensor:
-        """Solve for the cut's multiplier on a box: a fractional knapsack, whose answer is a weighted quantile."""
+        """Solve for the cut's multiplier on a box: a fractional knapsack, and so a weighted quantile."""
         normal = cut.coefficients
         weights = normal.abs() * (self.upper - self.lower)
         excess = (normal * torch.where(normal > 0, self.upper, self.lower)).sum(-1) + cut.constant

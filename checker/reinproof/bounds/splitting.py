@@ -5,7 +5,7 @@ from torch import Tensor
 
 from reinproof.bounds.dual import Intervals
 from reinproof.bounds.network import Activation, Affine, Network
-from reinproof.bounds.propagation import accumulate
+from reinproof.bounds.substitution import accumulate
 
 # Halving an input regains about this much of the loss that it causes, where splitting a ReLU regains all.
 INPUT_YIELD = 0.5

@@ -43,7 +43,7 @@ def certify(problem: Problem, run: Run) -> Finding:
     model = problem.models[query.network.name]
     if model.ends_in_argmax:
         raise InputError(
-            f"{query.path}: the model ends in ArgMax, so it has no real outputs to constrain; export its scores"
+            f"{query.path}: the model ends in ArgMax, which leaves no outputs to constrain; export its scores"
         )
     verdict, evidence = _Solver(query, model, run).solve()
     return Finding(Claim(verdict, "network"), evidence, assumptions_for(query, None))
