@@ -65,6 +65,6 @@ def require(condition: object, message: str, error: type[ReinproofError] = Inval
 def require_each(
     conditions: Booleans, message: Callable[[int], str], error: type[ReinproofError] = InvalidError
 ) -> None:
-    """Require every entry to be true. `message` receives the first index on the first axis that has a false one."""
+    """Every entry must be true. `message` receives the index of the first row that has a false one."""
     if not conditions.all():
         raise error(message(int(np.argwhere(~conditions)[0, 0])))

@@ -42,7 +42,7 @@ def _safety(query: SafetyQuery, facts: "SimulatorFacts") -> list[str]:
         sentences.append("Only the start states of the listed seeds are covered.")
     if facts.step_is_random:
         sentences.append(
-            "The simulator draws random numbers as it steps, and each start is covered only for its seed's stream."
+            "The simulator's steps are random, and each start is covered only for its own seed's stream."
         )
     return [*sentences, _ARITHMETIC, _WITNESS]
 
@@ -55,7 +55,7 @@ def _reward(spec: Spec, query: RewardQuery) -> list[str]:
         else "The attacker may adapt to the past, but does not see the current step's noise."
     )
     return [
-        "The claim covers the randomised policy that the spec defines, with fresh noise, not the bare network.",
+        "The claim covers the spec's randomised policy, with fresh noise, and not the bare network.",
         attacker,
         f"No episode, attacked or not, returns less than {low!r} or, for a violation, more than {high!r}. "
         "Sampling cannot check this.",

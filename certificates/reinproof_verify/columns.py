@@ -20,9 +20,9 @@ Length = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 UNSIGNED = "u8 u16 u32"
 
 _DTYPES: dict[ColumnType, str] = {
-    **{"bool": "|b1", "u8": "|u1", "u16": "<u2", "u32": "<u4", "i8": "|i1"},
-    **{"i32": "<i4", "i64": "<i8", "f16": "<f2", "f32": "<f4", "f64": "<f8"},
-}
+    "bool": "|b1", "u8": "|u1", "u16": "<u2", "u32": "<u4", "i8": "|i1",
+    "i32": "<i4", "i64": "<i8", "f16": "<f2", "f32": "<f4", "f64": "<f8",
+}  # fmt: skip
 _TYPES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
@@ -65,7 +65,7 @@ def _decode(name: str, column: Column) -> Array:
     expected, actual = dtype.itemsize * math.prod(column.shape), len(column.data)
     require(
         actual == expected,
-        f"column {name!r}: {column.type} of shape {list(column.shape)} takes {expected} bytes, found {actual}",
+        f"column {name!r}: shape {list(column.shape)} takes {expected} bytes, found {actual}",
     )
     array = np.frombuffer(column.data, dtype)
     if column.type == "bool":

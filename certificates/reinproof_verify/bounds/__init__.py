@@ -1,0 +1,1 @@
+"""The check of refutations, as docs/format/bounds.md defines it. It searches for nothing."""

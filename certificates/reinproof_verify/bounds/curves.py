@@ -1,0 +1,90 @@
+"""Lines below and above each activation function on an interval.
+
+For any slope s, f(x) - s x takes its extremes on [l, u] at an end or at a turning point, where f' = s
+or f has its kink. The offsets are those extremes, so every slope is sound.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reinproof_spec.arrays import Floats
+from reinproof_spec.graph.nodes import Function
+
+SLOPE_STEPS = 250
+_NARROW = 2.0**-20
+
+
+class Curve(NamedTuple):
+    value: Callable[[Floats], Floats]
+    derivative: Callable[[Floats], Floats]
+    turning_points: Callable[[Floats], Sequence[Floats | float]]
+
+
+class Lines(NamedTuple):
+    lower_slope: Floats
+    lower_offset: Floats
+    upper_slope: Floats
+    upper_offset: Floats
+
+
+def _tanh_turning_points(slope: Floats) -> Sequence[Floats]:
+    point = np.arctanh(np.sqrt(np.clip(1 - slope, 0, 1)))
+    return -point, point
+
+
+CURVES: dict[Function, Curve] = {
+    "relu": Curve(lambda x: np.maximum(x, 0), lambda x: 1.0 * (x > 0), lambda s: [0.0]),
+    "tanh": Curve(np.tanh, lambda x: 1 - np.tanh(x) ** 2, _tanh_turning_points),
+    "exp": Curve(np.exp, np.exp, lambda s: [np.log(np.maximum(s, 0))]),
+    "square": Curve(np.square, lambda x: 2 * x, lambda s: [s / 2]),
+    "rsqrt": Curve(
+        lambda x: x**-0.5, lambda x: -0.5 * x**-1.5, lambda s: [np.maximum(-2 * s, 0) ** (-2 / 3)]
+    ),
+}
+
+
+def image(function: Function, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """Each function is monotone on either side of 0."""
+    values = CURVES[function].value(np.stack([lower, upper, np.clip(0, lower, upper)]))
+    return values.min(axis=0), values.max(axis=0)
+
+
+def lines(
+    function: Function, lower: Floats, upper: Floats, noise: Floats, steps: Floats | None = None
+) -> Lines:
+    """Lines around the function, moved apart by `noise`. A step that is not negative picks a slope."""
+    curve = CURVES[function]
+    below, above = _default_slopes(function, lower, upper)
+    if steps is not None:
+        least, greatest = _slope_range(function, lower, upper)
+        below = np.where(steps >= 0, least + (greatest - least) * steps / SLOPE_STEPS, below)
+        above = above if function == "relu" else below
+
+    def gaps(slope: Floats) -> Floats:
+        turns = [np.clip(point, lower, upper) for point in curve.turning_points(slope)]
+        points = np.stack([lower, upper, *turns])
+        return curve.value(points) - slope * points
+
+    return Lines(below, gaps(below).min(axis=0) - noise, above, gaps(above).max(axis=0) + noise)
+
+
+def _default_slopes(function: Function, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    if function == "relu":
+        rise = np.maximum(upper, 0)
+        chord = np.where(rise > 0, rise / (rise - np.minimum(lower, 0)), 0)
+        return 1.0 * (chord > 0.5 + _NARROW), chord
+    value, derivative, _ = CURVES[function]
+    chord = (value(upper) - value(lower)) / (upper - lower)
+    slope = np.where(upper - lower > _NARROW, chord, derivative((lower + upper) / 2))
+    return slope, slope
+
+
+def _slope_range(function: Function, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    derivative = CURVES[function].derivative
+    if function == "relu":
+        return derivative(upper) * (lower >= 0), derivative(upper)
+    if function == "tanh":
+        return derivative(np.maximum(-lower, upper)), derivative(np.clip(0, lower, upper))
+    return derivative(lower), derivative(upper)

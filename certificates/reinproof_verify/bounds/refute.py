@@ -1,0 +1,56 @@
+"""The rules for refutations: every leaf has a positive margin, and nothing can overflow."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+
+from reinproof_spec.graph.nodes import Graph
+from reinproof_spec.workers import Workers
+from reinproof_verify.answers import require, require_each
+from reinproof_verify.bounds.margins import Margins, Question, find_margins
+
+_COORDINATES_IN_A_TASK = 2**19
+
+
+def require_refuted(graph: Graph, questions: Iterable[Question], workers: Workers) -> Iterator[int]:
+    """Check each question as it arrives, and now and then yield how many are done."""
+    tasks = _tasks(questions, max(8, _COORDINATES_IN_A_TASK // sum(node.size for node in graph.nodes)))
+    first = list(islice(tasks, 2))
+    # One task is done sooner here than a worker could start.
+    spread = workers.map if len(first) > 1 else map
+    done = 0
+    for names, margins in spread(partial(_run, graph), chain(first, tasks)):
+        _judge(names, margins)
+        yield (done := done + len(names))
+
+
+def _tasks(questions: Iterable[Question], pieces_in_a_task: int) -> Iterator[list[Question]]:
+    task, size = [], 0
+    for question in questions:
+        if pieces := question.refutation.pieces:
+            expected, actual = len(question.limits), pieces.weights.shape[1]
+            require(
+                actual == expected, f"{question.name}: expected weights for {expected} rows, found {actual}"
+            )
+        task.append(question)
+        size += len(pieces.children) if pieces else 1
+        if size >= pieces_in_a_task:
+            yield task
+            task, size = [], 0
+    if task:
+        yield task
+
+
+def _run(graph: Graph, questions: list[Question]) -> tuple[list[str], Margins]:
+    return [question.name for question in questions], find_margins(graph, questions)
+
+
+def _judge(names: list[str], found: Margins) -> None:
+    require_each(found.fits, lambda i: f"{names[found.question[i]]}: the network may overflow in this region")
+    require_each(
+        found.margin > 0,
+        lambda i: (
+            f"{names[found.question[i]]}: the bound does not hold in piece {found.piece[i]}: "
+            f"expected a margin above 0, found {found.margin[i]:.6g}"
+        ),
+    )

@@ -1,0 +1,92 @@
+"""The check of a plain VNN-LIB query's certificate, as docs/format/network.md defines it."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from reinproof_spec.arrays import Booleans, Floats
+from reinproof_spec.language.spec import Case, NetworkQuery
+from reinproof_spec.models import Model
+from reinproof_verify.answers import Answer, ReplayError, SubjectError, require, require_each
+from reinproof_verify.audit import Audit, blame, require_figures
+from reinproof_verify.bounds.margins import Question
+from reinproof_verify.bounds.proofs import read_refutations
+from reinproof_verify.bounds.refute import require_refuted
+from reinproof_verify.bounds.regions import Regions
+from reinproof_verify.claim import Claim
+from reinproof_verify.columns import UNSIGNED, Columns
+
+
+def check_network(query: NetworkQuery, model: Model, claim: Claim, columns: Columns, audit: Audit) -> None:
+    require_figures(claim, radius=None, attack_radius=None, bound=None, confidence=None)
+    evidence, replay = "nothing is claimed", "there is nothing to replay"
+    if claim.verdict == "certified":
+        _require_unsat(query.cases, model, columns, audit)
+        evidence = "every case of the query is refuted"
+    elif claim.verdict == "violated":
+        _require_witness(query.cases, model, columns)
+        evidence, replay = "the witness meets the query's inputs", "the witness meets the query's outputs"
+    columns.require_all_taken()
+    audit.answers.update(evidence=Answer(True, evidence), replay=Answer(True, replay))
+
+
+def _require_unsat(cases: tuple[Case, ...], model: Model, columns: Columns, audit: Audit) -> None:
+    with blame(SubjectError):
+        graph = model.graph()
+    refutations = read_refutations(columns, graph)
+    named = columns.take("network.refutation", UNSIGNED, len(cases))
+    require(
+        np.array_equal(np.unique(named), np.arange(len(refutations))),
+        f"the cases must name each of the {len(refutations)} refutations, and no other",
+    )
+    boxes = {(case.lower, case.upper) for case in cases}
+    regions = {(lower, upper): Regions(np.array([lower]), np.array([upper])) for lower, upper in boxes}
+    questions = (
+        Question(
+            f"case {i}",
+            regions[c.lower, c.upper],
+            np.array(c.rows),
+            np.array(c.limits),
+            refutations[named[i]],
+        )
+        for i, c in enumerate(cases)
+    )
+    for done in require_refuted(graph, questions, audit.workers):
+        audit.progress("checking bounds", done, len(cases))
+
+
+def _require_witness(cases: tuple[Case, ...], model: Model, columns: Columns) -> None:
+    index = int(columns.take("network.case", UNSIGNED, 1)[0])
+    require(index < len(cases), f"the witness names case {index}, and the query has {len(cases)}")
+    case, witness = cases[index], columns.take("network.input", "f64", model.input_size)
+    lower, upper = np.array(case.lower), np.array(case.upper)
+    require_each(
+        (lower <= witness) & (witness <= upper),
+        lambda i: f"the witness's input {i} is {witness[i]}, outside [{lower[i]}, {upper[i]}]",
+    )
+    require_each(
+        _receivable(witness, lower, upper, np.dtype(model.input_dtype)),
+        lambda i: f"the witness's input {i} is {witness[i]}, which the model's input type does not hold",
+    )
+    outputs = [Fraction(float(output)) for output in model.run_as_exported(witness).ravel()]
+    for row, (weights, limit, strict) in enumerate(
+        zip(case.rows, case.exact_limits, case.strict, strict=True)
+    ):
+        value = sum(
+            Fraction(weight) * output for weight, output in zip(weights, outputs, strict=True) if weight
+        )
+        require(
+            value < limit if strict else value <= limit,
+            f"the witness misses output constraint {row} of case {index}, by {float(value - limit):.6g}",
+            ReplayError,
+        )
+
+
+def _receivable(witness: Floats, lower: Floats, upper: Floats, dtype: np.dtype[np.generic]) -> Booleans:
+    """Held exactly, or else the lower end of an interval in which the type has no value."""
+    with np.errstate(all="ignore"):
+        nearest = witness.astype(dtype)
+    if dtype.kind != "f":
+        return nearest == witness
+    above = np.where(nearest >= witness, nearest, np.nextafter(nearest, np.full_like(nearest, np.inf)))
+    return (nearest == witness) | ((witness == lower) & (above > upper) & np.isfinite(nearest))

@@ -1,0 +1,1 @@
+"""The check of `receps` certificates, as docs/format/reward.md defines it."""

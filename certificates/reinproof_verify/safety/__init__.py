@@ -1,0 +1,1 @@
+"""The check of `tasc` certificates, as docs/format/safety.md defines it."""

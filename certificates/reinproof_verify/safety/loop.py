@@ -1,0 +1,32 @@
+"""The closed loop of a safety spec: its simulator, its policy and its attacker's reach."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from reinproof_spec.arrays import Floats
+from reinproof_spec.controller import Controller
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.models import Model
+from reinproof_spec.simulators import Explorer, SimulatorFacts
+from reinproof_spec.workers import Workers
+
+
+class Loop:
+    def __init__(self, spec: Spec, query: SafetyQuery, models: Mapping[str, Model], workers: Workers) -> None:
+        self.explorer = Explorer(spec.environment, query.unsafe, workers)
+        self.horizon, self.perturbation = query.horizon, spec.perturbation
+        facts: SimulatorFacts = self.explorer.facts
+        facts.require_horizon(query.horizon, query.place)
+        if not isinstance(facts.action_space, Discrete):
+            raise InputError("certify-safety needs discrete actions", query.place)
+        self._space = facts.observation_space
+        self.controller = Controller(spec.policy, models, self._space.shape, int(facts.action_space.n))
+
+    def limits(self, frames: Floats) -> tuple[Floats, Floats]:
+        """Where `clipped` keeps these flat frames. An observation outside its space may stay as it is."""
+        if not self.perturbation.clipped:
+            return np.full_like(frames, -np.inf), np.full_like(frames, np.inf)
+        return np.minimum(self._space.low.ravel(), frames), np.maximum(self._space.high.ravel(), frames)

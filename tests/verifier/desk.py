@@ -1,0 +1,87 @@
+"""Issues certificates whose evidence a test wrote out, with no checker, and verifies them."""
+
+import re
+from functools import cache
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+import tests.simulators.toy  # noqa: F401
+from reinproof_spec.language import parse_spec
+from reinproof_spec.language.spec import Spec
+from reinproof_spec.models import load_model
+from reinproof_spec.problem import load_problem
+from reinproof_spec.simulators import inspect_simulator
+from reinproof_verify import verify
+from reinproof_verify.assumptions import assumptions_for
+from reinproof_verify.certificate import Certificate, subjects_of
+from tests.verifier.forge import TRUSTED, payload_of, sign
+
+PROOF_TYPES = {
+    **dict.fromkeys(["method", "rows", "pieces", "children", "split_neuron", "slopes", "slope_neuron"], "u1"),
+    **dict.fromkeys(["slope_step", "multipliers", "multiplier_neuron"], "u1"),
+    **{"weights": "f2", "split_point": "f4", "multiplier_upper": "?", "multiplier_value": "f2"},
+}
+
+
+def proof_columns(**given):
+    """The `proof.*` columns. By default there is one refutation, and no piece has slopes or multipliers."""
+    none = [0] * len(given.get("children", []))
+    values = {"method": [1], "rows": [0], "pieces": [len(none)], "slopes": none, "multipliers": none} | given
+    return {f"proof.{name}": np.array(values.get(name, []), dtype) for name, dtype in PROOF_TYPES.items()}
+
+
+def save_model(path, *layers, input_type=onnx.TensorProto.FLOAT, **options):
+    """A perceptron. A layer is (weight, bias), or the name of an ONNX activation."""
+    nodes, weights = [helper.make_node("Cast", ["x"], ["v0"], to=onnx.TensorProto.FLOAT)], []
+    for i, layer in enumerate(layers):
+        if isinstance(layer, str):
+            nodes.append(helper.make_node(layer, [f"v{i}"], [f"v{i + 1}"]))
+        else:
+            weights += [
+                numpy_helper.from_array(np.float32(a), f"{n}{i}") for a, n in zip(layer, "wb", strict=True)
+            ]
+            nodes.append(helper.make_node("Gemm", [f"v{i}", f"w{i}", f"b{i}"], [f"v{i + 1}"], transB=1))
+    first = helper.make_tensor_value_info("x", input_type, [1, len(layers[0][0][0])])
+    last = helper.make_tensor_value_info(f"v{len(layers)}", onnx.TensorProto.FLOAT, [1, len(layers[-1][1])])
+    graph = helper.make_graph(nodes, "g", [first], [last], weights)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path, **options
+    )
+    return path
+
+
+class Desk:
+    def __init__(self, folder, workers):
+        self.folder, self.workers, self._load = folder, workers, cache(load_model)
+
+    def problem(self, text, model=None):
+        spec = parse_spec(text, self.folder / "spec")
+        return load_problem(spec, {"": self.folder / model} if model else {}, load=self._load)
+
+    def issue(self, text, claim, evidence, model=None):
+        problem = self.problem(text, model)
+        spec = problem.spec
+        facts = inspect_simulator(spec.environment, self.workers) if isinstance(spec, Spec) else None
+        assumptions = assumptions_for(spec, facts)
+        return Certificate(
+            text, claim, subjects_of(problem.models), assumptions, facts and facts.record, (), evidence
+        )
+
+    def verify(self, certificate, **options):
+        path = sign(payload_of(certificate), self.folder / "signed.cert.json")
+        return verify(path, TRUSTED, workers=self.workers, load=self._load, **options)
+
+    def accepts(self, certificate, **options):
+        result = self.verify(certificate, **options)
+        assert (result.message, result.valid, result.claim) == ("", True, certificate.claim)
+        assert all(answer.holds for answer in (result.signer, result.subject, result.evidence, result.replay))
+
+    def rejects(self, certificate, cause, question="evidence", **options):
+        result = self.verify(certificate, **options)
+        assert result.valid is False
+        assert re.search(cause, result.message), result.message
+        assert result.signer.holds
+        assert getattr(result, question).holds is False

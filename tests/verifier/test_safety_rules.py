@@ -1,0 +1,370 @@
+"""Each rule of docs/format/safety.md, on a walk whose tree can be worked out on paper.
+
+The policy steps towards 0 unless it sees itself within 1/2 of it. From 1, stepping outwards needs a
+perturbation of 3/2, and 2 is unsafe. So radius 1 is safe, and radius 2 is not.
+"""
+
+import hashlib
+
+import gymnasium
+import numpy as np
+import onnx
+import pytest
+from scipy import stats
+
+from reinproof_spec.errors import InputError
+from reinproof_verify.claim import Claim
+from reinproof_verify.safety import trees
+from tests.simulators.toy import Line
+from tests.verifier.desk import proof_columns, save_model
+from tests.verifier.forge import with_claim, with_columns, with_entry
+
+HOMING = ([[1], [0], [-1]], [-0.5, 0, -0.5])
+EDGES = [1, 1, 1, 0, 1, 1, 3, 3, 1, 3, 3, 0, 0, 2, 2, 2, 2, 2, 2, 2, 0]
+
+
+class NarrowLine(Line):
+    """Its limits lie between two float32 values, and round outwards."""
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space = gymnasium.spaces.Box(-0.6, 0.6, (1,), np.float64)
+
+    def observe(self):
+        return np.array([self.position])
+
+
+gymnasium.register("toy/NarrowLine-v0", NarrowLine)
+
+
+def walk(
+    query="(seeds 0) (radius 1) (search-up-to 3)", *, horizon=3, norm="linf per-step", options="",
+    policy='(network q "homing.onnx")', unsafe="(> (abs x) 1.5)", simulator="Line",
+):  # fmt: skip
+    return f"""(spec-version <1.0>)
+        (declare-environment "toy/{simulator}-v0" {options} (declare-state x Real [] "position"))
+        (declare-policy {policy} (action argmax))
+        (declare-unsafe {unsafe})
+        (declare-perturbation observation {norm})
+        (certify-safety (horizon {horizon}) {query})"""
+
+
+def tree_columns(edges=EDGES, merges=(4, 5, 5, 6), radius=1.0, starts=1):
+    return proof_columns() | {
+        "tree.radius": np.full(starts, radius if edges else -1.0),
+        "tree.nodes": np.full(starts, len(edges) // 3, np.uint8),
+        "tree.edge": np.array(edges * starts, np.uint8),
+        "tree.merge": np.array(merges * starts, np.uint8),
+        "exclusion.reason": np.zeros(edges.count(0) * starts, np.uint8),
+        "reason.radius": np.array([radius]),
+        "reason.proof": np.zeros(1, np.uint8),
+        "limit.length": np.zeros(starts, np.uint8),
+        "limit.action": np.zeros(0, np.uint8),
+        "limit.radius": np.zeros(0),
+    }
+
+
+def attack_columns(radius=2.0, actions=(2, 2), scales=(1, 2), offsets=(-1, -1), starts=1):
+    return {
+        "attack.radius": np.full(starts, radius),
+        "attack.length": np.full(starts, len(actions), np.uint8),
+        "attack.action": np.array(actions * starts, np.uint8),
+        "attack.scale": np.array(scales * starts, np.float64),
+        "attack.offset": np.array(offsets * starts, np.float32),
+    }
+
+
+def no_attack(starts=1):
+    return attack_columns(-1.0, (), (), (), starts)
+
+
+def no_tree(starts=1):
+    return tree_columns([], (), starts=starts)
+
+
+@pytest.fixture(scope="session")
+def safe(desk):
+    save_model(desk.folder / "homing.onnx", HOMING)
+    return desk.issue(walk(), Claim("certified", "tasc", 1.0, 2.0), tree_columns() | attack_columns())
+
+
+@pytest.fixture
+def issue(desk, safe):
+    """A certificate of radius 1 with no counterexample, for another spec or tree."""
+
+    def issue(text, columns=None, radius=1.0):
+        evidence = (columns or tree_columns(radius=radius)) | no_attack()
+        return desk.issue(text, Claim("certified", "tasc", radius), evidence)
+
+    return issue
+
+
+def broken(desk, text, radius=2.0, **attack):
+    return desk.issue(
+        text, Claim("violated", "tasc", None, radius), no_tree() | attack_columns(radius, **attack)
+    )
+
+
+def test_a_true_tree_and_counterexample_are_accepted(desk, safe):
+    desk.accepts(safe)
+    desk.accepts(safe, sample=1, fresh=True)
+
+
+def test_the_verdict_follows_the_requirement(desk, safe):
+    for radius, verdict in (1, "certified"), (1.2, "unknown"), (2, "violated"):
+        for claimed in "certified", "unknown", "violated":
+            text = walk(f"(seeds 0) (radius {radius})")
+            certificate = desk.issue(text, Claim(claimed, "tasc", 1.0, 2.0), safe.evidence)
+            if claimed == verdict:
+                desk.accepts(certificate)
+            else:
+                desk.rejects(certificate, f"verdict is {claimed}, but .* {verdict}")
+
+
+@pytest.mark.parametrize("figure", ["radius", "attack_radius", "bound", "confidence"])
+def test_a_raised_claim_is_rejected(desk, safe, figure):
+    desk.rejects(with_claim(safe, **{figure: 1.25}), f"the claim's {figure} is 1.25")
+
+
+def test_a_raised_radius_needs_its_bounds(desk, issue):
+    desk.accepts(issue(walk(), radius=1.499))
+    desk.rejects(issue(walk(), radius=1.5), r"after actions \[0\]: action 0 is not excluded at radius 1.5")
+    raised = with_entry(issue(walk(), radius=1.75), "reason.radius", 0, 1.0)
+    desk.rejects(raised, "proved at radius 1.0, but its tree claims 1.75")
+
+
+def test_every_seed_needs_a_tree(desk, safe):
+    two = {
+        "tree.radius": np.array([1.0, -1]),
+        "tree.nodes": np.uint8([7, 0]),
+        "limit.length": np.uint8([0, 0]),
+    }
+    evidence = tree_columns() | no_attack(2) | two
+    certificate = desk.issue(walk("(seeds 0 1) (radius 1)"), Claim("unknown", "tasc"), evidence)
+    desk.accepts(certificate)
+    desk.rejects(with_claim(certificate, radius=1.0), "radius is 1.0, but .* None")
+    desk.rejects(with_claim(certificate, verdict="certified"), "verdict is certified")
+    desk.rejects(
+        with_entry(certificate, "tree.radius", 1, 1), "seed 1: a tree of 0 nodes cannot have radius 1"
+    )
+
+
+def test_a_dropped_branch_is_rejected(desk, issue):
+    dropped = tree_columns([*EDGES[:-3], 2, 0, 0])
+    desk.rejects(issue(walk(), dropped), r"after actions \[1, 2\]: action 1 is not excluded")
+
+
+def test_a_tree_cut_short_is_rejected(desk, issue):
+    desk.rejects(issue(walk(), tree_columns([2, 2, 2], ())), "cut short, at depth 1 of 3", "replay")
+    desk.rejects(issue(walk(horizon=4)), "cut short, at depth 3 of 4", "replay")
+
+
+def test_a_path_ends_where_it_terminates(desk, issue):
+    cliff = {"options": '(option "edge" 0.5)', "horizon": 2}
+    desk.accepts(issue(walk(**cliff), tree_columns([2, 1, 2, 2, 2, 2], ())))
+    desk.rejects(issue(walk(**cliff), tree_columns([1, 2, 2, 2, 2, 2], ())), "has terminated", "replay")
+
+
+def test_an_unsafe_node_is_rejected(desk, issue):
+    kept = tree_columns([*EDGES[:-1], 2])
+    desk.rejects(issue(walk(), kept), r"after actions \[1, 2, 2\]: the state is unsafe", "replay")
+    desk.rejects(issue(walk(unsafe="(== x 0)")), "the start state is unsafe", "replay")
+
+
+@pytest.mark.parametrize(
+    ("merges", "cause", "question"),
+    [
+        ((5, 5, 5, 6), "a false merge with the node after .*states are not the same", "replay"),
+        ((1, 5, 5, 6), "a false merge: depth 2 joins a node of depth 1", "evidence"),
+        ((6, 5, 5, 6), "merges into node 6, which is not yet numbered", "evidence"),
+        ((0, 5, 5, 6), "a false merge: depth 2 joins a node of depth 0", "evidence"),
+    ],
+)
+def test_a_false_merge_is_rejected(desk, issue, merges, cause, question):
+    desk.rejects(issue(walk(), tree_columns(merges=merges)), cause, question)
+
+
+def test_a_simulator_without_fingerprints_merges_nothing(desk, issue):
+    desk.rejects(issue(walk(simulator="OpaqueLine")), "states are not the same", "replay")
+
+
+def test_a_merge_needs_the_same_history(desk, issue):
+    save_model(desk.folder / "recent.onnx", ([[0, 1], [0, 0], [0, -1]], HOMING[1]))
+    policy = '(history 2) (network q "recent.onnx")'
+    desk.rejects(issue(walk(policy=policy)), "the policy's inputs differ", "replay")
+
+
+@pytest.mark.parametrize("norm", ["linf", "l2"])
+def test_each_frame_has_its_own_ball_and_actions_are_fixed(desk, issue, norm):
+    slot = np.array([[1, 9, 9, 9], [0, 0, 0, 0], [-1, 9, 9, 9]])
+    save_model(desk.folder / "both.onnx", (np.hstack([slot, slot]), HOMING[1]))
+    policy = '(history 2 with-actions) (network q "both.onnx")'
+    text = walk("(seeds 0) (search-up-to 1)", horizon=1, norm=f"{norm} per-step", policy=policy)
+    below, above = 0.249, 0.251
+    desk.accepts(issue(text, tree_columns([0, 2, 0], (), below), below))
+    desk.rejects(issue(text, tree_columns([0, 2, 0], (), above), above), "is not excluded")
+
+
+@pytest.fixture(scope="session")
+def picture(desk):
+    """Action 0 scores the sum of four black pixels, less 8, and action 2 their negated sum, less 2."""
+    corner = np.arange(256) < 4
+    layer = ([corner, 0 * corner, -1 * corner], [-8, 0, -2])
+    save_model(desk.folder / "picture.onnx", layer, input_type=onnx.TensorProto.UINT8)
+    policy = '(network q "picture.onnx")'
+
+    def text(norm, query="(seeds 0) (search-up-to 9)"):
+        return walk(query, horizon=1, norm=norm, policy=policy, unsafe="(< x 0)", simulator="PictureLine")
+
+    return text
+
+
+@pytest.mark.parametrize(
+    ("norm", "largest"),
+    [("linf per-step", 0.5), ("l2 per-step", 1), ("linf per-step clipped", 2), ("l2 per-step clipped", 4)],
+)
+def test_the_region_is_the_specs(desk, issue, picture, norm, largest):
+    below, above = 0.99 * largest, 1.001 * largest
+    desk.accepts(issue(picture(norm), tree_columns([0, 2, 0], (), below), below))
+    desk.rejects(issue(picture(norm), tree_columns([0, 2, 0], (), above), above), "is not excluded")
+
+
+@pytest.mark.parametrize(("norm", "size"), [("linf", 3.0), ("l2", 6.0)])
+def test_a_counterexample_is_measured_after_rounding(desk, picture, norm, size):
+    text = picture(f"{norm} per-step clipped", "(seeds 0) (radius 9)")
+    attack = {"actions": (0,), "scales": (2.6,), "offsets": (1, 1, 1, 1, -9, *[0] * 251)}
+    desk.accepts(broken(desk, text, size, **attack))
+    desk.rejects(
+        broken(desk, text, np.nextafter(size, 0), **attack), f"has size {size}, which exceeds", "replay"
+    )
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_clipped_counterexample_stays_in_the_space_after_rounding(desk, safe, sign):
+    text = walk("(seeds 0) (radius 2)", norm="linf per-step clipped", simulator="NarrowLine")
+    attack = {"actions": (1 - sign,), "scales": (1,), "offsets": (sign,)}
+    desk.rejects(broken(desk, text, **attack), "leaves the observation space", "replay")
+
+
+def test_an_unsafe_start_or_policy_is_a_counterexample_of_radius_zero(desk, safe):
+    desk.accepts(broken(desk, walk(unsafe="(== x 0)"), 0.0, actions=(), scales=(), offsets=()))
+    text = walk(options='(option "start" 1.0)', unsafe="(== x 0)")
+    desk.accepts(broken(desk, text, 0.0, actions=(0,), scales=(0,), offsets=()))
+
+
+@pytest.mark.parametrize(
+    ("attack", "cause", "question"),
+    [
+        ({"radius": 1.75}, "step 1 .* has size 2.0, which exceeds the radius 1.75", "replay"),
+        ({"scales": (1, 1)}, "step 1 .* takes action 1, not 2", "replay"),
+        ({"actions": (2,), "scales": (1,), "offsets": (-1,)}, "the last state is not unsafe", "replay"),
+        ({"scales": (1e308, 2), "offsets": (-9, -1)}, "the frame overflows", "replay"),
+        ({"scales": (-1, 2), "offsets": (-1,)}, "negative scale -1", "evidence"),
+        ({"actions": (2, 3)}, "takes action 3, of 3", "evidence"),
+        ({"actions": (1, 1, 2, 2), "scales": (0, 0, 1, 2)}, "has radius 2.0 and 4 steps", "evidence"),
+        ({"radius": -0.5}, "has radius -0.5 and 2 steps", "evidence"),
+        ({"radius": -1.0}, "has radius -1.0 and 2 steps", "evidence"),
+    ],
+)
+def test_a_false_counterexample_is_rejected(desk, safe, attack, cause, question):
+    desk.rejects(broken(desk, walk("(seeds 0) (radius 2)"), **attack), cause, question)
+
+
+def test_a_counterexample_cannot_outlive_its_episode(desk, safe):
+    text = walk("(seeds 0) (radius 2)", options='(option "edge" 0.5)')
+    desk.rejects(broken(desk, text), "step 1 .* already terminated", "replay")
+
+
+def test_a_start_cannot_be_both_safe_and_broken(desk, safe):
+    desk.rejects(with_entry(safe, "attack.radius", 0, 1), "safe at radius 1.0, and broken at 1.0")
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        (tree_columns([4, 2, 2], ()), "unknown code 4"),
+        (tree_columns([0, 0, 0], ()), "every action at node 0 is excluded"),
+        (tree_columns([1, 2, 2], ()), "lead to 2 inner nodes, but 1 are listed"),
+        (tree_columns([2, 2, 2, 1, 2, 2], ()), "no earlier node leads to node 1"),
+        (tree_columns([1, 2, 2] * 3 + [2, 2, 2], ()), "an inner node has depth 3, and the horizon is 3"),
+        (tree_columns(radius=-1.0), "a tree of 7 nodes cannot have radius -1"),
+        ({"exclusion.reason": [0, 0, 0, 1]}, "exclusion 3 names reason 1, of 1"),
+        ({"reason.proof": [1]}, "reason 0 names refutation 1, of 1"),
+        ({"tree.merge": [4, 5, 5]}, r"'tree.merge': expected shape \[4\]"),
+        ({"limit.length": [1]}, r"'limit.action': expected shape \[1\]"),
+        ({"note": np.zeros(1)}, "no use of the columns"),
+    ],
+)
+def test_malformed_evidence_is_rejected(desk, safe, columns, cause):
+    desk.rejects(with_columns(safe, columns), cause)
+
+
+def test_an_oversize_tree_is_rejected(desk, safe, monkeypatch):
+    monkeypatch.setattr(trees, "MAX_TREE_NODES", 6)
+    desk.rejects(safe, "7 nodes, and the limit is 6")
+
+
+def test_wide_levels_are_replayed_in_parts(desk, safe, monkeypatch):
+    monkeypatch.setattr(trees, "_NODES_AT_ONCE", 2)
+    desk.accepts(safe)
+
+
+def test_a_horizon_past_the_time_limit_is_rejected(desk, issue):
+    desk.rejects(issue(walk(horizon=1001)), "cuts every episode off", "subject")
+
+
+def sampled(desk, claim, evidence, count=20, radius=1, seed=0, **spec):
+    query = f"(sample-starts {count}) (confidence 0.99) (at-least 0.5) (radius {radius}) (seed {seed})"
+    return desk.issue(
+        walk(query, **spec), Claim(backend="tasc", radius=radius, confidence=0.99, **claim), evidence
+    )
+
+
+@pytest.fixture(scope="session")
+def share(desk, safe):
+    bound = stats.binomtest(20, 20, alternative="greater").proportion_ci(0.99).low - 1e-9
+    return sampled(desk, {"verdict": "certified", "bound": bound}, tree_columns(starts=20) | no_attack(20))
+
+
+def test_a_share_of_starts_is_the_clopper_pearson_limit(desk, share):
+    desk.accepts(share, fresh=True)
+    for bound in share.claim.bound + 2e-9, share.claim.bound - 2e-8, None:
+        desk.rejects(with_claim(share, bound=bound), "20 proved starts of 20 give 0.794")
+    desk.rejects(with_claim(share, confidence=0.999), "confidence is 0.999")
+    desk.rejects(with_claim(share, radius=2.0), "radius is 2.0")
+    desk.rejects(with_entry(share, "tree.radius", 3, 0.5), "19 proved starts of 20")
+
+
+@pytest.mark.parametrize(
+    ("count", "verdict", "other"), [(6, "unknown", "violated"), (7, "violated", "unknown")]
+)
+def test_a_share_is_violated_only_by_its_upper_limit(desk, safe, count, verdict, other):
+    claim = {"verdict": verdict, "bound": 0.0, "attack_radius": 2.0}
+    certificate = sampled(desk, claim, no_tree(count) | attack_columns(starts=count), count, radius=2)
+    desk.accepts(certificate)
+    desk.rejects(with_claim(certificate, verdict=other), f"verdict is {other}")
+
+
+def test_a_sample_of_starts_settles_nothing_unless_it_finds_a_fault(desk, share):
+    result = desk.verify(share, sample=3)
+    assert (result.valid, result.replay.holds, result.evidence.holds) == (None, None, None)
+    assert "3 of 20 starts" in result.message
+    desk.rejects(with_columns(share, {"tree.merge": [5, 5, 5, 6] * 20}), "false merge", "replay", sample=1)
+    with pytest.raises(InputError, match="at least 1"):
+        desk.verify(share, sample=0)
+
+
+def test_fresh_starts_expose_a_lucky_seed(desk, safe, monkeypatch):
+    def starts_right(seed):
+        digests = [hashlib.sha256(f"reinproof start {seed} {i}".encode()).digest() for i in range(12)]
+        return (np.random.default_rng(int.from_bytes(d[:4], "big")).uniform(-1, 1) > 0 for d in digests)
+
+    lucky, unlucky = 2809, 13
+    assert all(starts_right(lucky))
+    claim = {"verdict": "certified", "bound": 0.01 ** (1 / 12) - 1e-9}
+    evidence = tree_columns([0, 2, 0], (), 0.0, 12) | no_attack(12)
+    spec = {"options": '(option "spread" 0.25)', "unsafe": "(< x 0)", "horizon": 1}
+    certificate = sampled(desk, claim, evidence, 12, 0, lucky, **spec)
+    desk.accepts(certificate)
+    monkeypatch.setattr("secrets.randbits", lambda _: unlucky)
+    desk.rejects(certificate, "on fresh starts at most", "replay", fresh=True)
