@@ -29,6 +29,12 @@ def choose_backend(
     """The back end, or an InputError with the reason and the nearest combination that works."""
     if isinstance(query, SafetyQuery):
         return _safety_backend(query, attacker, policy)
+    if median := find_stage(policy, Median):
+        raise _refusal(
+            median,
+            "a median sees each frame under several draws of noise, and certify-reward allows one",
+            "drop it, or use certify-safety with (samples N) (confidence C) (risk BETA)",
+        )
     if attacker.target == "action":
         _check_action_attack(attacker, policy)
     else:
@@ -138,10 +144,4 @@ def _check_observation_attack(attacker: Perturbation, policy: Sequence[Stage]) -
             noise,
             "the bound needs noise added once to each frame, before any history or other stage",
             "make gaussian-noise the first stage, with sigma in the observation's own units",
-        )
-    if median := find_stage(policy, Median):
-        raise _refusal(
-            median,
-            "a median sees each frame under several draws of noise, and the reward bound allows one",
-            "drop it, or use certify-safety with (samples N) (confidence C) (risk BETA)",
         )

@@ -19,7 +19,14 @@ from reinproof_spec.language.spec import (
     Smoothing,
 )
 from reinproof_spec.language.syntax import Form
-from reinproof_spec.limits import MAX_EPISODES, MAX_HORIZON, MAX_SAMPLES, MAX_SEED, MAX_STARTS
+from reinproof_spec.limits import (
+    MAX_ACTION_CHANGES,
+    MAX_EPISODES,
+    MAX_HORIZON,
+    MAX_SAMPLES,
+    MAX_SEED,
+    MAX_STARTS,
+)
 
 _SHARED = ("horizon", "radius", "confidence", "at-least", "seed")
 _SAFETY_ONLY = ("seeds", "sample-starts", "search-up-to", "samples", "risk")
@@ -120,7 +127,7 @@ def read_reward(form: Form, environment: Environment, perturbation: Perturbation
     event = _event(clauses.form("return"), environment) if "return" in clauses else None
     if perturbation.norm == "l0":
         changes = clauses.value("radius", "K")
-        radius = float(values.integer(changes, "the number of changed actions", 0, MAX_HORIZON))
+        radius = float(values.integer(changes, "the number of changed actions", 0, MAX_ACTION_CHANGES))
     else:
         radius = _radius(clauses)
     divergence: Divergence = "exact"

@@ -49,9 +49,9 @@ class Boxes:
         if len(intervals) < len(coordinates):
             loose = next(coordinate for coordinate in coordinates if coordinate not in intervals)
             side = "upper" if (loose, -1) in own or (loose, -1) in self._shared else "lower"
-            where = " in one of the cases" if bounds else ""
             raise self._query.error(
-                f"{self._variables.input_name(loose)} has no {side} bound{where}: every input needs both"
+                f"{self._variables.input_name(loose)} has no {side} bound: "
+                "every input needs both, in each case of an (or ...)"
             )
         lower, upper = zip(*map(intervals.__getitem__, coordinates), strict=True)
         return lower, upper
