@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from reinproof.checking import check as check
     from reinproof.inspection import Unverified as Unverified
     from reinproof.inspection import show as show
+    from reinproof.regression import Baseline as Baseline
+    from reinproof.regression import Comparison as Comparison
+    from reinproof.regression import regress as regress
+    from reinproof.reporting import report as report
     from reinproof.results import Audit as Audit
     from reinproof.results import Result as Result
     from reinproof.signing import KeyPair as KeyPair
@@ -20,14 +24,20 @@ if TYPE_CHECKING:
     from reinproof_spec.errors import InputError as InputError
     from reinproof_spec.errors import ReinproofError as ReinproofError
     from reinproof_spec.errors import RunError as RunError
+    from reinproof_spec.policy import load_policy as load_policy
+    from reinproof_train import train as train
 
 _NAMES_BY_MODULE = {
     "reinproof.auditing": ("Auditor", "verify"),
     "reinproof.checking": ("Checker", "check"),
     "reinproof.inspection": ("Unverified", "show"),
+    "reinproof.regression": ("Baseline", "Comparison", "regress"),
+    "reinproof.reporting": ("report",),
     "reinproof.results": ("Audit", "Result"),
     "reinproof.signing": ("KeyPair", "keygen"),
     "reinproof_spec.errors": ("InputError", "ReinproofError", "RunError"),
+    "reinproof_spec.policy": ("load_policy",),
+    "reinproof_train": ("train",),
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 

@@ -1,7 +1,7 @@
 """`verify`: the independent verifier, given the auditor's keys, models and workers."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,14 +10,13 @@ from typing import Unpack
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 import reinproof_verify
-from reinproof.files import PathLike
+from reinproof.files import PathLike, Paths, as_paths
 from reinproof.inspection import show
 from reinproof.results import Audit
 from reinproof.session import FAILURES, Session, SessionOptions
 from reinproof_spec.errors import InputError
 from reinproof_verify.keys import read_public_key
 
-Trust = PathLike | Iterable[PathLike]
 _QUESTIONS = ("signer", "subject", "evidence", "replay")
 
 
@@ -39,7 +38,7 @@ class Auditor(Session):
     fresh: also test a sampled claim on a seed of your own.
     """
 
-    trust: Trust
+    trust: Paths
     spec: PathLike | None = None
     sample: int | None = None
     fresh: bool = False
@@ -57,13 +56,21 @@ class Auditor(Session):
         """Verify one certificate. A failure gives the verdict `error`, so that the others still run."""
         path, spec = Path(certificate), None if self.spec is None else Path(self.spec)
         try:
-            return audit(self, path, self._keys, spec=spec, sample=self.sample, fresh=self.fresh)
+            return audit(
+                self,
+                path,
+                self._keys,
+                networks=self.network_files,
+                spec=spec,
+                sample=self.sample,
+                fresh=self.fresh,
+            )
         except FAILURES as error:
             self.recover_from(error)
             return Audit(certificate=path, error=error)
 
 
-def verify(certificate: PathLike, trust: Trust, **options: Unpack[VerifyOptions]) -> Audit:
+def verify(certificate: PathLike, trust: Paths, **options: Unpack[VerifyOptions]) -> Audit:
     """Verify one certificate; see `Auditor` for the options.
 
     A forged certificate is an Audit that is not `valid`. Bad input, and evidence that cannot be replayed on
@@ -76,9 +83,8 @@ def verify(certificate: PathLike, trust: Trust, **options: Unpack[VerifyOptions]
     return result
 
 
-def read_trusted_keys(trust: Trust) -> list[Ed25519PublicKey]:
-    files = trust if isinstance(trust, Iterable) and not isinstance(trust, str) else [trust]
-    keys = [read_public_key(Path(file)) for file in files]
+def read_trusted_keys(trust: Paths) -> list[Ed25519PublicKey]:
+    keys = [read_public_key(file) for file in as_paths(trust)]
     if not keys:
         raise InputError("no key is trusted; give the signer's public key with --trust KEY.pub")
     return keys
@@ -89,6 +95,7 @@ def audit(
     certificate: Path,
     keys: Sequence[Ed25519PublicKey],
     *,
+    networks: Mapping[str, Path],
     spec: Path | None = None,
     sample: int | None = None,
     fresh: bool = False,
@@ -98,7 +105,7 @@ def audit(
         certificate,
         keys,
         spec=spec,
-        networks=session.network_files,
+        networks=networks,
         workers=session.pool,
         sample=sample,
         fresh=fresh,

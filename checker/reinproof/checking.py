@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from reinproof.devices import require_device
 from reinproof.files import PathLike, require_writable_folder, write_file
 from reinproof.results import Result
 from reinproof.session import FAILURES, Session, SessionOptions
@@ -23,9 +24,8 @@ from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import NetworkQuery, Spec
 
 if TYPE_CHECKING:
-    from reinproof_spec.problem import Problem
-
     from reinproof.signing import Signer
+    from reinproof_spec.problem import Problem
     from reinproof_verify.claim import Claim
 
 
@@ -81,12 +81,13 @@ class Checker(Session):
             target = self.certificate_path(path) if certificate is None else Path(certificate)
             self.reserve(target, path)
             spec = read_spec(path)
-            claim = self._certify(spec, target)
+            claim, was_stopped = self._certify(spec, target)
             return Result(
                 spec=path,
                 certificate=target,
                 claim=claim,
                 summary=summarize(spec, claim),
+                was_stopped=was_stopped,
                 seconds=time.monotonic() - start,
             )
         except FAILURES as error:
@@ -113,19 +114,25 @@ class Checker(Session):
             require_writable_folder(certificate.parent, "choose another with --out")
             certificate.replace(_beside(certificate, "stale"))
 
+    def require_no_interrupt(self, spec_path: Path) -> None:
+        if self.interrupted.is_set():
+            raise RunError(f"{spec_path}: interrupted before it was checked")
+
     def publish(self, certificate: Path, content: bytes) -> None:
         write_file(certificate, content)
         _beside(certificate, "stale").unlink(missing_ok=True)
 
-    def _certify(self, spec: Spec | NetworkQuery, certificate: Path) -> "Claim":
-        if self.interrupted.is_set():
-            raise RunError(f"{spec.path}: interrupted before it was checked")
+    def _certify(self, spec: Spec | NetworkQuery, certificate: Path) -> "tuple[Claim, bool]":
+        self.require_no_interrupt(spec.path)
         from reinproof.backend import Run
         from reinproof.dispatch import find_back_end
         from reinproof_verify.certificate import build_statement, subjects_of
 
-        problem = self.load_problem(spec)
         signer = self.signer
+        require_device(self.device)
+        if isinstance(spec, Spec):
+            self.pool.warm()  # they start while this process imports its own libraries
+        problem = self.load_problem(spec)
         require_writable_folder(certificate.parent, "choose another with --out")
         checkpoint = _beside(certificate, "partial")
         certify = find_back_end(spec.backend)
@@ -143,7 +150,7 @@ class Checker(Session):
         self.publish(certificate, signer.sign(statement))
         if not was_stopped:
             checkpoint.unlink(missing_ok=True)
-        return finding.claim
+        return finding.claim, was_stopped
 
 
 def check(spec_path: PathLike, **options: Unpack[CheckOptions]) -> Result:

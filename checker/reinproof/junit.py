@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from reinproof.escapes import printable
-from reinproof.files import write_file
 from reinproof.results import Status
 
 # `unknown` fails, as it does at the command line: a skipped test would show as green.
@@ -22,7 +20,7 @@ class Case:
     seconds: float = 0.0
 
 
-def write_junit(path: Path, suite_name: str, cases: Sequence[Case]) -> None:
+def junit_xml(suite_name: str, cases: Sequence[Case]) -> bytes:
     tags = [_TAGS.get(case.status) for case in cases]
     totals = {
         "tests": str(len(cases)),
@@ -41,12 +39,8 @@ def write_junit(path: Path, suite_name: str, cases: Sequence[Case]) -> None:
         else:
             SubElement(element, "system-out").text = text
     indent(root)
-    write_file(path, tostring(root, encoding="utf-8", xml_declaration=True) + b"\n")
+    return tostring(root, encoding="utf-8", xml_declaration=True) + b"\n"
 
 
-def start_junit(path: Path | None) -> None:
-    """Write an error first, so that a command that dies does not leave an earlier run's passes behind."""
-    if path and (path.is_file() or not path.exists()):
-        write_junit(
-            path, "reinproof", [Case("reinproof", Status.ERROR, "error", "the command did not finish")]
-        )
+def unfinished_junit() -> bytes:
+    return junit_xml("reinproof", [Case("reinproof", Status.ERROR, "error", "the command did not finish")])

@@ -98,10 +98,11 @@ class Result(Outcome):
 
     spec: Path
     certificate: Path | None = None
+    was_stopped: bool = False  # by the timeout or an interrupt, so more time may prove more
 
     def to_json(self) -> dict[str, object]:
         paths = {"spec": str(self.spec), "certificate": self.certificate and str(self.certificate)}
-        return {**paths, **super().to_json()}
+        return {**paths, **super().to_json(), "stopped": self.was_stopped}
 
 
 @dataclass(frozen=True, kw_only=True)

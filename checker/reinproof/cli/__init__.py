@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from reinproof.cli import auditing, checking
+from reinproof.cli import auditing, authoring, checking, regression
 
 app = typer.Typer(
     help="Prove what a reinforcement-learning policy does under attack.",
@@ -21,6 +21,9 @@ app.command()(checking.keygen)
 app.command()(checking.check)
 app.command()(auditing.verify)
 app.command()(auditing.show)
+app.command()(auditing.report)
+app.command()(regression.regress)
+app.command()(authoring.train)
 
 
 def _print_version(is_asked: bool) -> None:

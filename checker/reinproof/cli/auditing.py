@@ -1,5 +1,6 @@
 """The commands that read certificates."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -45,7 +46,7 @@ def verify(
     ):
         for certificate in certificates:
             audit = auditor.verify(certificate)
-            print_audit(terminal, audit, as_json)
+            _print_audit(terminal, audit, as_json)
             terminal.status = worst([terminal.status, audit.status])
 
 
@@ -72,7 +73,36 @@ def show(certificate: options.Certificate) -> None:
         terminal.say(f"Next: {shell_command('verify', certificate, '--trust', 'KEY.pub')}")
 
 
-def print_audit(terminal: Terminal, audit: Audit, as_json: bool) -> None:
+def report(
+    certificates: options.Certificates,
+    out: Annotated[Path, Option("-o", "--out", metavar="FILE.html", help="The page.")] = Path("report.html"),
+    trust: options.Trust = None,
+    spec: options.OwnSpec = None,
+    networks: options.Networks = None,
+    imports: options.Imports = None,
+    workers: options.Workers = None,
+) -> None:
+    """Draw certificates as one web page. With --trust, verify them first."""
+    with command() as terminal:
+        audits = reinproof.report(
+            certificates,
+            out,
+            trust=trust or (),
+            spec=spec,
+            networks=options.parse_networks(networks),
+            imports=imports or (),
+            workers=workers,
+            progress=terminal.progress,
+        )
+        for audit in audits:
+            _print_audit(terminal, audit, as_json=False)
+        terminal.say(
+            f"Wrote {out}" + ("" if audits else ", marked as not verified; --trust KEY.pub verifies")
+        )
+        terminal.status = worst(audit.status for audit in audits if not audit.valid)
+
+
+def _print_audit(terminal: Terminal, audit: Audit, as_json: bool) -> None:
     if as_json:
         terminal.say_json(audit.to_json())
     else:
@@ -80,6 +110,7 @@ def print_audit(terminal: Terminal, audit: Audit, as_json: bool) -> None:
     if audit.error:
         terminal.complain(audit.error)
     elif not as_json:
-        terminal.say_indented(audit.summary or audit.fault)
+        if audit.summary:
+            terminal.say_indented(audit.summary)
         for question, answer in audit.answers.items():
             terminal.say(f"  {question:<9}{_MARKS[answer.holds]:<7}{answer.detail}")

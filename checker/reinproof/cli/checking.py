@@ -10,7 +10,8 @@ from typer import Argument
 import reinproof
 from reinproof.cli import options
 from reinproof.cli.terminal import Terminal, command, shell_command
-from reinproof.junit import Case, start_junit, write_junit
+from reinproof.files import start_output, write_output
+from reinproof.junit import Case, junit_xml, unfinished_junit
 from reinproof.results import Result, worst
 
 
@@ -38,7 +39,7 @@ def check(
 ) -> None:
     """Prove or refute specs, and write signed certificates."""
     with command() as terminal:
-        start_junit(junit)
+        start_output(junit, unfinished_junit())
         results = []
         with reinproof.Checker(
             key=key,
@@ -57,7 +58,7 @@ def check(
                 results.append(checker.check(spec))
                 _print_result(terminal, results[-1], as_json)
         if junit:
-            write_junit(junit, "reinproof check", [_junit_case(result) for result in results])
+            write_output(junit, junit_xml("reinproof check", [_junit_case(result) for result in results]))
         if not as_json:
             _print_ending(terminal, checker, results)
         terminal.status = worst(result.status for result in results)
@@ -72,6 +73,8 @@ def _print_result(terminal: Terminal, result: Result, as_json: bool) -> None:
         terminal.complain(result.error)
     elif not as_json:
         terminal.say_indented(result.summary)
+        if result.was_stopped:
+            terminal.say("  The run was stopped early; more time may prove more.")
         terminal.say(f"  {result.certificate} ({result.backend}, {result.seconds:.1f} s)")
 
 
@@ -84,8 +87,7 @@ def _print_ending(terminal: Terminal, checker: "reinproof.Checker", results: Seq
         words += ["--spec", results[0].spec]
         for name, file in checker.network_files.items():
             words += ["--network", f"{name}={file}" if name else file]
-        for module in checker.imports:
-            words += ["--import", module]
+        words += options.import_words(checker.imports)
         terminal.say(f"Next: {shell_command(*words)}")
 
 

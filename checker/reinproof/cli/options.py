@@ -1,6 +1,7 @@
 """The options that several commands take."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -49,6 +50,11 @@ Ray = Annotated[str | None, Option("--ray", metavar="ADDRESS", help="Run the wor
 Device = Annotated[str, Option("--device", metavar="DEVICE", help="Where torch computes: cpu or cuda.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object for each input, and nothing else.")]
 Junit = Annotated[Path | None, Option("--junit", metavar="FILE", help="Also write the results as JUnit XML.")]
+
+
+def import_words(imports: Sequence[str] | None) -> list[str]:
+    """The same modules, as part of a suggested command."""
+    return [word for module in imports or () for word in ("--import", module)]
 
 
 def parse_networks(values: list[str] | None) -> dict[str, Path]:

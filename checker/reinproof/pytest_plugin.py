@@ -1,0 +1,119 @@
+"""Collects `*.rlspec` files as tests, on request.
+
+Every pytest run on the machine imports this module, so it imports the rest of reinproof only to run a spec.
+"""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+import reinproof
+
+if TYPE_CHECKING:
+    from reinproof.results import Result
+
+_CHECKER: pytest.StashKey[reinproof.Checker] = pytest.StashKey()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("reinproof").addoption
+    add("--rlspec", action="store_true", help="Collect *.rlspec files. A test passes if it is certified.")
+    add("--rlspec-out", metavar="DIR", type=Path, help="Keep the certificates in this folder.")
+    add("--rlspec-import", metavar="MODULE", action="append", help="A module that registers an environment.")
+    add("--rlspec-timeout", metavar="SECONDS", type=float, help="For each spec.")
+    add("--rlspec-workers", metavar="N", type=int, help="Processes that simulate.")
+    add(
+        "--rlspec-baseline",
+        metavar="DIR",
+        type=Path,
+        help="Also fail on a regression from these certificates.",
+    )
+    add("--rlspec-trust", metavar="KEY.pub", type=Path, action="append", help="The baseline's signer.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "rlspec: a reinproof spec")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> SpecFile | None:
+    if file_path.suffix == ".rlspec" and (
+        parent.config.option.rlspec or parent.session.isinitpath(file_path)
+    ):
+        return SpecFile.from_parent(parent, path=file_path)
+    return None
+
+
+class SpecFile(pytest.File):
+    def collect(self) -> list[SpecItem]:
+        item = SpecItem.from_parent(self, name="certified")
+        item.add_marker("rlspec")
+        return [item]
+
+
+class SpecItem(pytest.Item):
+    def runtest(self) -> None:
+        from reinproof.escapes import printable_lines
+
+        try:
+            faults = self._find_faults()
+        except reinproof.ReinproofError as error:
+            faults = [str(error)]
+        if faults:
+            pytest.fail("\n  ".join(printable_lines("\n".join(faults))), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, Any, str]:
+        from reinproof.escapes import printable
+
+        return self.path, 0, printable(self.path.name)
+
+    def _find_faults(self) -> list[str]:
+        options, checker = self.config.option, _checker(self.config)
+        if not options.rlspec_baseline:
+            # Tests in different folders may share a name, so their certificates go in folders too.
+            folder = Path(self.nodeid.rpartition("::")[0]).parent
+            usual = checker.certificate_path(self.path)
+            return _shortfall(checker.check(self.path, certificate=usual.parent / folder / usual.name))
+        from reinproof.regression import Baseline
+
+        folder = self.config.invocation_params.dir
+        baseline = Baseline(
+            folder / options.rlspec_baseline, [folder / key for key in options.rlspec_trust or ()]
+        )
+        comparison = baseline.compare(checker, self.path)
+        regression = (
+            [f"{self.path.name}: {comparison.change}: {comparison.reason}"] if comparison.status else []
+        )
+        return regression + _shortfall(comparison.result)
+
+
+def _shortfall(result: Result) -> list[str]:
+    from reinproof.counterexamples import describe_counterexample
+
+    if result.certificate is None:
+        return [str(result.message)]
+    if result.verdict == "certified":
+        return []
+    headline = f"{result.spec.name}: {result.verdict}: {result.summary}"
+    return [headline, *describe_counterexample(reinproof.show(result.certificate))]
+
+
+def _checker(config: pytest.Config) -> reinproof.Checker:
+    """One for the whole run, so that its workers start once."""
+    if _CHECKER not in config.stash:
+        resources = ExitStack()
+        config.add_cleanup(resources.close)
+        options = config.option
+        checker = reinproof.Checker(
+            out=config.invocation_params.dir
+            / (options.rlspec_out or resources.enter_context(TemporaryDirectory())),
+            imports=options.rlspec_import or (),
+            timeout=options.rlspec_timeout,
+            workers=options.rlspec_workers,
+        )
+        config.stash[_CHECKER] = resources.enter_context(checker)
+    return config.stash[_CHECKER]
