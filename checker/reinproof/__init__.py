@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from reinproof.auditing import Auditor as Auditor
     from reinproof.auditing import verify as verify
+    from reinproof.authoring import lint as lint
+    from reinproof.authoring import write_starter_spec as write_starter_spec
     from reinproof.checking import Checker as Checker
     from reinproof.checking import check as check
     from reinproof.inspection import Unverified as Unverified
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 _NAMES_BY_MODULE = {
     "reinproof.auditing": ("Auditor", "verify"),
+    "reinproof.authoring": ("lint", "write_starter_spec"),
     "reinproof.checking": ("Checker", "check"),
     "reinproof.inspection": ("Unverified", "show"),
     "reinproof.regression": ("Baseline", "Comparison", "regress"),

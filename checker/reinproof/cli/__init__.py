@@ -17,6 +17,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.command()(authoring.init)
+app.command()(authoring.lint)
 app.command()(checking.keygen)
 app.command()(checking.check)
 app.command()(auditing.verify)

@@ -7,7 +7,7 @@ from typer import Option
 
 import reinproof
 from reinproof.cli import options
-from reinproof.cli.terminal import Terminal, command, shell_command
+from reinproof.cli.terminal import Terminal, command
 from reinproof.results import Audit, Status, worst
 
 _MARKS = {True: "ok", False: "FAILED", None: "-"}
@@ -70,7 +70,7 @@ def show(certificate: options.Certificate) -> None:
                 terminal.say(f"  {line}")
         terminal.say("Spec")
         terminal.say_indented(contents.spec_text.strip())
-        terminal.say(f"Next: {shell_command('verify', certificate, '--trust', 'KEY.pub')}")
+        terminal.suggest("verify", certificate, "--trust", "KEY.pub")
 
 
 def report(

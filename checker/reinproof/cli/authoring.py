@@ -1,13 +1,74 @@
 """The commands that lead up to a check: writing a spec, trying it out, and training its policy."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 import reinproof
 from reinproof.cli import options
-from reinproof.cli.terminal import command, shell_command
+from reinproof.cli.terminal import command
+from reinproof.results import Status, excerpt
+
+_STATUS_OF_LEVEL = {"ok": Status.PASSED, "warning": Status.UNKNOWN, "error": Status.ERROR}
+
+
+def init(
+    model: Annotated[Path, Argument(metavar="MODEL", readable=False, help="The policy's ONNX file.")],
+    env: Annotated[
+        str, Option("--env", metavar="ID", help="The Gymnasium environment, such as CartPole-v1.")
+    ],
+    out: Annotated[
+        Path | None, Option("-o", "--out", metavar="FILE", help="The new spec. Default: MODEL.rlspec, here.")
+    ] = None,
+    question: Annotated[
+        Literal["safety", "reward"] | None,
+        Option("--question", help="Default: safety, if the policy can be bounded."),
+    ] = None,
+    env_options: Annotated[
+        list[str] | None,
+        Option("--option", metavar="KEY=VALUE", help="An option of the environment. Repeatable."),
+    ] = None,
+    imports: options.Imports = None,
+) -> None:
+    """Write a commented spec for a model, ready to run."""
+    with command() as terminal:
+        spec = reinproof.write_starter_spec(
+            model, env, out=out, question=question, options=env_options or (), imports=imports or ()
+        )
+        terminal.say(f"Wrote {spec}. Edit it to say what you require.")
+        terminal.suggest("lint", spec, *options.as_words(imports))
+
+
+def lint(
+    spec: Annotated[Path, Argument(metavar="SPEC", readable=False, help="A spec or a VNN-LIB query.")],
+    networks: options.Networks = None,
+    imports: options.Imports = None,
+    workers: options.Workers = None,
+) -> None:
+    """Read a spec back in words, and try it out in seconds."""
+    with command() as terminal:
+        preflight = reinproof.lint(
+            spec,
+            networks=options.parse_networks(networks),
+            imports=imports or (),
+            workers=workers,
+            progress=terminal.progress,
+        )
+        terminal.say(f"{spec} asks:")
+        terminal.say_indented(preflight.question)
+        terminal.say()
+        for finding in preflight.findings:
+            first, _, rest = finding.message.partition("\n")
+            terminal.say_headline(
+                f"{finding.level:<7}", _STATUS_OF_LEVEL[finding.level], f"{finding.topic}: {first}"
+            )
+            for line in filter(None, [rest, *(excerpt(finding.cause) if finding.cause else ())]):
+                terminal.say_indented(line)
+        if preflight.passed:
+            terminal.suggest("check", spec, *options.as_words(imports, networks))
+        else:
+            terminal.status = Status.ERROR
 
 
 def train(
@@ -38,4 +99,4 @@ def train(
             terminal.say(f"Wrote {path}")
         for name, value in trained.figures.items():
             terminal.say(f"  {name}: {value:.4g}")
-        terminal.say(f"Next: {shell_command('check', trained.spec, *options.import_words(imports))}")
+        terminal.suggest("check", trained.spec, *options.as_words(imports))

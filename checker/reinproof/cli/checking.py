@@ -9,7 +9,7 @@ from typer import Argument
 
 import reinproof
 from reinproof.cli import options
-from reinproof.cli.terminal import Terminal, command, shell_command
+from reinproof.cli.terminal import Terminal, command
 from reinproof.files import start_output, write_output
 from reinproof.junit import Case, junit_xml, unfinished_junit
 from reinproof.results import Result, worst
@@ -60,7 +60,7 @@ def check(
         if junit:
             write_output(junit, junit_xml("reinproof check", [_junit_case(result) for result in results]))
         if not as_json:
-            _print_ending(terminal, checker, results)
+            _print_ending(terminal, checker, results, options.as_words(imports, networks))
         terminal.status = worst(result.status for result in results)
 
 
@@ -78,17 +78,15 @@ def _print_result(terminal: Terminal, result: Result, as_json: bool) -> None:
         terminal.say(f"  {result.certificate} ({result.backend}, {result.seconds:.1f} s)")
 
 
-def _print_ending(terminal: Terminal, checker: "reinproof.Checker", results: Sequence[Result]) -> None:
+def _print_ending(
+    terminal: Terminal, checker: "reinproof.Checker", results: Sequence[Result], words: list[str]
+) -> None:
     if len(results) > 1:
         counts = Counter(result.verdict for result in results)
         terminal.say(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()))
-    elif results[0].certificate:
-        words = ["verify", results[0].certificate, "--trust", checker.signer.public or "KEY.pub"]
-        words += ["--spec", results[0].spec]
-        for name, file in checker.network_files.items():
-            words += ["--network", f"{name}={file}" if name else file]
-        words += options.import_words(checker.imports)
-        terminal.say(f"Next: {shell_command(*words)}")
+    elif certificate := results[0].certificate:
+        trust = checker.signer.public or "KEY.pub"
+        terminal.suggest("verify", certificate, "--trust", trust, "--spec", results[0].spec, *words)
 
 
 def _junit_case(result: Result) -> Case:

@@ -1,7 +1,6 @@
 """The options that several commands take."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -52,9 +51,10 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object for each inp
 Junit = Annotated[Path | None, Option("--junit", metavar="FILE", help="Also write the results as JUnit XML.")]
 
 
-def import_words(imports: Sequence[str] | None) -> list[str]:
-    """The same modules, as part of a suggested command."""
-    return [word for module in imports or () for word in ("--import", module)]
+def as_words(imports: list[str] | None, networks: list[str] | None = None) -> list[str]:
+    """The same options again, for a suggested command."""
+    given = {"--network": networks, "--import": imports}
+    return [word for flag, values in given.items() for value in values or () for word in (flag, value)]
 
 
 def parse_networks(values: list[str] | None) -> dict[str, Path]:

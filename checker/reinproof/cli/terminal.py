@@ -44,6 +44,10 @@ class Terminal:
     def say_json(self, fields: Mapping[str, object]) -> None:
         self._write(json.dumps(fields, allow_nan=False), self._results)
 
+    def suggest(self, *words: object) -> None:
+        """Offer the next command, quoted so that it can be pasted into a shell."""
+        self.say(f"Next: {shlex.join(['reinproof', *map(str, words)])}")
+
     def remark(self, line: str) -> None:
         self._write(printable(line), sys.stderr)
 
@@ -89,8 +93,3 @@ def command() -> Iterator[Terminal]:
         for number, handler in handlers.items():
             signal.signal(number, handler)
     raise typer.Exit(int(terminal.status))
-
-
-def shell_command(*words: object) -> str:
-    """A reinproof command that can be pasted into a shell."""
-    return shlex.join(["reinproof", *map(str, words)])
