@@ -202,6 +202,8 @@ class _Search:
 
     def _look_for_answers(self, owner: Tensor, inputs: Tensor) -> None:
         """Try the minimizers on the network itself. As pieces shrink, they converge on any answer."""
+        if not len(owner):
+            return
         question = self.question[owner]
         points = question.region.project(inputs.double())
         for place in (question.row_slacks(self.network(points)).amax(1) <= 0).nonzero().flatten().tolist():

@@ -1,5 +1,6 @@
 """Linear maps on flat vectors. Each acts on the last axis, whatever the axes before it."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
@@ -95,7 +96,7 @@ class Convolution:
         top, left, bottom, right = self.pads
         images = functional.pad(values.reshape(-1, *self.input_shape), (left, right, top, bottom))
         result = functional.conv2d(images, self.weight, None, self.strides, 0, self.dilations, self.groups)
-        return result.reshape(*values.shape[:-1], -1)
+        return result.reshape(*values.shape[:-1], math.prod(self.output_shape))
 
     def pull_back(self, coefficients: Tensor) -> Tensor:
         images = coefficients.reshape(-1, *self.output_shape)
@@ -107,10 +108,10 @@ class Convolution:
         _, height, width = self.input_shape
         margins = (-left, width + left - padded.shape[-1], -top, height + top - padded.shape[-2])
         result = functional.pad(padded, margins) if any(margins) else padded
-        return result.reshape(*coefficients.shape[:-1], -1)
+        return result.reshape(*coefficients.shape[:-1], math.prod(self.input_shape))
 
     def rows(self, indices: Tensor) -> Tensor:
-        return self.pull_back(unit_rows(indices, torch.Size(self.output_shape).numel(), self.weight))
+        return self.pull_back(unit_rows(indices, math.prod(self.output_shape), self.weight))
 
     def absolute(self) -> Self:
         return replace(self, weight=self.weight.abs())

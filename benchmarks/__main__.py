@@ -1,0 +1,38 @@
+"""Run each peer beside us and print the table of docs/benchmarks.md: `python -m benchmarks [NAME...]`."""
+
+import os
+import platform
+import sys
+from importlib import import_module
+from pathlib import Path
+
+NAMES = ("crown", "queries", "tasc", "rollouts", "startup")
+
+
+def processor() -> str:
+    details = Path("/proc/cpuinfo")
+    lines = details.read_text().splitlines() if details.exists() else []
+    return next((line.split(":")[1].strip() for line in lines if "model name" in line), platform.machine())
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(NAMES):
+        sys.exit(f"no benchmark named {', '.join(sorted(unknown))}; there are {', '.join(NAMES)}")
+    print(f"{processor()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+    print("| work | peer | the peer's | ours | ratio | target | remark |\n|-|-|-|-|-|-|-|")
+    for name in names or NAMES:
+        for row in import_module(f"benchmarks.{name}").run():
+            cells = (
+                row.work,
+                row.peer,
+                row.peer_figure,
+                row.our_figure,
+                f"{row.ratio:.3g}",
+                row.target,
+                row.remark,
+            )
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
