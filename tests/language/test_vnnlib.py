@@ -175,10 +175,10 @@ def assert_agrees_with_the_official_reader(query, text):
 
 
 def test_the_official_reader_agrees():
-    """Its conversion to polytopes holds only one disjunction, over outputs, so this has no more."""
+    """Its conversion to boxes loses a bound inside `and` or `or`, so these stand alone."""
     text = """(vnnlib-version <2.0>)
     (declare-network f (declare-input X float32 [2, 1]) (declare-output Y float32 [2, 2]))
-    (assert (and (>= X[0, 0] -1.0) (<= X[0, 0] 0.3)))
+    (assert (>= X[0, 0] -1.0)) (assert (<= X[0, 0] 0.3))
     (assert (>= X[1, 0] 0.1)) (assert (<= X[1, 0] 0.7))
     (assert (or (<= (- Y[0, 1] Y[1, 0] 1.5) (* 0.3 Y[1, 1])) (>= (- Y[0, 0]) (+ Y[0, 1] 2.0))))
     (assert (>= Y[1, 0] -4.25))"""

@@ -6,10 +6,9 @@ from itertools import pairwise
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import values
 from reinproof_spec.language.clauses import Clauses
-from reinproof_spec.language.predicates import TRUTH_VALUES
+from reinproof_spec.language.predicates import RESERVED_WORDS, TRUTH_VALUES
 from reinproof_spec.language.spec import Environment, Option, OptionValue, State
 from reinproof_spec.language.syntax import Brackets, Form, Node, String, Word, quoted
-from reinproof_spec.language.terms import OPERATORS
 
 _INTEGER = re.compile(r"[+\u2212-]?[0-9_]+")
 _INT64 = 2**63
@@ -63,7 +62,7 @@ def _option_value(node: Node) -> OptionValue:
 def _state(form: Form) -> State:
     name_node, type_node, shape, source = form.take("NAME", "TYPE", "[SHAPE]", '"SOURCE"')
     name = values.name(name_node, "the state's name")
-    if name in OPERATORS or name.lower() in TRUTH_VALUES:
+    if name.lower() in RESERVED_WORDS:
         raise name_node.error(f"{name_node} is a word of the language, so choose another name")
     return State(
         name,

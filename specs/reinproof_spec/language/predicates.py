@@ -11,6 +11,7 @@ _Type = Literal["a truth value", "a number"]
 _TRUTH: _Type = "a truth value"
 _NUMBER: _Type = "a number"
 TRUTH_VALUES = {"true": True, "false": False}
+RESERVED_WORDS = (*terms.OPERATORS, *TRUTH_VALUES, *values.NOT_FINITE)
 
 
 def read_predicate(form: Form, environment: Environment) -> Expression:

@@ -121,6 +121,13 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= _LONGEST_QUOTED else text[:_LONGEST_QUOTED] + "...")
 
 
+def string_literal(text: str) -> str:
+    """The text as a spec writes it. As in SMT-LIB, a quote is doubled and a backslash is itself."""
+    if _LINE_END.search(text) or _NOT_TEXT.search(text):
+        raise InputError(f"{quoted(text)} cannot be written in a spec, whose strings are one line of UTF-8")
+    return '"' + text.replace('"', '""') + '"'
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown word: its near miss, or else what there is to choose from."""
     known = {choice.lower(): choice for choice in choices}

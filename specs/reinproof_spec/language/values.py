@@ -16,11 +16,11 @@ _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _DECIMAL = re.compile(rf"([+-]?)(?=\.?[0-9])({_DIGITS})?(?:\.({_DIGITS})?)?(?:[eE]([+-]?[0-9]+))?")
 _NUMBER_START = frozenset("0123456789.+-\u2212")
 _NAME = re.compile(r"[^\W\d][\w-]*")
-_NOT_FINITE = {"inf", "infinity", "nan"}
+NOT_FINITE = ("inf", "infinity", "nan")
 
 
 def looks_numeric(word: Word) -> bool:
-    return word.text[0] in _NUMBER_START or word.text.lower() in _NOT_FINITE
+    return word.text[0] in _NUMBER_START or word.text.lower() in NOT_FINITE
 
 
 def rational(node: Node) -> Fraction:
@@ -47,7 +47,7 @@ def _decimal(text: str, node: Node) -> Fraction:
         raise node.error(f"a number may have at most {MAX_NUMBER_LENGTH:,} characters")
     parts = _DECIMAL.fullmatch(text.replace("\u2212", "-"))
     if parts is None:
-        if text.lstrip("+-").lower() in _NOT_FINITE:
+        if text.lstrip("+-").lower() in NOT_FINITE:
             raise node.mismatch("a finite number")
         hint = "; write 99% as 0.99" if text.endswith("%") else ""
         raise node.mismatch("a number such as 3, 0.5, 1e-3 or 1/255", hint)
@@ -116,7 +116,7 @@ def string(node: Node, what: str) -> str:
 
 
 def name(node: Node, what: str) -> str:
-    if not (isinstance(node, Word) and _NAME.fullmatch(node.text)) or looks_numeric(node):
+    if not (isinstance(node, Word) and _NAME.fullmatch(node.text)):
         raise node.mismatch(f"{what} (letters, digits, '_' and '-', without quotes)")
     return node.text
 

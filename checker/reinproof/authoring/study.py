@@ -1,0 +1,102 @@
+"""What `init` learns about a model and a simulator before it writes a spec for them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from reinproof.authoring.rehearsal import Actor, Rehearsal, rehearse
+from reinproof.authoring.state_names import find_states
+from reinproof_spec.controller import Controller
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.environment import read_environment
+from reinproof_spec.language.spec import Action, History, Network, Stage, State
+from reinproof_spec.language.syntax import Document, read_forms, string_literal
+from reinproof_spec.models import Model, load_model
+from reinproof_spec.policy.actions import Rule, action_rule
+from reinproof_spec.simulators import SimulatorFacts, inspect_simulator
+from reinproof_spec.workers import Workers
+
+NETWORK_NAME = "policy"
+_LONGEST_HORIZON = 200
+_BARE_WORD = re.compile(r"(?!true$|false$)[A-Za-z_][\w -]*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Study:
+    options: tuple[str, ...]  # as forms of a spec
+    facts: SimulatorFacts
+    model: Model
+    history: History | None
+    action: Action
+    states: tuple[State, ...]
+    obstacle_to_safety: str | None
+    horizon: int  # of the rehearsed episodes
+    nominal: Rehearsal
+
+
+def study_policy(model_path: Path, env_id: str, options: Sequence[str], workers: Workers) -> Study:
+    forms = tuple(_option_form(option) for option in options)
+    workers.warm()
+    model = load_model(Network(NETWORK_NAME, model_path.name), model_path)
+    try:
+        text = f"(declare-environment {string_literal(env_id)} {' '.join(forms)})"
+        environment = read_environment(read_forms(Document("the environment", text))[0])
+        facts = inspect_simulator(environment, workers)
+    except InputError as error:  # its place is in no file
+        raise InputError(error.message) from None
+    action = _action(model, facts.action_space)
+    rule = action_rule(action, facts.action_space)
+    if model.output_size != rule.size:
+        raise InputError(
+            f"{model_path}: the model's first output has {model.output_size} numbers, "
+            f"but the actions of {env_id} need {rule.size}"
+        )
+    history = _history(model, facts, rule)
+    stages: list[Stage] = [*filter(None, [history]), model.network, action]
+    models = {NETWORK_NAME: model}
+    horizon = min(facts.time_limit or _LONGEST_HORIZON, _LONGEST_HORIZON)
+    nominal = workers.submit(rehearse, environment, Actor(stages, models, rule), range(10), horizon, None)
+    states = workers.submit(find_states, environment)
+    obstacle = None if action.kind == "argmax" else "certify-safety needs discrete actions"
+    if obstacle is None:
+        try:
+            _ = Controller(stages, models, facts.observation_space.shape, rule.size).graph
+        except InputError as error:
+            obstacle = str(error)
+    return Study(forms, facts, model, history, action, states.result(), obstacle, horizon, nominal.result())
+
+
+def _option_form(option: str) -> str:
+    key, separator, value = option.partition("=")
+    if not separator:
+        raise InputError(f"write the option {option!r} as KEY=VALUE, such as config.lanes_count=3")
+    # A shell has already eaten the quotes of a string.
+    return f"(option {string_literal(key)} {string_literal(value) if _BARE_WORD.fullmatch(value) else value})"
+
+
+def _action(model: Model, space: spaces.Space[Any]) -> Action:
+    if not isinstance(space, spaces.Box):
+        return Action("argmax")
+    # An actor that ends in tanh, as SAC's and TD3's do, saturates at 1 on large inputs.
+    is_squashed = 0.9 < np.abs(model.probe()[1]).max() <= 1 + 1e-6
+    return Action("rescaled" if is_squashed and space.is_bounded() else "continuous")
+
+
+def _history(model: Model, facts: SimulatorFacts, rule: Rule) -> History | None:
+    size = facts.observation_space.low.size
+    if model.input_size == size:
+        return None
+    for with_actions in (False, True):
+        frames, rest = divmod(model.input_size, size + with_actions * rule.size)
+        if not rest:
+            return History(frames, with_actions)
+    raise InputError(
+        f"{model.path}: the model takes {model.input_size} numbers (shape {list(model.input_shape)}), but "
+        f"{facts.record.id} observes {size} (shape {list(facts.observation_space.shape)}). "
+        "If it was trained with other settings of the environment, give them with --option KEY=VALUE"
+    )
