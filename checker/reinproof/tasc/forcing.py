@@ -33,6 +33,7 @@ class PathForcer:
         self._observations = [forest.observations[node] for node in nodes]
         self._clean = np.stack([np.ravel(frame) for frame in self._observations]).astype(np.float64)
         self._inputs = forest.inputs(nodes)
+        self._margins = questions.winning_margins(self._inputs)
         self._restarts = 8 if self._threat.frame_size <= 256 else 2
         self._unforced = np.array([self._controller.act(row) for row in self._inputs]) == self._actions
         # The frames from which descent starts: the last that worked, or else a lead.
@@ -63,14 +64,20 @@ class PathForcer:
         frames = self._force_each_step(radius) if alone else self._force_all_steps(radius)
         return None if frames is None else self._replay(frames, radius)
 
+    def _can_win(self, steps: Integers, radius: float) -> Question:
+        """Can each step's action beat every other by the winning margin?"""
+        tie = self._questions.can_choose(
+            self._inputs[steps], self._actions[steps], np.full(len(steps), radius)
+        )
+        return replace(tie, limits=tie.limits - self._questions.tensor(self._margins[steps])[:, None])
+
     def _force_each_step(self, radius: float) -> Floats | None:
         """With no history the steps are independent, and a frame that works serves every larger radius."""
         steps = np.flatnonzero(self._enough > radius)
         if not len(steps):
             return self._frames
         movable, inputs = self._controller.movable, self._inputs[steps]
-        question = self._questions.can_win(inputs, self._actions[steps], np.full(len(steps), radius))
-        inputs = inputs.copy()
+        question = self._can_win(steps, radius)
         inputs[:, movable] = self._frames[steps]
         start = self._questions.tensor(inputs)
         found, slack = descend(
@@ -95,7 +102,7 @@ class PathForcer:
         floor, ceiling = np.tile(threat.low, steps), np.tile(threat.high, steps)
         center = questions.tensor(self._clean.reshape(1, -1))
         region = Region.ball(center, radius, threat.norm, frames=steps, floor=floor, ceiling=ceiling)
-        each = questions.can_win(self._inputs, self._actions, np.full(steps, radius))
+        each = self._can_win(np.arange(steps), radius)
         question = Question(region, torch.block_diag(*each.rows)[None], each.limits.reshape(1, -1))
         start = questions.tensor(self._frames.reshape(1, -1))
         found, slack = descend(
@@ -131,5 +138,4 @@ class PathForcer:
             return bool(self._unforced[step])
         action, scores = self._actions[step], self._questions.scores(inputs[None])[0]
         lead = scores[action] - np.delete(scores, action).max()
-        margin = self._questions.winning_margins(self._inputs[step : step + 1])[0]
-        return lead > margin / 2 and self._controller.act(inputs) == action
+        return lead > self._margins[step] / 2 and self._controller.act(inputs) == action

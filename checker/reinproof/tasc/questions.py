@@ -8,9 +8,10 @@ from reinproof.bounds import Network, Question, Region
 from reinproof.tasc.threat import Threat
 from reinproof_spec.arrays import Array, Floats, Integers
 
-# A counterexample wins by this share of the scores' size, some hundreds of float32's last bits, so that
-# another processor's rounding chooses the same action.
-WINNING_MARGIN = 2.0**-15
+# A counterexample wins by some tens of float32's last bits, so that another processor chooses the same action.
+_SHARE_OF_SCORES = 2.0**-19
+# Where large values cancel, rounding moves the scores further than that, so a multiple of it is added.
+_TIMES_ROUNDING = 8
 
 
 def rival_rows(actions: int) -> Floats:
@@ -40,7 +41,10 @@ class PolicyQuestions:
         return np.nan_to_num(scores.max(1, keepdims=True) - scores)
 
     def winning_margins(self, inputs: Floats) -> Floats:
-        return WINNING_MARGIN * np.abs(self.scores(inputs)).max(1)
+        """By how much a counterexample's action must beat the others, near each of these inputs."""
+        scores = self.scores(inputs)
+        rounding = np.abs(self.network.rough(self.tensor(inputs).float()).cpu().numpy() - scores)
+        return _SHARE_OF_SCORES * np.abs(scores).max(1) + _TIMES_ROUNDING * rounding.max(1)
 
     def region(self, inputs: Floats, radii: Floats) -> Region:
         controller = self.threat.controller
@@ -59,8 +63,3 @@ class PolicyQuestions:
         """Can the action score at least as well as every other?"""
         rows = self.rows[self.tensor(actions)]
         return Question(self.region(inputs, radii), rows, rows.new_zeros(rows.shape[:2]))
-
-    def can_win(self, inputs: Floats, actions: Integers, radii: Floats) -> Question:
-        """Can the action beat every other by the winning margin?"""
-        tie = self.can_choose(inputs, actions, radii)
-        return Question(tie.region, tie.rows, tie.limits - self.tensor(self.winning_margins(inputs))[:, None])
