@@ -19,9 +19,8 @@ from reinproof_spec.simulators.simulator import (
     Step,
     Transition,
     checked_actions,
-    same_bits,
 )
-from reinproof_spec.simulators.trials import trial_actions
+from reinproof_spec.simulators.trials import play, trial_actions
 
 Steps = Transition[Floats, Booleans]
 
@@ -78,7 +77,7 @@ class _Fleet:
         kind = DYNAMICS.get(adapter.creator) if adapter.is_stock else None
         if kind and all(state.source in ("state", "observation") for state in adapter.environment.states):
             dynamics = kind(self.model.env.unwrapped, adapter.configuration())
-            self.dynamics = dynamics if _agree(VectorBatch(self.model, dynamics), ListedBatch(self)) else None
+            self.dynamics = dynamics if _agrees(dynamics, self.model) else None
 
     def serves(self, adapter: Adapter) -> bool:
         own = self.model.adapter
@@ -163,28 +162,35 @@ class VectorBatch(BatchSimulator):
         self._state = self._state.compress(mask, axis=1)
         self._seeds, self._terminated = self._seeds[mask], self._terminated[mask]
 
+    @property
+    def true_states(self) -> Array:
+        return self._state.T
+
     def _is_truncated(self) -> bool:
         return self._time_limit is not None and self._steps >= self._time_limit
 
     def _transition(self, rewards: Floats) -> Steps:
         observation = self._dynamics.observe(self._state)
-        sources: dict[str, Any] = {"state": self._state.T, "observation": observation}
+        sources: dict[str, Any] = {"state": self.true_states, "observation": observation}
         state = {s.name: sources[s.source].astype(np.float64) for s in self._environment.states}
         truncated = np.full(len(rewards), self._is_truncated())
         return Transition(observation, rewards, self._terminated.copy(), truncated, state)
 
 
-def _agree(vector: BatchSimulator, real: BatchSimulator) -> bool:
-    ours, theirs = vector.reset(_SELF_CHECK_SEEDS), real.reset(_SELF_CHECK_SEEDS)
-    plans = np.array(
-        [trial_actions(real.action_space, _SELF_CHECK_STEPS, seed) for seed in _SELF_CHECK_SEEDS]
-    )
-    for step in range(_SELF_CHECK_STEPS):
-        running = ~(theirs.terminated | theirs.truncated)
-        if not (same_bits(ours, theirs) and running.any()):
-            break
-        plans = plans[running]
-        vector.keep(running)
-        real.keep(running)
-        ours, theirs = vector.step(plans[:, step]), real.step(plans[:, step])
-    return same_bits(ours, theirs)
+def _agrees(dynamics: Dynamics, real: Simulator) -> bool:
+    """In the true state too, whose last bits would take many steps to show in an observation."""
+    vector = VectorBatch(real, dynamics)
+    for seed in _SELF_CHECK_SEEDS:
+        actions = trial_actions(real.action_space, _SELF_CHECK_STEPS, seed)
+        for step, theirs in enumerate(play(real, seed, actions)):
+            ours = vector.step(np.array([actions[step - 1]] * 2)) if step else vector.reset([seed] * 2)
+            for own, other in (
+                (ours.observation, theirs.observation),
+                (ours.reward, theirs.reward),
+                (ours.terminated, theirs.terminated),
+                (ours.truncated, theirs.truncated),
+                (vector.true_states, dynamics.core.state),
+            ):
+                if not np.array_equal(own[0], other):
+                    return False
+    return True

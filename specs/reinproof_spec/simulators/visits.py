@@ -79,7 +79,6 @@ def visit_all(tree: Tree, nodes: list[Request], origins: dict[Request, Snapshot]
         _walker = _Walker(tree)
     walker, started = _walker, time.perf_counter()
     walker.steps = 0
-    walker.simulator.adapter.prepare_process()
     reached, fingerprints, taken = [], [], {}
     for node in nodes:
         reached.append(latest := walker.walk_to(node, origins))

@@ -52,7 +52,7 @@ class LocalWorker:
             self._process.kill()
 
     def release(self) -> None:
-        if self._process is not None:
+        if self._process is not None and self._process.is_alive():
             _keep_idle(self._kind, self._process)
 
 

@@ -151,9 +151,6 @@ class Adapter:
         """Objects that no seed or step changes, which a snapshot leaves out; None forbids snapshots."""
         return []
 
-    def prepare_process(self) -> None:
-        """Undo what other environments have done to this process."""
-
     def _digest_of_own_code(self, env: Env) -> str | None:
         """A simulator outside our known packages has no version, so its source file stands for one."""
         steps = (inspect.unwrap(type(layer).step) for layer in layers_of(env))

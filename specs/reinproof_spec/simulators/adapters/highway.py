@@ -20,8 +20,18 @@ from reinproof_spec.simulators.options import Setting
 
 _FIXED_ROADS = (envs.HighwayEnv, envs.TwoWayEnv, envs.MergeEnv, envs.RoundaboutEnv, envs.UTurnEnv)
 
-# The intersection overwrites these on the class, and so for every later environment in the process.
-_DRIVING_STYLE = {"DISTANCE_WANTED": 10.0, "COMFORT_ACC_MAX": 3.0, "COMFORT_ACC_MIN": -5.0}
+# The intersection overwrites these on a class, and so for every other environment in the process.
+_STYLE_SETTINGS = [
+    (driver, name)
+    for driver in (
+        behavior.IDMVehicle,
+        behavior.LinearVehicle,
+        behavior.AggressiveVehicle,
+        behavior.DefensiveVehicle,
+    )
+    for name in ("DISTANCE_WANTED", "COMFORT_ACC_MAX", "COMFORT_ACC_MIN")
+]
+_ORDINARY_STYLE = tuple(getattr(*setting) for setting in _STYLE_SETTINGS)
 
 
 def crashed(core: Any) -> bool:
@@ -73,8 +83,8 @@ class HighwayAdapter(Adapter):
                 f"is {config['policy_frequency']}; it must be above 0 and at most the simulation_frequency "
                 f"of {config['simulation_frequency']}, or nothing would ever move",
             )
-        _prepare_process()
-        return _Prepared(super().make(arguments))
+        _enable_drawing()
+        return _Isolated(super().make(arguments))
 
     def own_time_limits(self, core: Any) -> list[int]:
         frequency = core.config["policy_frequency"]
@@ -115,32 +125,36 @@ class HighwayAdapter(Adapter):
         viewers = [observer.viewer] if isinstance(observer, observations.GrayscaleObservation) else []
         return [core.action_space, core.observation_space, network, *network.lanes_list(), *viewers]
 
-    def prepare_process(self) -> None:
-        _prepare_process()
 
+class _Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Keeps an episode free of what its process's variables and other environments would do to it."""
 
-class _Prepared(gymnasium.Wrapper[Any, Any, Any, Any]):
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        _prepare_process()
+        _enable_drawing()
+        _set_style(_ORDINARY_STYLE)
         observation, info = self.env.reset(**arguments)
+        self._style = tuple(getattr(*setting) for setting in _STYLE_SETTINGS)
         drop_pandas(self.unwrapped, observation)
         if isinstance(self.unwrapped, envs.ExitEnv):
             info.setdefault("is_success", False)  # the library adds it from the first step on
         return observation, info
 
+    def step(self, action: Any) -> Any:
+        _set_style(self._style)
+        return self.env.step(action)
 
-def _prepare_process() -> None:
+
+def _enable_drawing() -> None:
     driver = os.environ.get("SDL_VIDEODRIVER")
-    is_headless = sys.platform == "linux" and not (
-        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    )
-    if driver == "dummy" or (driver is None and is_headless):  # under "dummy", every image is black
+    has_display = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if driver == "dummy" or not (driver or has_display):  # under "dummy", every image is black
         os.environ["SDL_VIDEODRIVER"] = "offscreen"
-    for name, value in _DRIVING_STYLE.items():
-        setattr(behavior.IDMVehicle, name, value)
-        for subclass in (behavior.LinearVehicle, behavior.AggressiveVehicle, behavior.DefensiveVehicle):
-            if name in vars(subclass):
-                delattr(subclass, name)
+
+
+def _set_style(style: tuple[float, ...]) -> None:
+    for (driver, name), value in zip(_STYLE_SETTINGS, style, strict=True):
+        if getattr(driver, name) != value:
+            setattr(driver, name, value)
 
 
 def _steps_until(time: float, frequency: float) -> int:

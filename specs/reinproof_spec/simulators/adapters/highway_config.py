@@ -45,7 +45,7 @@ _WITHHELD = ("manual_control", "real_time_rendering", "offscreen_rendering", "pr
 
 def config_setting(defaults: dict[str, Any], options: Sequence[Option]) -> Setting:
     """The `config` argument. What its observation and action take depends on the type that is chosen."""
-    parts = {key: Setting.like(value) for key, value in defaults.items() if key not in _WITHHELD}
+    parts = {key: _closed(Setting.like(value)) for key, value in defaults.items() if key not in _WITHHELD}
     parts["other_vehicles_type"] = Setting(defaults["other_vehicles_type"], _VEHICLES)
     for group in _TYPES:
         chosen = next((option for option in options if option.key == f"config.{group}.type"), None)
@@ -82,5 +82,8 @@ def _typed_group(group: str, defaults: dict[str, Any], chosen: Option | None) ->
 
 def _parameters(group: str, kind: str) -> dict[str, Setting]:
     parts = parameters_of(_TYPES[group][kind]).parts if kind in _TYPES[group] else None
-    # Only a group with `parts` has nested keys; the others' `is_open` would let any through.
-    return {name: replace(part, is_open=False) for name, part in (parts or {}).items() if name != "env"}
+    return {name: _closed(part) for name, part in (parts or {}).items() if name != "env"}
+
+
+def _closed(setting: Setting) -> Setting:
+    return replace(setting, is_open=False)
