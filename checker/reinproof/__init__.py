@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from reinproof.authoring import write_starter_spec as write_starter_spec
     from reinproof.checking import Checker as Checker
     from reinproof.checking import check as check
+    from reinproof.export import export_vnnlib as export_vnnlib
     from reinproof.inspection import Unverified as Unverified
     from reinproof.inspection import show as show
     from reinproof.regression import Baseline as Baseline
@@ -33,6 +34,7 @@ _NAMES_BY_MODULE = {
     "reinproof.auditing": ("Auditor", "verify"),
     "reinproof.authoring": ("lint", "write_starter_spec"),
     "reinproof.checking": ("Checker", "check"),
+    "reinproof.export": ("export_vnnlib",),
     "reinproof.inspection": ("Unverified", "show"),
     "reinproof.regression": ("Baseline", "Comparison", "regress"),
     "reinproof.reporting": ("report",),

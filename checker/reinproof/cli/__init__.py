@@ -24,6 +24,7 @@ app.command()(checking.check)
 app.command()(auditing.verify)
 app.command()(auditing.show)
 app.command()(auditing.report)
+app.command()(auditing.export_vnnlib)
 app.command()(regression.regress)
 app.command()(authoring.train)
 

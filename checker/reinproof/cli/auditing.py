@@ -102,6 +102,35 @@ def report(
         terminal.status = worst(audit.status for audit in audits if not audit.valid)
 
 
+def export_vnnlib(
+    certificate: options.Certificate,
+    out: Annotated[
+        Path | None, Option("-o", "--out", metavar="DIR", help="A new folder. Default: NAME-vnnlib, here.")
+    ] = None,
+    spec: options.OwnSpec = None,
+    networks: options.Networks = None,
+    imports: options.Imports = None,
+    sample: Annotated[
+        int | None, Option("--sample", metavar="K", help="Only K queries, chosen at random.")
+    ] = None,
+    workers: options.Workers = None,
+) -> None:
+    """Write a safety certificate's bounds as VNN-LIB queries."""
+    with command() as terminal:
+        export = reinproof.export_vnnlib(
+            certificate,
+            out or f"{certificate.name.removesuffix('.cert.json')}-vnnlib",
+            spec=spec,
+            sample=sample,
+            networks=options.parse_networks(networks),
+            imports=imports or (),
+            workers=workers,
+            progress=terminal.progress,
+        )
+        terminal.say(f"Wrote queries for {export.queries:,} of {export.exclusions:,} excluded actions.")
+        terminal.say(f"Each should be unsat. They are listed in {export.folder / 'instances.csv'}")
+
+
 def _print_audit(terminal: Terminal, audit: Audit, as_json: bool) -> None:
     if as_json:
         terminal.say_json(audit.to_json())
