@@ -9,14 +9,14 @@ if TYPE_CHECKING:
     from reinproof_spec.simulators.batch import BatchSimulator, open_batch
     from reinproof_spec.simulators.conformance import Conformance, check_conformance
     from reinproof_spec.simulators.explorer import Explorer, Request, Visit
-    from reinproof_spec.simulators.facts import SimulatorFacts, inspect_simulator
+    from reinproof_spec.simulators.facts import SimulatorFacts, inspect_simulator, preload_simulator
     from reinproof_spec.simulators.simulator import Simulator, Transition, open_simulator
 
 _HOMES = {
     "batch": ("BatchSimulator", "open_batch"),
     "conformance": ("Conformance", "check_conformance"),
     "explorer": ("Explorer", "Request", "Visit"),
-    "facts": ("SimulatorFacts", "inspect_simulator"),
+    "facts": ("SimulatorFacts", "inspect_simulator", "preload_simulator"),
     "simulator": ("Simulator", "Transition", "open_simulator"),
 }
 
@@ -34,6 +34,7 @@ __all__ = [
     "inspect_simulator",
     "open_batch",
     "open_simulator",
+    "preload_simulator",
 ]
 
 

@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from reinproof_spec.errors import InputError, Place
 from reinproof_spec.language.spec import Environment
+from reinproof_spec.simulators.adapters import adapter_for
 from reinproof_spec.simulators.adapters.generic import RewardFloor
 from reinproof_spec.simulators.batch import open_batch
 from reinproof_spec.simulators.record import SimulatorRecord
@@ -42,6 +43,12 @@ class SimulatorFacts:
 
 
 _inspected: WeakKeyDictionary[Workers, dict[str, SimulatorFacts]] = WeakKeyDictionary()
+
+
+def preload_simulator(environment: Environment, workers: Workers) -> None:
+    """Have the workers import the simulator, without waiting. `inspect_simulator` reports any fault."""
+    for _ in range(workers.count):
+        workers.submit(_load, environment)
 
 
 def inspect_simulator(environment: Environment, workers: Workers) -> SimulatorFacts:
@@ -84,6 +91,10 @@ def examine(environment: Environment, episodes: int = 1, length: int | None = No
         obstacle,
         _digest(trials[0].steps),
     )
+
+
+def _load(environment: Environment) -> None:
+    adapter_for(environment)
 
 
 def _first_episode(environment: Environment) -> bytes:

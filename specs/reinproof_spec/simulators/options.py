@@ -1,5 +1,7 @@
-"""Turns a spec's dotted options into keyword arguments, refusing those that a simulator would ignore or obey
-too well."""
+"""Turns a spec's dotted options into keyword arguments.
+
+It refuses what a simulator would silently ignore, and any string that it might import or open.
+"""
 
 import difflib
 import importlib.util

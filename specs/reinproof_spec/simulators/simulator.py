@@ -22,7 +22,7 @@ _LARGEST_FLOAT32 = np.finfo(np.float32).max
 
 @dataclass(frozen=True, slots=True)
 class Transition(Generic[Reward, Flag]):
-    """What a reset or a step gives, with the spec's declared states. In a batch, each has a row an episode."""
+    """What a reset or a step gives, with the spec's declared states. A batch has a row an episode."""
 
     observation: Array
     reward: Reward

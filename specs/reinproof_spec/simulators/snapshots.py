@@ -81,12 +81,12 @@ def generator_states(simulator: Simulator) -> tuple[bytes | None, ...]:
 
 
 def shared_state(simulator: Simulator) -> list[Any]:
-    """What a simulator could change outside itself: the global generators, and its classes' and modules' data."""
+    """What a simulator could change outside itself: global generators, and class and module data."""
     classes = [base for layer in layers_of(simulator.env) for base in type(layer).__mro__]
     own = [base for base in classes if base.__module__.partition(".")[0] not in _LIBRARIES]
     modules = [sys.modules[base.__module__] for base in own if base.__module__ in sys.modules]
     values = [v for home in (*own, *modules) for k, v in vars(home).items() if not k.startswith("__")]
-    return [_outline_if_plain(value) for value in (random.getstate(), np.random.get_state(), *values)]  # noqa: NPY002
+    return [_outline_if_plain(value) for value in (random.getstate(), np.random.get_state(), *values)]
 
 
 def _outline_if_plain(value: Any) -> bytes | None:

@@ -1,7 +1,7 @@
 """Short episodes that test a simulator before anything is built on it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -23,7 +23,7 @@ def trial_actions(space: spaces.Space[Any], count: int, seed: int) -> list[Any]:
     if isinstance(space, spaces.Box):
         low, high = (np.where(np.isfinite(end), end, far) for end, far in ((space.low, -1), (space.high, 1)))
         return [low + (high - low) * generator.random(space.shape) for _ in range(count)]
-    return list(generator.integers(getattr(space, "n"), size=count))  # noqa: B009
+    return list(generator.integers(cast("spaces.Discrete[Any]", space).n, size=count))
 
 
 def play(simulator: Simulator, seed: int, actions: Sequence[Any]) -> Iterator[Step]:

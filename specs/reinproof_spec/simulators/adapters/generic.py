@@ -100,15 +100,11 @@ class Adapter:
             cause = error.__cause__ or error  # Gymnasium appends every argument to a TypeError
             message = f"cannot open {self.environment.id}: {type(cause).__name__}: {cause}"
             raise InputError(message, self.environment.place) from error
-        actions = env.action_space
+        name, place, actions = self.environment.id, self.environment.place, env.action_space
         if not isinstance(env.observation_space, spaces.Box):
-            message = f"{self.environment.id} has observations of varying size, which no network can take"
-            raise InputError(message, self.environment.place)
-        if not (
-            isinstance(actions, spaces.Box) or (isinstance(actions, spaces.Discrete) and not actions.start)
-        ):
-            message = f"{self.environment.id} has the actions {actions}; only Box, and Discrete from 0, are supported"
-            raise InputError(message, self.environment.place)
+            raise InputError(f"{name} has observations of varying size, which no network can take", place)
+        if not isinstance(actions, spaces.Box | spaces.Discrete) or getattr(actions, "start", 0):
+            raise InputError(f"{name} takes {actions}; only Box, and Discrete from 0, are supported", place)
         return env
 
     def make(self, arguments: dict[str, Any]) -> Env:

@@ -44,7 +44,7 @@ def on_road(core: Any) -> bool:
 
 
 def gap_ahead(core: Any) -> float:
-    """Metres from bumper to bumper to the next solid thing in line with the ego's lane, or the sight range."""
+    """Metres between bumpers to the next solid thing in line with the ego's lane, or the sight range."""
     ego, gap = core.vehicle, core.PERCEPTION_DISTANCE
     own_distance, _ = ego.lane.local_coordinates(ego.position)
     for other in (*core.road.vehicles, *core.road.objects):
