@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 from scipy.special import smirnov
-from scipy.stats import beta, norm
+from scipy.stats import norm
 
 from reinproof.receps import ranks
 from reinproof.receps.bands import exact_bound, upper_limit
 from reinproof.receps.budgets import GaussianBudget
 from reinproof.receps.comparison import fell_significantly
+from tests.reward.peers import clopper_pearson, dkw
 
 COUNT, ALPHA = 10_000, 0.01
 RETURNS = {
@@ -25,19 +26,8 @@ RETURNS = {
 }
 
 
-def moved(probabilities, shift):
-    return norm.cdf(norm.ppf(probabilities) - shift)
-
-
-def clopper_pearson(returns, high, thresholds, shift):
-    reached = (returns >= np.linspace(0, high, thresholds + 1)[1:, None]).sum(axis=1)
-    limits = np.nan_to_num(beta.ppf(ALPHA / thresholds, reached, len(returns) - reached + 1))
-    return moved(limits, shift).sum() * high / thresholds
-
-
-def dkw(returns, shift):
-    limits = 1 - np.arange(len(returns)) / len(returns) - np.sqrt(np.log(1 / ALPHA) / (2 * len(returns)))
-    return np.diff(np.sort(returns), prepend=0) @ moved(np.maximum(limits, 0), shift)
+def moved(shift):
+    return lambda probabilities: norm.cdf(norm.ppf(probabilities) - shift)
 
 
 @pytest.mark.parametrize("name", RETURNS)
@@ -45,7 +35,9 @@ def dkw(returns, shift):
 def test_exact_is_within_one_percent_of_clopper_pearson_and_dkw(name, shift):
     returns = RETURNS[name](np.random.default_rng(1)).astype(float)
     ours = exact_bound(returns, (0, 200), 1 - ALPHA, GaussianBudget(shift))
-    assert ours >= 0.99 * max(clopper_pearson(returns, 200, 200, shift), dkw(returns, shift))
+    assert ours >= 0.99 * max(
+        clopper_pearson(returns, 200, ALPHA, moved(shift)), dkw(returns, ALPHA, moved(shift))
+    )
 
 
 @pytest.mark.parametrize("high", [1, 5, 30])
@@ -53,8 +45,8 @@ def test_exact_is_within_one_percent_of_clopper_pearson_and_dkw(name, shift):
 def test_whole_returns_on_a_narrow_range_lose_nothing_to_clopper_pearson(high, shift):
     pilot, returns = np.split(np.random.default_rng(2).binomial(high, 0.9, 32 + COUNT).astype(float), [32])
     ours = exact_bound(returns, (0, high), 1 - ALPHA, GaussianBudget(shift), pilot)
-    assert ours == pytest.approx(clopper_pearson(returns, high, high, shift), abs=2e-7 * high)
-    assert ours >= 0.99 * dkw(returns, shift)
+    assert ours == pytest.approx(clopper_pearson(returns, high, ALPHA, moved(shift)), abs=2e-7 * high)
+    assert ours >= 0.99 * dkw(returns, ALPHA, moved(shift))
 
 
 @pytest.mark.parametrize("count", [1, 2, 30, 250])

@@ -9,12 +9,13 @@ from scipy.stats import beta, norm
 import reinproof
 from reinproof.receps.evidence import read_evidence
 from reinproof_verify.certificate import read_certificate
-from tests.reward.worlds import cartpole, cliff, finding_of, pendulum, slippery
+from tests.reward.worlds import cartpole, cliff, finding_of, freeway, pendulum, slippery
 
 FALLEN = '(declare-state fallen Bool [] "fallen")'
 RUNS = {
     "certified": (lambda folder: cartpole(folder, at_least=20), "certified"),
     "continuous": (lambda folder: pendulum(folder, discount=0.95), "certified"),
+    "images": (freeway, "certified"),
     "event": (
         lambda folder: cliff(folder, 3, options=FALLEN, return_="(never fallen)", at_least=0.8),
         "certified",

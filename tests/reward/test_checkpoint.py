@@ -9,6 +9,7 @@ import pytest
 import reinproof
 from reinproof.receps import checkpoint
 from reinproof_spec.episodes import schedule
+from reinproof_spec.workers import Workers
 from tests.reward.worlds import cartpole, finding_of
 
 # The command itself, with small batches and a save after each, which kills its own process outright midway.
@@ -60,7 +61,7 @@ def stopped(tmp_path, workers, monkeypatch):
     path, file, interrupted = cartpole(tmp_path), tmp_path / "partial", threading.Event()
     with monkeypatch.context() as patch:
         patch.setattr(schedule, "_NUMBERS_PER_BATCH", 400)
-        progress = lambda _, done, total: done and interrupted.set()  # noqa: E731
+        progress = lambda _, done, total: done > 0 and interrupted.set()  # noqa: E731
         assert (
             finding_of(path, workers, checkpoint=file, interrupted=interrupted, progress=progress).claim.bound
             is None
@@ -105,3 +106,15 @@ def test_a_checkpoint_that_does_not_replay_is_ignored(stopped, workers, monkeypa
     load = checkpoint.Checkpoint.load
     monkeypatch.setattr(checkpoint.Checkpoint, "load", lambda *given: load(*given) - 1)
     assert not resumes(*stopped, workers)
+
+
+def test_a_checkpoint_from_before_an_edit_to_imported_code_is_ignored(tmp_path, monkeypatch):
+    module, file, path = tmp_path / "reward_constants.py", tmp_path / "partial", cartpole(tmp_path)
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+    said = []
+    for text in ("GRAVITY = 9.8", "GRAVITY = 9.81"):
+        module.write_text(text)
+        with Workers(1, imports=[module]) as workers:
+            for _ in range(2):
+                finding_of(path, workers, checkpoint=file, announce=said.append)
+    assert said == ["resuming after episode 400 of 400"] * 2

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from reinproof_spec.episodes import Attack, Episodes, Stream, streams
-from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.errors import InputError, ReinproofError, RunError
+from reinproof_spec.models import Model
 from reinproof_spec.workers import Workers
 from tests.reward.worlds import cartpole, cliff, pendulum, problem_of, slippery, write_spec
 
@@ -128,3 +129,23 @@ def test_a_spec_that_does_not_fit_its_simulator_is_refused_before_any_episode(
 ):
     with pytest.raises(InputError, match=rf"reward.rlspec:\d+:\d+: .*{message}"):
         Episodes(problem_of(write(tmp_path)), workers)
+
+
+@pytest.mark.parametrize("write", [cartpole, pendulum])
+def test_returns_are_those_of_float64_whatever_float32_gives(write, tmp_path, workers, monkeypatch):
+    rollouts, random = Episodes(problem_of(write(tmp_path)), workers).rollouts, np.random.default_rng(0)
+    real = rollouts.play(Stream.MAIN, np.arange(300), None)
+    for error in (0, 1e-5, 1e-3):
+
+        def on_another_cpu(model, inputs, error=error):
+            outputs = model.run_precisely(inputs)
+            return outputs + error * random.uniform(-1, 1, outputs.shape)
+
+        monkeypatch.setattr(Model, "run", on_another_cpu)
+        assert np.array_equal(rollouts.play(Stream.MAIN, np.arange(300), None), real)
+
+
+def test_an_episode_that_is_cut_short_never_counts_as_complete(tmp_path, workers):
+    path = cliff(tmp_path, 50, options='(option "patience" 7)', horizon=8, return_range="0 8")
+    with pytest.raises(ReinproofError, match="truncated"):
+        Episodes(problem_of(path), workers).returns(Stream.MAIN, range(2))

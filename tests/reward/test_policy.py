@@ -50,12 +50,11 @@ def test_a_masked_score_does_not_widen_ties():
 @pytest.mark.parametrize("error", [1e-7, 1e-5])
 def test_another_cpus_float32_error_never_changes_an_action(rule, error):
     random, settled = np.random.default_rng(0), []
-    screen = Screen(
-        lambda x: x + error * random.uniform(-1, 1, x.shape), lambda x: settled.append(len(x)) or x
-    )
+    screen = Screen()
+    forms = (lambda x: x + error * random.uniform(-1, 1, x.shape), lambda x: settled.append(len(x)) or x)
     outputs = random.normal(scale=0.01, size=(50, 2000, 2))
     for batch in outputs:
-        assert np.array_equal(rule.decide(screen(batch, rule.doubtful)), rule.decide(batch))
+        assert np.array_equal(rule.decide(screen.run(*forms, batch, rule.doubtful)), rule.decide(batch))
     assert error > 1e-7 or sum(settled) < 0.01 * outputs[..., 0].size
 
 

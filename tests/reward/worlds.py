@@ -2,6 +2,7 @@
 
 import gymnasium
 import numpy as np
+import pytest
 from gymnasium.spaces import Box, Discrete
 from onnx import TensorProto, helper, numpy_helper, save
 
@@ -14,10 +15,10 @@ from reinproof_spec.problem import load_problem
 class Ledge(gymnasium.Env):
     """The observation is always 0. Action 0 earns `wage`, and any other ends the episode."""
 
-    def __init__(self, actions=2, size=2, wage=1.0, limit=100.0):
+    def __init__(self, actions=2, size=2, wage=1.0, limit=100.0, patience=100):
         self.observation_space = Box(-limit, limit, (size,), np.float32)
         self.action_space = Discrete(actions)
-        self.wage, self.fallen, self.steps = wage, False, 0
+        self.wage, self.patience, self.fallen, self.steps = wage, patience, False, 0
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -27,7 +28,7 @@ class Ledge(gymnasium.Env):
     def step(self, action):
         self.fallen, self.steps = bool(action != 0), self.steps + 1
         observation = np.zeros(self.observation_space.shape, np.float32)
-        return observation, 0.0 if self.fallen else self.wage, self.fallen, False, {}
+        return observation, 0.0 if self.fallen else self.wage, self.fallen, self.steps >= self.patience, {}
 
 
 gymnasium.register("RewardLedge-v0", entry_point="tests.reward.worlds:Ledge")
@@ -112,6 +113,22 @@ def pendulum(folder, **query):
         environment='"Pendulum-v1"',
         policy="(gaussian-noise 0.1) (history 2 with-actions) {network} (action rescaled)",
         **{"horizon": 40, "return_range": "-660 0", "radius": 0.1, "episodes": 60, "at_least": -660, **query},
+    )
+
+
+def freeway(folder):
+    """A few steps of a linear policy on 84x84 grey frames."""
+    pytest.importorskip("ale_py")
+    options = '(option "difficulty" 1) (option "obs_type" "grayscale") (option "screen_size" 84)'
+    return write_spec(
+        folder,
+        (np.random.default_rng(0).normal(size=(3, 84 * 84)), np.zeros(3)),
+        environment=f'"ALE/Freeway-v5" {options}',
+        policy="(gaussian-noise 25) (scale 1/255) {network} (action argmax)",
+        horizon=3,
+        return_range="0 100",
+        radius=10,
+        episodes=2,
     )
 
 

@@ -13,8 +13,8 @@ from reinproof_spec.episodes import Attack, Episodes, Plan, Stream
 
 _MOST_VIOLATION_EPISODES = 10_000
 # The most promising first, because a small allowance tries only the first few.
-_STRIKES = (4, 1, 16, 64)
-_GAP_QUANTILES = (0.0, 0.7, 0.95, 0.3)
+_STRIKES = (32, 1, 8, 128)
+_GAP_QUANTILES = (0.0, 0.3, 0.8)
 _L0_GAP_QUANTILES = (0.7, 0.0, 0.9, 0.3, 0.97, 0.99)
 
 
@@ -28,12 +28,13 @@ def attack_evidence(
     """
     query = episodes.query
     grid = curve_radii(episodes.spec, query)
-    radii = np.union1d(grid[[len(grid) * quarter // 4 - 1 for quarter in range(1, 5)]], [query.radius])
+    quarters = np.quantile(grid, [0.25, 0.5, 0.75, 1], method="nearest")
+    radii = np.union1d(quarters[np.abs(quarters - query.radius) > grid[-1] / 16], [query.radius])
     run.progress("attacking", 0, None)
     if violates and query.radius > 0:
         attack = _tune(episodes, run, query.radius, min(max(64, query.episodes // 4), 4096))
-    else:
-        attack = _tune(episodes, run, grid[len(grid) // 2], min(max(8, query.episodes // 20), 1024))
+    else:  # few trials can tell attacks apart only at a large budget
+        attack = _tune(episodes, run, grid[-1], min(max(8, query.episodes // 20), 1024))
     attacked = episodes.attacked(
         Stream.CURVE, attack, radii, range(min(query.episodes, 2 + query.episodes // 100, 256))
     )
@@ -63,16 +64,10 @@ def _tune(episodes: Episodes, run: Run, radius: float, allowance: int) -> Attack
     # Just under a gap, because one that recurs exactly would be a tie that CPUs could break differently.
     quantiles = _L0_GAP_QUANTILES if on_actions else _GAP_QUANTILES
     thresholds = dict.fromkeys(float(f"{0.99 * np.quantile(seen.gaps, q) * (q > 0):.3g}") for q in quantiles)
-    timings = list(itertools.product(thresholds, strikes))[: max(1, allowance // (2 * len(seen.slopes)))]
-    each = max(1, allowance // (len(timings) * len(seen.slopes)))
-
-    trials: list[tuple[float, Attack]] = []
-    for slopes in seen.slopes:
-        gaps, counts = (np.repeat(column, each) for column in zip(*timings, strict=True))
-        plan = Plan(slopes, np.full(len(gaps), radius), counts, gaps)
-        returns = episodes.returns(Stream.PILOT, np.tile(np.arange(each), len(timings)), plan)
-        means = returns.reshape(len(timings), each).mean(axis=1)
-        trials += [
-            (mean, Attack(slopes, count, gap)) for mean, (gap, count) in zip(means, timings, strict=True)
-        ]
-    return min(trials, key=lambda trial: trial[0])[1]
+    timings = list(itertools.product(thresholds, strikes))[: max(1, allowance // 2)]
+    each = max(1, allowance // len(timings))
+    gaps, counts = (np.repeat(column, each) for column in zip(*timings, strict=True))
+    plan = Plan(seen.slopes, np.full(len(gaps), radius), counts, gaps)
+    returns = episodes.returns(Stream.PILOT, np.tile(np.arange(each), len(timings)), plan)
+    threshold, count = timings[returns.reshape(len(timings), each).mean(axis=1).argmin()]
+    return Attack(seen.slopes, count, threshold)

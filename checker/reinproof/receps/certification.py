@@ -2,8 +2,6 @@
 
 import contextlib
 
-from reinproof_spec.problem import Problem
-
 from reinproof.backend import Finding, Run
 from reinproof.receps import bands
 from reinproof.receps.attacks import attack_evidence
@@ -11,6 +9,7 @@ from reinproof.receps.bounding import bound_returns, pilot_size
 from reinproof.receps.checkpoint import play_resumably
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.episodes import Episodes, StoppedError, Stream
+from reinproof_spec.problem import Problem
 from reinproof_verify.assumptions import assumptions_for
 from reinproof_verify.claim import Claim, Verdict
 
@@ -25,6 +24,7 @@ def certify(problem: Problem, run: Run) -> Finding:
         return Finding(claim, evidence, assumptions_for(spec, episodes.facts), episodes.facts.record)
 
     try:
+        run.progress("pilot episodes", 0, None)
         pilot = episodes.returns(Stream.PILOT, range(pilot_size(query)))
         returns = play_resumably(episodes, run)
     except StoppedError:

@@ -100,20 +100,12 @@ def _identity(episodes: Episodes, run: Run) -> bytes:
 
 
 def _user_code_digests(environment: Environment) -> list[str]:
-    """The digest of each loaded file that belongs to the simulator's package, or to no installed one."""
+    """The digest of each loaded file outside the installed packages, such as a simulator's own imports."""
     from reinproof_spec.simulators import open_simulator
 
-    env = open_simulator(environment).env
-    package = type(env.unwrapped).__module__.partition(".")[0]
-    env.close()
+    open_simulator(environment).env.close()
     installed = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
-    files = set()
-    for name, module in list(sys.modules.items()):
-        file, top = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
-        if (
-            file
-            and not top.startswith("reinproof")
-            and (top == package != "gymnasium" or not file.startswith(installed))
-        ):
-            files.add(Path(file))
+    modules = (module for name, module in list(sys.modules.items()) if not name.startswith("reinproof"))
+    names = {getattr(module, "__dict__", {}).get("__file__") for module in modules}
+    files = (Path(name) for name in names if name and not name.startswith(installed))
     return sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file())

@@ -63,7 +63,7 @@ def miss_probability(count: int, limits: Floats) -> float:
         low, high = max(0, int(mean - reach(mean))), min(count, int(mean + reach(mean)))
         masses, fewest = np.convolve(masses, poisson(np.arange(low, high + 1), mean)), fewest + low
         short = masses[: max(0, rank - fewest)]
-        miss += short @ poisson(count - fewest - np.arange(len(short)), count * limit)
+        miss += float(short @ poisson(count - fewest - np.arange(len(short)), count * limit))
         most = min(count, int(count * (1 - limit) + reach(count * limit * (1 - limit))))
         masses, fewest = masses[len(short) : most - fewest + 1], fewest + len(short)
     return miss / float(poisson(np.array([count]), count)[0])

@@ -7,7 +7,7 @@ import numpy as np
 from reinproof_spec.arrays import Array, Booleans, Floats
 from reinproof_spec.episodes import Stream
 from reinproof_spec.episodes.rollout import Rollouts
-from reinproof_spec.language.spec import GaussianNoise, History
+from reinproof_spec.language.spec import GaussianNoise
 from reinproof_spec.policy import Policy
 
 _FRAMES_KEPT = 32
@@ -17,10 +17,10 @@ _NUMBERS_AT_ONCE = 2**18
 
 @dataclass(frozen=True)
 class Survey:
-    """`gaps` is best score less worst, at every step seen. `slopes` are mean Jacobians of the scores."""
+    """`gaps` is best score less worst, at every step seen. `slopes` is the scores' mean Jacobian."""
 
     gaps: Floats
-    slopes: tuple[Floats, ...]
+    slopes: Floats
 
 
 class _Onlooker:
@@ -55,34 +55,30 @@ def survey(rollouts: Rollouts, episodes: int, shape: tuple[int, int]) -> Survey:
     rollouts.play_against(Stream.PILOT, np.arange(episodes), onlooker)
     noise = rollouts.spec.policy[0]
     if not (onlooker.frames and shape[1] and isinstance(noise, GaussianNoise)):
-        return Survey(np.concatenate([np.zeros(1), *onlooker.gaps]), (np.zeros(shape),))
+        return Survey(np.concatenate([np.zeros(1), *onlooker.gaps]), np.zeros(shape))
     frames = np.array([frame for _, frame in onlooker.frames])
-    # A push that lasts fills the whole history, and can act against one on the newest frame alone.
-    remembers = any(isinstance(stage, History) for stage in rollouts.spec.policy)
-    slopes = [_slopes(rollouts, frames, noise.sigma, lasting) for lasting in (True, False)[: 1 + remembers]]
-    return Survey(np.concatenate(onlooker.gaps), tuple(slopes))
+    return Survey(np.concatenate(onlooker.gaps), _slopes(rollouts, frames, noise.sigma))
 
 
-def _slopes(rollouts: Rollouts, frames: Floats, step: float, lasting: bool) -> Floats:
+def _slopes(rollouts: Rollouts, frames: Floats, step: float) -> Floats:
     """Central differences as wide as the noise, which approximate the slope of the smoothed scores.
 
-    Neighbouring coordinates share a probe where one each would cost more than a small share of the run.
+    The pushed frame fills the whole history, as a push that lasts would. Neighbouring coordinates share a
+    probe where one each would cost more than a small share of the run.
     """
     size, query = frames.shape[1], rollouts.query
     groups = min(size, max(256, query.episodes * query.horizon // 100))
     group_of = np.arange(size) * groups // size
     frames = frames[: max(1, _PROBES // groups)]
 
-    def scores(clean: Floats, pushed: Floats) -> Floats:
+    def scores(pushed: Floats) -> Floats:
         shadow = rollouts.shadow(reproducible=False)
-        if not lasting:
-            shadow.outputs(clean)
         return shadow.rule.scores(shadow.outputs(pushed))
 
     differences = []
     probes = np.arange(len(frames) * groups)
     for part in np.array_split(probes, min(len(probes), 1 + len(probes) * size // _NUMBERS_AT_ONCE)):
         clean, push = frames[part // groups], step * (group_of == (part % groups)[:, None])
-        differences.append(scores(clean, clean + push) - scores(clean, clean - push))
+        differences.append(scores(clean + push) - scores(clean - push))
     mean = np.concatenate(differences).reshape(len(frames), groups, -1).mean(axis=0)
     return (mean / (2 * step * np.bincount(group_of))[:, None])[group_of].T.copy()

@@ -49,16 +49,13 @@ class Rollouts:
             _kept[self.token] = self.models, open_batch(self.spec.environment)
         return _kept[self.token]
 
-    def preferred_batch_size(self) -> int:
-        return self._opened[1].preferred_size
-
     def shadow(self, *, reproducible: bool = True) -> Policy:
         """The policy without its noise, as the attacker models it."""
         stages = [stage for stage in self.spec.policy if not isinstance(stage, GaussianNoise | RandomAction)]
         return Policy(stages, self._opened[0], self.rule, FreshNoise(), reproducible=reproducible)
 
     def play(self, stream: Stream, indices: Integers, plan: Plan | None) -> Floats:
-        attacker = plan and Attacker(plan, self.spec.perturbation.norm, self.shadow(), self.limits)
+        attacker = Attacker(plan, self.spec.perturbation.norm, self.shadow(), self.limits) if plan else None
         return self.play_against(stream, indices, attacker)
 
     def play_against(self, stream: Stream, indices: Integers, attacker: Adversary | None) -> Floats:

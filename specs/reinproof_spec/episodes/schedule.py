@@ -68,8 +68,7 @@ class Episodes:
             limits = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
         seed = self.query.seed if seed is None else seed
         self.rollouts = Rollouts(spec, self.query, problem.models, self.rule, limits, seed)
-        preferred = workers.submit(self.rollouts.preferred_batch_size).result()
-        self.batch_size = max(1, min(preferred, _NUMBERS_PER_BATCH // widest))
+        self.batch_size = max(1, min(facts.preferred_batch_size, _NUMBERS_PER_BATCH // widest))
 
     @property
     def slopes_shape(self) -> tuple[int, int]:

@@ -92,7 +92,8 @@ class ContinuousRule:
     def doubtful(self, outputs: Floats, error: float) -> Booleans:
         spacing = self._spacing
         steps = outputs / spacing
-        return ((0.5 - np.abs(steps - np.rint(steps))) * spacing <= leeway(outputs, error)).any(axis=1)
+        near = (0.5 - np.abs(steps - np.rint(steps))) * spacing <= leeway(outputs, error)
+        return np.logical_or.reduce(near, axis=1)
 
     def scores(self, outputs: Floats) -> Floats:
         """How strongly the policy wants each end of each coordinate."""

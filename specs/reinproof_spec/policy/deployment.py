@@ -97,10 +97,10 @@ def load_policy(
     if not isinstance(spec, Spec):
         raise InputError(f"{spec_path} is a plain VNN-LIB query, which declares no policy")
     models = load_problem(spec, networks or {}).models
-    if env is not None:
-        return DeployedPolicy(spec, models, env, seed)
-    with _open(spec) as own:
-        return DeployedPolicy(spec, models, own, seed)
+    if env is None:
+        env = _open(spec)
+        env.close()  # only its spaces are needed
+    return DeployedPolicy(spec, models, env, seed)
 
 
 def _open(spec: Spec) -> Env[Any, Any]:

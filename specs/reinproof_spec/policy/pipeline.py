@@ -108,8 +108,7 @@ class Policy:
             ),
             default=0,
         )
-        tail = partial(self._run, self._split, len(self._stages))
-        self._screen = Screen(partial(tail, precise=False), partial(tail, precise=True))
+        self._screen = Screen()
 
     def outputs(self, observations: Array, doubtful: Doubt | None = None) -> Floats:
         """Take in one observation for each episode, and give what reaches the `action` stage.
@@ -119,7 +118,11 @@ class Policy:
         values = np.asarray(observations, np.float64).reshape(len(observations), -1)
         if not self._reproducible:
             return self._run(0, len(self._stages), values, precise=False)
-        return self._screen(self._run(0, self._split, values, precise=True), doubtful or self.rule.doubtful)
+        values = self._run(0, self._split, values, precise=True)
+        fast, precise = (
+            partial(self._run, self._split, len(self._stages), precise=it) for it in (False, True)
+        )
+        return self._screen.run(fast, precise, values, doubtful or self.rule.doubtful)
 
     def intend(self, observations: Array) -> Array:
         return self.rule.decide(self.outputs(observations))

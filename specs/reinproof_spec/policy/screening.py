@@ -12,6 +12,7 @@ import numpy as np
 
 from reinproof_spec.arrays import Booleans, Floats
 
+Function = Callable[[Floats], Floats]
 Doubt = Callable[[Floats, float], Booleans]
 """Given float32 outputs and their possible error, the rows whose decision the error could change."""
 
@@ -21,15 +22,16 @@ _CALLS_PER_PROBE = 16
 
 
 class Screen:
-    def __init__(self, fast: Callable[[Floats], Floats], precise: Callable[[Floats], Floats]) -> None:
-        self._fast, self._precise = fast, precise
+    """Remembers the error of one function's float32 form."""
+
+    def __init__(self) -> None:
         self._error = 0.0
         self._probes_owed = _FIRST_PROBES
         self._calls = 0
 
-    def __call__(self, inputs: Floats, doubtful: Doubt) -> Floats:
+    def run(self, fast: Function, precise: Function, inputs: Floats, doubtful: Doubt) -> Floats:
         # Column-major, because NumPy reduces along short rows many times slower.
-        outputs = np.array(self._fast(inputs), np.float64, order="F")
+        outputs = np.array(fast(inputs), np.float64, order="F")
         self._calls += 1
         self._probes_owed += self._calls % _CALLS_PER_PROBE == 0
         pending = doubtful(outputs, self._error)
@@ -37,9 +39,9 @@ class Screen:
         self._probes_owed = max(0, self._probes_owed - len(inputs))
         settled = np.zeros(len(inputs), bool)
         while len(rows := np.flatnonzero(pending)):
-            precise = self._precise(inputs[rows])
-            error = _SAFETY_FACTOR * float(np.abs(precise - outputs[rows]).max())
-            outputs[rows] = precise
+            exact = precise(inputs[rows])
+            error = _SAFETY_FACTOR * float(np.abs(exact - outputs[rows]).max())
+            outputs[rows] = exact
             if error <= self._error:
                 break
             self._error, settled = error, settled | pending
