@@ -19,8 +19,8 @@ from reinproof_spec.policy.stages import encode_actions, normalize, push_frame, 
 class Controller:
     """A whole TASC policy, or the part of a policy after its median.
 
-    Its *input* is flat: the K raw frames, oldest first, each followed by the one-hot of the action before it if
-    the history is `with-actions`. Stages before the history apply to each frame on its own.
+    Its *input* is flat: the K raw frames, oldest first, each followed by the one-hot of the action before it
+    if the history is `with-actions`. Stages before the history apply to each frame on its own.
     """
 
     def __init__(
@@ -83,8 +83,8 @@ class Controller:
             raise RunError("the simulator gave an observation that is NaN or infinite")
         if self.takes_integers and self._first and not np.array_equal(self.representable(window), window):
             raise InputError(
-                "this network takes integers, and the observation has values that its type cannot hold. Export "
-                "it with a float32 input, or put (scale 1) before it to certify it with that rounding",
+                "this network takes integers, and the observation has values that its type cannot hold. "
+                "Export it with a float32 input, or put (scale 1) before it to certify it with that rounding",
                 self._first.place,
             )
         return window[0]

@@ -80,14 +80,15 @@ def _check_policy(spec: Spec, models: Mapping[str, Model]) -> None:
     for stage, following in pairwise(spec.policy):
         if isinstance(stage, Network) and models[stage.name].ends_in_argmax and following != Action("argmax"):
             raise InputError(
-                f"network {stage.name} ends in ArgMax, so (action argmax) must follow it directly. Export its "
-                "scores to use them in another stage",
+                f"network {stage.name} ends in ArgMax, so (action argmax) must follow it directly. "
+                "Export its scores to use them in another stage",
                 stage.place,
             )
     for stage, following in pairwise(stage for stage in spec.policy if not isinstance(stage, History)):
         after_median = spec.backend == "median-smoothing" and isinstance(stage, Median)
         if after_median and isinstance(following, Network) and models[following.name].input_range:
             raise InputError(
-                f"network {following.name} takes integers, but a median is real. Export it with a float32 input",
+                f"network {following.name} takes integers, but a median is real. "
+                "Export it with a float32 input",
                 following.place,
             )

@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 import pytest
 import vnnlib
-from maraboupy import Marabou
 
 import reinproof
+from benchmarks.peers.marabou import solve_with_marabou
 from reinproof.export import export_vnnlib, network
 from reinproof.tasc.evidence import read_starts
 from reinproof_spec.errors import InputError, ReinproofError, RunError
@@ -53,16 +53,11 @@ def instances(folder, table="instances.csv"):
         return [(folder / model, folder / query) for model, query, _ in csv.reader(file)]
 
 
-def marabou(model, query):
-    options = Marabou.createOptions(verbosity=0)
-    return Marabou.read_onnx(str(model)).solve(verbose=False, options=options, propertyFilename=str(query))[0]
-
-
 def test_every_exclusion_is_a_query_that_marabou_finds_unsat(certificate, exported):
     shown = reinproof.show(certificate)
     count = sum(len(start.tree.exclusions()) for start in read_starts(shown.spec, shown.contents.evidence))
     assert exported.queries == exported.exclusions == len(instances(exported.folder)) == count > 10
-    assert {marabou(*instance) for instance in instances(exported.folder)} == {"unsat"}
+    assert {solve_with_marabou(*instance) for instance in instances(exported.folder)} == {"unsat"}
 
 
 def test_marabou_finds_that_the_other_action_can_be_chosen(exported, tmp_path):
@@ -70,7 +65,7 @@ def test_marabou_finds_that_the_other_action_can_be_chosen(exported, tmp_path):
     *box, question = query.read_text().splitlines()
     swapped = question.translate(str.maketrans("01", "10"))
     (tmp_path / "other.vnnlib").write_text("\n".join([*box, swapped]))
-    assert marabou(model, tmp_path / "other.vnnlib") == "sat"
+    assert solve_with_marabou(model, tmp_path / "other.vnnlib") == "sat"
 
 
 def test_a_box_is_the_radius_around_the_last_frames_of_a_real_episode(certificate, exported):

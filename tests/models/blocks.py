@@ -56,7 +56,7 @@ BLOCKS = {
     "Add residual": lambda n, x, w: n.Relu(n.Add(conv(n, x, w), x)),
     "AveragePool": lambda n, x, w: n.AveragePool(x, kernel_shape=[3, 3], pads=[1, 1, 1, 1]),
     "AveragePool padding": lambda n, x, w: n.AveragePool(
-        x, kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 1], count_include_pad=1, ceil_mode=1
+        x, kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 0], count_include_pad=1, ceil_mode=1
     ),
     "BatchNormalization": batch_norm,
     "BatchNormalization fused": lambda n, x, w: batch_norm(n, conv(n, x, w), w),
@@ -122,6 +122,7 @@ BLOCKS = {
     "Neg": lambda n, x, w: n.Neg(x),
     "Pad": lambda n, x, w: n.Pad(x, [0, 0, 1, -1, 0, 1, 0, 2], 1.5),
     "Pad reflect": lambda n, x, w: n.Pad(x, [0, 0, 1, 2, 0, 0, 1, 0], mode="reflect"),
+    "Pad pooled": lambda n, x, w: n.MaxPool(n.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1]), kernel_shape=[2, 2]),
     "Pad fused": lambda n, x, w: n.Conv(n.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1]), w(2, 2, 3, 3)),
     "Pow": lambda n, x, w: n.Pow(n.Add(n.Pow(x, 2.0), 1.0), -0.5),
     "PRelu": lambda n, x, w: n.PRelu(x, w(2, 1, 1)),

@@ -15,11 +15,14 @@ FUNCTIONS: dict[Function, Callable[[Floats], Floats]] = {
     "square": np.square,
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
+_NUMBERS_AT_ONCE = 2**15
 
 
 def evaluate(graph: Graph, inputs: Array) -> Floats:
     """[B, input size] -> [B, output size], with no rounding allowance. Overflow gives inf or NaN."""
-    return _node_values(graph, inputs)[-1]
+    step = max(32, _NUMBERS_AT_ONCE // max(node.size for node in graph.nodes))
+    starts = range(0, max(len(inputs), 1), step)
+    return np.concatenate([_node_values(graph, inputs[start : start + step])[-1] for start in starts])
 
 
 def rounding_scale(graph: Graph, inputs: Array) -> Floats:
@@ -58,7 +61,7 @@ def _node_values(graph: Graph, inputs: Array) -> list[Floats]:
         for node in graph.nodes:
             if isinstance(node, Affine):
                 parts = (apply(term, values[source]) for source, term in node.terms)
-                values.append(sum(parts, start=np.broadcast_to(node.bias, (len(inputs), node.size))))
+                values.append(sum(parts, start=node.bias))
             elif isinstance(node, Activation):
                 values.append(FUNCTIONS[node.function](values[node.source]))
     return values

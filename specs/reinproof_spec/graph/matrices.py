@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from reinproof_spec.arrays import Floats, Integers
 from reinproof_spec.graph.nodes import Convolution, Dense, LinearMap, Sparse
 
 Matrix = Any  # an ndarray or a scipy.sparse.csr_array
+
+# Building a sparse matrix takes far longer than applying it to a few rows.
+_APPLIED: WeakKeyDictionary[Sparse, Matrix] = WeakKeyDictionary()
 
 
 def as_matrix(linear_map: LinearMap) -> Matrix:
@@ -59,15 +63,21 @@ def gain(linear_map: LinearMap) -> float:
 
 def apply(linear_map: LinearMap, inputs: Floats) -> Floats:
     """The map of each row of `inputs`."""
-    if not isinstance(linear_map, Convolution):
-        return (as_matrix(linear_map) @ inputs.T).T
-    windows = _convolution_windows(linear_map)
+    if isinstance(linear_map, Dense):
+        return inputs @ linear_map.weight.T
+    if isinstance(linear_map, Sparse):
+        if linear_map not in _APPLIED:
+            _APPLIED[linear_map] = as_matrix(linear_map)
+        return (_APPLIED[linear_map] @ inputs.T).T
+    windows = np.ascontiguousarray(_convolution_windows(linear_map).T)
     groups, channels = linear_map.groups, linear_map.output_shape[0]
     kernels = linear_map.weight.reshape(groups, channels // groups, -1)
     outputs = np.empty((len(inputs), shape_of(linear_map)[0]))
+    depth, height, width = linear_map.input_shape
+    padded = np.zeros((depth, height * width + 1))  # position -1 reads the last column, which stays 0
     for output, image in zip(outputs, inputs, strict=True):
-        padded = np.pad(image.reshape(linear_map.input_shape[0], -1), ((0, 0), (0, 1)))
-        patches = padded[:, windows.T].reshape(groups, -1, len(windows))
+        padded[:, :-1] = image.reshape(depth, -1)
+        patches = padded.take(windows, axis=1).reshape(groups, -1, windows.shape[1])
         output[:] = (kernels @ patches).ravel()
     return outputs
 

@@ -78,7 +78,7 @@ class _Batch:
 
 
 def batched_model(program: Program) -> bytes | None:
-    """A model from ROWS [B, input size] to SCORES [B, output size], or None if there is no rule for a step."""
+    """A model from ROWS [B, input size] to SCORES [B, output size], or None if a step has no rule."""
     batch = _Batch(program)
     try:
         for step in program.steps:

@@ -22,7 +22,7 @@ def before_argmax(program: Program) -> Program | None:
         choice = next((each for each in program.steps if each.operator in ("ArgMax", "ArgMin")), step)
         raise choice.refusal(
             "leads to an integer output that is not one ArgMax over scores. Export one score for each action "
-            '(for MultiDiscrete, each joint action), or pick another output with (output "NAME")'
+            '(for MultiDiscrete, each joint action) at a batch of 1, or pick another with (output "NAME")'
         )
     return None
 

@@ -29,7 +29,7 @@ def load(network: Network, path: Path) -> Model:
     scores, ends_in_argmax, _ = _scores(whole)
     if not (feeds[whole.input].size and math.prod(scores.shapes[scores.output])):
         raise InputError("the model's input or output is empty")
-    exported = Runnable(proto.SerializeToString(), whole.input, whole.output)
+    exported = Runnable(proto.SerializeToString(), whole.input, whole.output, str(path))
     model = Model(
         network=network,
         path=path,
@@ -46,7 +46,7 @@ def load(network: Network, path: Path) -> Model:
     if batched := batched_model(scores):
         widest = max(math.prod(scores.shapes.get(name, ())) for name in [scores.input, *scores.producers])
         rows = max(1, min(max(_CACHED_NUMBERS // widest, 64), _MOST_NUMBERS // widest))
-        candidate = replace(model, batched=Runnable(batched, ROWS, SCORES), rows_per_call=rows)
+        candidate = replace(model, batched=Runnable(batched, ROWS, SCORES, str(path)), rows_per_call=rows)
         if candidate.batches_faithfully():
             return candidate
     return model
@@ -74,4 +74,4 @@ def exposing(exported: Runnable, scores: Program) -> Runnable:
     proto = without_functions(onnx.ModelProto.FromString(exported.content))
     if all(output.name != scores.output for output in proto.graph.output):
         proto.graph.output.append(onnx.ValueInfoProto(name=scores.output))
-    return Runnable(proto.SerializeToString(), exported.input, scores.output)
+    return replace(exported, content=proto.SerializeToString(), output=scores.output)

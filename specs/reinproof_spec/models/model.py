@@ -74,19 +74,15 @@ class Model:
         values = np.asarray(inputs)
         if values.dtype != self.input_dtype:
             if limits := self.input_range:
-                values = np.rint(self._finite(values, "an input"), dtype=np.result_type(values, np.float32))
-                values = np.clip(values if self.input_dtype.itemsize < 4 else values.astype(float), *limits)
+                exact = np.result_type(values, self.input_dtype, np.float32)  # holds the limits exactly
+                values = np.rint(self._finite(values, "an input"), dtype=exact).clip(*limits)
             with np.errstate(over="ignore"):
                 values = values.astype(self.input_dtype)
         return self._finite(values, "an input") if values.dtype.kind == "f" else values
 
     def run(self, inputs: Array) -> Array:
         """[B, input size] -> the float32 scores [B, output size]. Each row has its batch-1 meaning."""
-        rows = self.receive(inputs).reshape(len(inputs), self.input_size)
-        try:
-            return self._finite(self._run(rows), "an output")
-        except InputError as error:
-            raise RunError(f"{self.path}: {error}") from None
+        return self._finite(self._run(np.asarray(inputs).reshape(len(inputs), self.input_size)), "an output")
 
     def run_precisely(self, inputs: Array) -> Floats:
         """The scores in float64 arithmetic, from the inputs as the model receives them."""
@@ -135,7 +131,7 @@ class Model:
         try:
             return rows, self._run_row_by_row(rows)
         except RunError as error:
-            raise InputError(str(error)) from None
+            raise InputError(str(error).removeprefix(f"{self.path}: ")) from None
 
     def batches_faithfully(self) -> bool:
         """Whether a batch gives what its rows give alone: a check on the rules that built it."""
@@ -184,11 +180,11 @@ class Model:
 
     def _run(self, rows: Array) -> Array:
         if self.batched is None or not len(rows):
-            return self._run_row_by_row(rows)
+            return self._run_row_by_row(self.receive(rows))
         if len(rows) <= self.rows_per_call:
-            return self.batched(rows, {})
+            return self.batched(self.receive(rows), {})
         parts = np.array_split(rows, math.ceil(len(rows) / self.rows_per_call))
-        return np.concatenate([self.batched(part, {}) for part in parts])
+        return np.concatenate([self.batched(self.receive(part), {}) for part in parts])
 
     def _run_row_by_row(self, rows: Array) -> Array:
         scores = np.empty((len(rows), self.output_size), np.float32)
@@ -210,7 +206,10 @@ def load_model(network: Network, path: Path) -> Model:
     from reinproof_spec.models.loading import load
 
     with about(network, path):
-        return load(network, Path(path))
+        try:
+            return load(network, Path(path))
+        except UnicodeDecodeError:
+            raise InputError("a name in the model is not UTF-8 text. Export the model again") from None
 
 
 @contextmanager

@@ -20,7 +20,7 @@ def run_in_float64(program: Program, rows: Array) -> Floats:
     try:
         evaluator = ReferenceEvaluator(model)
         with np.errstate(all="ignore"):
-            results = [list(evaluator.run(None, {program.input: row.reshape(shape)}))[0] for row in rows]
+            results = [evaluator.run(None, {program.input: row.reshape(shape)}) for row in rows]
     except Exception as error:  # each of the reference operators raises what it likes
         raise RunError(f"the model cannot be run in float64: {error}") from None
     return np.array(results, np.float64).reshape(

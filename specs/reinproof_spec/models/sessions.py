@@ -40,9 +40,13 @@ class Runnable:
     content: bytes
     input: str
     output: str
+    file: str  # for messages
 
     def __call__(self, value: Array, others: Mapping[str, Array]) -> Array:
-        return self._session.run([self.output], {**others, self.input: value})[0]
+        try:
+            return self._session.run([self.output], {**others, self.input: value})[0]
+        except RunError as error:
+            raise RunError(f"{self.file}: {error}") from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runnable, astuple(self)

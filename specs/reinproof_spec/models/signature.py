@@ -44,9 +44,11 @@ def _input_dtype(value: onnx.ValueInfoProto) -> np.dtype[Any]:
     element = value.type.tensor_type.elem_type
     if element in onnx.helper.get_all_tensor_dtypes():
         dtype = onnx.helper.tensor_dtype_to_np_dtype(element)
-        if dtype.kind in "biu" or dtype in (np.float16, np.float32, np.float64):
+        if dtype.kind in "biu" or dtype in (np.float32, np.float64):
             return dtype
-    raise InputError(f"the input {value.name!r} is not a tensor of ordinary numbers. Export it as float32")
+    raise InputError(
+        f"the input {value.name!r} is not a float32, float64 or integer tensor. Export it as float32"
+    )
 
 
 def _input_shape(value: onnx.ValueInfoProto, declared: Shape) -> Shape:

@@ -34,7 +34,7 @@ def trace(model: onnx.ModelProto, feeds: Mapping[str, Array], output: str) -> Pr
     model = without_functions(model)
     opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 1)
     steps = prune(_in_order(model.graph), output)
-    for step in (nested for step in steps for nested in step.with_nested()):
+    for step in (nested for outer in steps for nested in outer.with_nested()):
         if step.node.domain not in _STANDARD_DOMAINS:
             raise step.refusal(
                 f"is from the custom domain {step.node.domain!r}. Export with standard ONNX operators, and "
@@ -173,12 +173,13 @@ def _require_finite_float32(step: Step, values: Mapping[str, Array], constants: 
     numbers = {name: constants[name] for name in step.reads if name in constants}
     numbers |= {name: np.array(value) for name, value in step.attributes.items() if isinstance(value, float)}
     for name, value in numbers.items():
-        if value.dtype.kind == "f" and not np.isfinite(value).all():
-            if np.isnan(value).any() or step.operator not in _TAKE_INFINITE_LIMITS:
-                raise step.refusal(
-                    f"has NaN or infinite values in {name!r}. Training may have diverged: export an earlier "
-                    "checkpoint"
-                )
+        if value.dtype.kind != "f" or np.isfinite(value).all():
+            continue
+        if np.isnan(value).any() or step.operator not in _TAKE_INFINITE_LIMITS:
+            raise step.refusal(
+                f"has NaN or infinite values in {name!r}. Training may have diverged: export an earlier "
+                "checkpoint"
+            )
 
 
 def _only_input(steps: Sequence[Step], inputs: Sequence[str], output: str) -> str:

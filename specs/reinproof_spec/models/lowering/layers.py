@@ -11,6 +11,7 @@ from reinproof_spec.graph.builder import Tensor, affine, combine, distinct, rows
 from reinproof_spec.graph.matrices import as_matrix, from_matrix, window_positions
 from reinproof_spec.graph.nodes import Convolution, Dense, LinearMap
 from reinproof_spec.language.spec import Shape
+from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.lowering.operands import Operands, Rule
 
 _EPSILON = float(np.float32(1e-5))
@@ -108,6 +109,8 @@ def _geometry(
     if not mode.startswith(b"SAME"):
         return strides, (mode != b"VALID" and operands.attribute("pads")) or [0] * 2 * rank, dilations
     spans = (np.array(outputs) - 1) * strides + (np.array(kernel) - 1) * dilations + 1
+    if (spans - inputs < -1).any():
+        raise operands.step.refusal("has a negative auto_pad, on which runtimes disagree. Give explicit pads")
     totals = np.maximum(spans - inputs, 0)
     leading = (totals + (mode == b"SAME_LOWER")) // 2
     return strides, [*leading.tolist(), *(totals - leading).tolist()], dilations
@@ -200,6 +203,8 @@ def _reduction(function: Callable[[Tensor], Tensor]) -> Rule:
 
 def _softmax(operands: Operands) -> Tensor:
     x, axes = operands.x, operands.program.reduced_axes(operands.step)
+    if x.index.size * math.prod(x.shape[axis] for axis in axes) > MAX_TENSOR_SIZE:
+        raise operands.step.refusal("is too wide to be bounded. Export the scores that it reads")
     result = functions.softmax(_gathered(x, axes))
     origins = _gathered(x.view(np.arange(x.index.size).reshape(x.shape)), axes).index
     return result.view(result.index.ravel()[np.argsort(origins.ravel())])
