@@ -11,7 +11,7 @@ from reinproof.authoring.findings import LintFinding, Preflight
 from reinproof.files import PathLike, create_file
 from reinproof.session import Session, SessionOptions
 from reinproof_spec.errors import InputError
-from reinproof_spec.language import read_spec
+from reinproof_spec.language import parse_spec, read_spec
 
 __all__ = ["LintFinding", "Preflight", "lint", "write_starter_spec"]
 
@@ -51,10 +51,11 @@ def write_starter_spec(
     from reinproof.authoring.starter import starter_text
     from reinproof.authoring.study import study_policy
 
-    with Session(imports=imports, workers=1) as session:
-        study = study_policy(Path(model), env_id, options, session.pool)
+    with Session(imports=imports) as session:
+        study = study_policy(Path(model), env_id, options, question, session.pool)
+    spec = parse_spec(starter_text(study, path), path)
     try:
-        create_file(path, starter_text(study, path, question).encode())
+        create_file(path, spec.text.encode())
     except FileExistsError:
         raise taken from None
     return path

@@ -134,16 +134,15 @@ def of_search_cost(
     if most <= MAX_TREE_NODES:
         message += f"at most {int(most):,} ({_duration(most * seconds)}), plus the bounds."
     else:
-        message += (
-            "exponentially more at a radius that lets an attacker choose actions; --timeout caps the search."
-        )
+        message += "exponentially more where an attacker can choose actions; --timeout caps the search."
     return LintFinding("cost", "ok", message)
 
 
 def of_sampling_cost(query: RewardQuery, seconds_an_episode: float, workers: int) -> LintFinding:
-    duration = _duration(query.episodes * seconds_an_episode)
-    message = f"{counted(query.episodes, 'episode')} take {duration} on {counted(workers, 'worker')}, plus the attacks."
-    return LintFinding("cost", "ok", message)
+    episodes, duration = counted(query.episodes, "episode"), _duration(query.episodes * seconds_an_episode)
+    return LintFinding(
+        "cost", "ok", f"{episodes}: {duration} on {counted(workers, 'worker')}, plus the attacks."
+    )
 
 
 def _duration(seconds: float) -> str:

@@ -1,5 +1,6 @@
 """The steps of `lint`. Each uses the code that `check` uses, so that what passes here runs there."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +16,7 @@ from reinproof_spec.controller import Controller
 from reinproof_spec.episodes import Episodes, StoppedError, Stream
 from reinproof_spec.errors import ReinproofError
 from reinproof_spec.language.describe import describe
-from reinproof_spec.language.spec import Median, NetworkQuery, RewardQuery, SafetyQuery, Spec
+from reinproof_spec.language.spec import Expression, Median, NetworkQuery, RewardQuery, SafetyQuery, Spec
 from reinproof_spec.language.stages import find_stage
 from reinproof_spec.policy.pipeline import fit_policy
 from reinproof_spec.policy.stages import size_after
@@ -78,11 +79,12 @@ def _try_policy(
 ) -> None:
     rule, _ = fit_policy(spec, problem.models, facts.observation_space.low.size, facts.action_space)
     actor, query, environment = Actor(spec.policy, problem.models, rule), spec.query, spec.environment
+    predicate: Expression | None
     if isinstance(query, SafetyQuery):
         predicate, length = query.unsafe, min(facts.time_limit or LONGEST_EPISODE, LONGEST_EPISODE)
         seeds = query.starts if isinstance(query.starts, tuple) else range(_AIMLESS_EPISODES)
     else:
-        predicate, length = query.event and query.event.predicate, query.horizon
+        predicate, length = query.event.predicate if query.event else None, query.horizon
         seeds = range(_EPISODES)
     whole = workers.submit(rehearse, environment, actor, range(_EPISODES), length, None)
     if predicate:
@@ -137,15 +139,16 @@ def _try_reward(
     deadline = time.monotonic() + _PATIENCE_SECONDS
     episodes = Episodes(problem, workers, should_stop=lambda: time.monotonic() > deadline)
     returns: Floats | None = None
-    count, seconds = workers.count, query.horizon * nominal.seconds_a_step
+    count, seconds, before = workers.count, query.horizon * nominal.seconds_a_step, math.inf
     with suppress(StoppedError):
         while True:
             started = time.monotonic()
             returns = episodes.returns(Stream.PILOT, range(count))
             seconds = time.monotonic() - started
-            if count >= min(query.episodes, _MOST_TIMED_EPISODES) or seconds > 0.6:
+            # Until the time grows with the batch, it is mostly overhead.
+            if count >= min(query.episodes, _MOST_TIMED_EPISODES) or seconds > max(1, min(2 * before, 4)):
                 break
-            count = min(4 * count, query.episodes, _MOST_TIMED_EPISODES)
+            count, before = min(4 * count, query.episodes, _MOST_TIMED_EPISODES), seconds
     if returns is None:
         report.findings.append(judgement.of_nominal_return(nominal))
     else:

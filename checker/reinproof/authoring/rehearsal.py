@@ -71,7 +71,7 @@ def rehearse(
     steps: int,
     predicate: Expression | None,
 ) -> Rehearsal:
-    """Play from each seed, until the time is up. With no actor, actions are random or held fixed, by turns."""
+    """Play from each seed until the time is up. With no actor, actions are random or held, by turns."""
     simulator = open_simulator(environment)
     shape = simulator.observation_space.shape
     record = Rehearsal([], np.full(shape, np.inf), np.full(shape, -np.inf))

@@ -14,27 +14,28 @@ from reinproof_spec.simulators.trials import trial_actions
 
 _PROBE_STEPS = 3
 _SOURCE = re.compile(r"(?:info\.)?([A-Za-z][A-Za-z0-9_]*)")
+_NOT_STATE = ("info.action",)  # at a reset, highway-env fills it with an unseeded draw
 _TYPES: dict[str, Literal["Real", "Bool"]] = {"b": "Bool", "f": "Real", "i": "Real", "u": "Real"}
 
 
 def find_states(environment: Environment) -> tuple[State, ...]:
     """The adapter's own states, the attributes that a step changes, the info entries and the observation.
 
-    Each has one type and shape from the reset on. Integers are Real, since many begin as 0 and go on as floats.
+    Each keeps one type and shape. Integers are Real, since many begin as 0 and go on as floats.
     """
     simulator = open_simulator(environment)
     moments = list(_moments(simulator))
     attributes = vars(simulator.env.unwrapped).keys() - simulator.adapter.derived.keys() - {"observation"}
     states: dict[str, State] = {}
     for source, first in moments[0].items():
-        readings = [moment.get(source) for moment in moments]
-        kinds = {None if value is None else (_TYPES[value.dtype.kind], value.shape) for value in readings}
-        is_setting = source in attributes and all(
-            np.array_equal(first, value) for value in readings if value is not None
-        )
         parts = _SOURCE.fullmatch(source)
-        if parts and parts[1].lower() not in RESERVED_WORDS and len(kinds) == 1 and not is_setting:
-            states.setdefault(parts[1], State(parts[1], _TYPES[first.dtype.kind], first.shape, source))
+        if not parts or parts[1].lower() in RESERVED_WORDS or source in _NOT_STATE:
+            continue
+        readings = [moment[source] for moment in moments if source in moment]
+        kinds = {(_TYPES[value.dtype.kind], value.shape) for value in readings}
+        is_setting = source in attributes and all(np.array_equal(first, value) for value in readings)
+        if len(readings) == len(moments) and len(kinds) == 1 and not is_setting:
+            states.setdefault(parts[1], State(parts[1], *kinds.pop(), source))
     return tuple(states.values())
 
 
@@ -50,14 +51,15 @@ def _moments(simulator: Simulator) -> Iterator[dict[str, Array]]:
 
 def _readable(simulator: Simulator, observation: Array, info: Mapping[str, Any]) -> dict[str, Array]:
     core = simulator.env.unwrapped
-    values = {
+    derived = {name: read(core) for name, read in simulator.adapter.derived.items()}
+    others = {
         **vars(core),
         **{f"info.{key}": value for key, value in info.items()},
         "observation": observation,
     }
-    derived = {name: read(core) for name, read in simulator.adapter.derived.items()}
+    values = derived | {source: value for source, value in others.items() if source not in derived}
     found = {}
-    for source, value in (derived | values | derived).items():
+    for source, value in values.items():
         parts = value if isinstance(value, list | tuple) else [value]
         if isinstance(value, np.ndarray) or all(isinstance(part, int | float | np.generic) for part in parts):
             array = np.array(value)

@@ -1,28 +1,33 @@
 """What `init` learns about a model and a simulator before it writes a spec for them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 
 from reinproof.authoring.rehearsal import Actor, Rehearsal, rehearse
 from reinproof.authoring.state_names import find_states
+from reinproof.wording import counted
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.environment import read_environment
-from reinproof_spec.language.spec import Action, History, Network, Stage, State
+from reinproof_spec.language.spec import Action, GaussianNoise, History, Network, Stage, State
 from reinproof_spec.language.syntax import Document, read_forms, string_literal
 from reinproof_spec.models import Model, load_model
 from reinproof_spec.policy.actions import Rule, action_rule
 from reinproof_spec.simulators import SimulatorFacts, inspect_simulator
 from reinproof_spec.workers import Workers
 
+Question = Literal["safety", "reward"]
 NETWORK_NAME = "policy"
 _LONGEST_HORIZON = 200
+_EPISODES = 10
+_NOISE_RUNGS = 5
 _BARE_WORD = re.compile(r"(?!true$|false$)[A-Za-z_][\w -]*", re.IGNORECASE)
 
 
@@ -34,12 +39,14 @@ class Study:
     history: History | None
     action: Action
     states: tuple[State, ...]
-    obstacle_to_safety: str | None
     horizon: int  # of the rehearsed episodes
     nominal: Rehearsal
+    noise: float | None  # None if the spec is to ask about safety
 
 
-def study_policy(model_path: Path, env_id: str, options: Sequence[str], workers: Workers) -> Study:
+def study_policy(
+    model_path: Path, env_id: str, options: Sequence[str], question: Question | None, workers: Workers
+) -> Study:
     forms = tuple(_option_form(option) for option in options)
     workers.warm()
     model = load_model(Network(NETWORK_NAME, model_path.name), model_path)
@@ -53,22 +60,57 @@ def study_policy(model_path: Path, env_id: str, options: Sequence[str], workers:
     rule = action_rule(action, facts.action_space)
     if model.output_size != rule.size:
         raise InputError(
-            f"{model_path}: the model's first output has {model.output_size} numbers, "
+            f"{model_path}: the model's first output has {counted(model.output_size, 'number')}, "
             f"but the actions of {env_id} need {rule.size}"
         )
     history = _history(model, facts, rule)
     stages: list[Stage] = [*filter(None, [history]), model.network, action]
     models = {NETWORK_NAME: model}
+    obstacle = _obstacle_to_safety(Actor(stages, models, rule), facts)
+    if question == "safety" and obstacle:
+        raise InputError(f"{obstacle}; use --question reward")
     horizon = min(facts.time_limit or _LONGEST_HORIZON, _LONGEST_HORIZON)
-    nominal = workers.submit(rehearse, environment, Actor(stages, models, rule), range(10), horizon, None)
+
+    def play(*noise: GaussianNoise) -> Future[Rehearsal]:
+        actor = Actor([*noise, *stages], models, rule)
+        return workers.submit(rehearse, environment, actor, range(_EPISODES), horizon, None)
+
     states = workers.submit(find_states, environment)
-    obstacle = None if action.kind == "argmax" else "certify-safety needs discrete actions"
-    if obstacle is None:
-        try:
-            _ = Controller(stages, models, facts.observation_space.shape, rule.size).graph
-        except InputError as error:
-            obstacle = str(error)
-    return Study(forms, facts, model, history, action, states.result(), obstacle, horizon, nominal.result())
+    nominal, sigma = play().result(), None
+    if question == "reward" or obstacle:
+        # Without a floor the spec asks about an event, and the return is no guide to what noise that bears.
+        sigma = _bearable_noise(nominal, play, rungs=1 if facts.reward_floor is None else _NOISE_RUNGS)
+    return Study(forms, facts, model, history, action, states.result(), horizon, nominal, sigma)
+
+
+def share_of_range(nominal: Rehearsal, share: float) -> float:
+    """A share of how far the finer coordinates of the observation moved, to one significant digit."""
+    ranges = nominal.high - nominal.low
+    typical = np.quantile(ranges[ranges > 0], 0.25, method="lower") if ranges.any() else 1.0
+    return float(f"{share * typical:.1g}")
+
+
+def _obstacle_to_safety(actor: Actor, facts: SimulatorFacts) -> str | None:
+    if actor.rule.choices is None:
+        return "certify-safety needs discrete actions"
+    try:
+        _ = Controller(actor.stages, actor.models, facts.observation_space.shape, actor.rule.size).graph
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _bearable_noise(
+    nominal: Rehearsal, play: Callable[[GaussianNoise], Future[Rehearsal]], rungs: int
+) -> float:
+    """The largest sigma on a ladder that costs little of the return, or else its first."""
+    bearable, *ladder = (share_of_range(nominal, 0.02 * 3**rung) for rung in range(rungs))
+    enough = nominal.returns.mean() - 0.05 * abs(nominal.returns.mean())
+    for sigma in ladder:
+        if play(GaussianNoise(sigma)).result().returns.mean() < enough:
+            break
+        bearable = sigma
+    return bearable
 
 
 def _option_form(option: str) -> str:
@@ -96,7 +138,7 @@ def _history(model: Model, facts: SimulatorFacts, rule: Rule) -> History | None:
         if not rest:
             return History(frames, with_actions)
     raise InputError(
-        f"{model.path}: the model takes {model.input_size} numbers (shape {list(model.input_shape)}), but "
-        f"{facts.record.id} observes {size} (shape {list(facts.observation_space.shape)}). "
+        f"{model.path}: the model takes the shape {list(model.input_shape)}, but "
+        f"{facts.record.id} observes the shape {list(facts.observation_space.shape)}. "
         "If it was trained with other settings of the environment, give them with --option KEY=VALUE"
     )

@@ -47,8 +47,9 @@ def _evaluate(expression: Expression, state: Mapping[str, Array], count: int) ->
 
 
 def _read(variable: Variable, state: Mapping[str, Array], count: int) -> Array:
+    rows: tuple[slice | int, ...] = (slice(None), *variable.index)
     # In float32, NumPy would round the other operand too; in uint8, a difference would wrap.
-    column = np.asarray(state[variable.name])[:, *variable.index].astype(np.float64)
+    column = np.asarray(state[variable.name])[rows].astype(np.float64)
     if column.shape != (count,):
         raise _failure(variable, f"the state {variable.name!r} does not have its declared shape")
     if np.isnan(column).any():

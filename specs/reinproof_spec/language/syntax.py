@@ -1,11 +1,13 @@
 """The S-expression reader that specs and VNN-LIB queries share: one pass, and no recursion."""
 
 import re
+from array import array
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import chain
 
 from reinproof_spec.errors import InputError, Place
 from reinproof_spec.limits import MAX_NESTING, MAX_SPEC_CHARACTERS, MAX_SPEC_TOKENS
@@ -15,18 +17,19 @@ _BLANK = r"\s\ufeff\u200b"
 _QUOTES = r'"\u201c\u201d'
 _TOKEN = re.compile(
     rf"""(?:[{_BLANK}]+|;[^\r\n]*)*+
-    (?: (?P<word>[^{_BLANK}{_QUOTES}()\[\],;]+)
-      | (?P<open>[(\[])
-      | (?P<close>[)\]])
-      | (?P<comma>,)
+    (?: (?P<word>[()\[\],] | [^{_BLANK}{_QUOTES}()\[\],;]+)
       | (?P<string>"(?:[^"\r\n]+|"")*+" | [\u201c\u201d][^{_QUOTES}\r\n]*[{_QUOTES}])
       | (?P<quote>.)
-      | (?P<end>\Z) )""",
+      | \Z )""",
     re.VERBOSE,
 )
 _LINE_END = re.compile(r"\r\n?|\n")
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff\ufffd]")
 _LONGEST_QUOTED = 60
+_STRAY_COMMA = (
+    "a comma belongs only between the items of a [...] list: "
+    "separate arguments with spaces, and write numbers as 0.5 and 10000"
+)
 
 
 class Document:
@@ -35,18 +38,19 @@ class Document:
     def __init__(self, file: str, text: str) -> None:
         self.file = file
         self.text = text.removeprefix("\ufeff")
+        self._lines: dict[int, str] = {}  # shared, so that many places on one long line cost one copy
 
     @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *(end.end() for end in _LINE_END.finditer(self.text))]
-
-    @cached_property
-    def _lines(self) -> list[str]:
-        return _LINE_END.split(self.text)
+    def _line_starts(self) -> Sequence[int]:
+        return array("I", chain([0], (end.end() for end in _LINE_END.finditer(self.text))))
 
     def place(self, offset: int) -> Place:
-        line = bisect_right(self._line_starts, offset) - 1
-        return Place(self.file, line + 1, offset - self._line_starts[line] + 1, self._lines[line])
+        line = bisect_right(self._line_starts, offset)
+        start = self._line_starts[line - 1]
+        if line not in self._lines:
+            end = _LINE_END.search(self.text, start)
+            self._lines[line] = self.text[start : end.start() if end else None]
+        return Place(self.file, line, offset - start + 1, self._lines[line])
 
 
 @dataclass(slots=True)
@@ -141,80 +145,91 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 def read_forms(document: Document) -> list[Form]:
     """The file's top-level forms."""
-    if len(document.text) > MAX_SPEC_CHARACTERS:
-        too_long = f"the file is longer than the limit of {MAX_SPEC_CHARACTERS:,} characters"
-        raise InputError(too_long, Place(document.file, 1, 1))
-    top = Form(document, 0, "top", [])
-    current: Form | Brackets = top
-    enclosing: list[Form | Brackets] = []
-    for count, token in enumerate(_TOKEN.finditer(document.text)):
-        kind = token.lastgroup or "end"
-        text, offset = token[kind], token.start(kind)
-        if count >= MAX_SPEC_TOKENS and text:
-            raise Node(document, offset).error(f"the file has over the limit of {MAX_SPEC_TOKENS:,} tokens")
-        if kind == "word" or kind == "string":
-            if _NOT_TEXT.search(text):
-                raise Node(document, offset).error("this is not UTF-8 text: save the file as UTF-8")
-            if kind == "word" and isinstance(current, Form) and not current.head:
-                current.head = text
-                continue
-            node: Node = (
-                Word(document, offset, text)
-                if kind == "word"
-                else String(document, offset, text[1:-1].replace('""', '"'))
-            )
-        elif kind == "open":
-            node = Form(document, offset, "", []) if text == "(" else Brackets(document, offset, [])
-        elif kind == "close":
-            _close(current, text, Node(document, offset), is_top=current is top)
-            current = enclosing.pop()
+    forms: list[Form] = []
+    unclosed: list[Form | Brackets] = []
+    tokens = _tokens(document)
+    for token in tokens:
+        if isinstance(token, _Closer):
+            _close(unclosed, token)
             continue
-        elif kind == "comma":
-            node = _Comma(document, offset)
-            if isinstance(current, Form):
+        node = _open(token, tokens) if isinstance(token, _Opener) else token
+        if unclosed:
+            if isinstance(node, _Comma) and isinstance(unclosed[-1], Form):
                 raise node.error(_STRAY_COMMA)
-        elif kind == "quote":
-            raise Node(document, offset).error("this string has no closing quote on its line")
+            unclosed[-1].items.append(node)
+        elif isinstance(node, Form):
+            forms.append(node)
         else:
-            break
-        if isinstance(current, Form) and not current.head:
-            raise node.mismatch("a name after '('")
-        if current is top and not isinstance(node, Form):
             raise node.mismatch("a form in parentheses", "; a comment begins with ';'")
-        current.items.append(node)
         if isinstance(node, Form | Brackets):
-            enclosing.append(current)
-            current = node
-            if len(enclosing) > MAX_NESTING:
+            unclosed.append(node)
+            if len(unclosed) > MAX_NESTING:
                 raise node.error(f"this is nested deeper than the limit of {MAX_NESTING} levels")
-    if enclosing:
-        raise current.error(f"{current} is never closed: add {_closer(current)!r}")
-    return [form for form in top.items if isinstance(form, Form)]
+    if unclosed:
+        raise unclosed[-1].error(f"{unclosed[-1]} is never closed: add {_closing_mark(unclosed[-1])!r}")
+    return forms
 
 
-_STRAY_COMMA = (
-    "a comma belongs only between the items of a [...] list: "
-    "separate arguments with spaces, and write numbers as 0.5 and 10000"
-)
-
-
-class _Comma(Node):
+class _Opener(Word):
     __slots__ = ()
 
 
-def _closer(group: Form | Brackets) -> str:
+class _Closer(Word):
+    __slots__ = ()
+
+
+class _Comma(Word):
+    __slots__ = ()
+
+
+_MARKS = {"(": _Opener, "[": _Opener, ")": _Closer, "]": _Closer, ",": _Comma}
+
+
+def _tokens(document: Document) -> Iterator[Word | String]:
+    if len(document.text) > MAX_SPEC_CHARACTERS:
+        too_long = f"the file is longer than the limit of {MAX_SPEC_CHARACTERS:,} characters"
+        raise InputError(too_long, Place(document.file, 1, 1))
+    for count, match in enumerate(_TOKEN.finditer(document.text)):
+        kind = match.lastgroup
+        if kind is None:
+            return
+        text, offset = match[kind], match.start(kind)
+        token = _MARKS.get(text, Word)(document, offset, text)
+        if count >= MAX_SPEC_TOKENS:
+            raise token.error(f"the file has more than the limit of {MAX_SPEC_TOKENS:,} tokens")
+        if kind == "quote":
+            raise token.error("this string has no closing quote on its line")
+        if _NOT_TEXT.search(text):
+            raise token.error("this is not UTF-8 text: save the file as UTF-8")
+        if kind == "string":
+            yield String(document, offset, text[1:-1].replace('""', '"'))
+        elif text.isprintable():
+            yield token
+        else:
+            raise token.error(f"{token} has an invisible or control character")
+
+
+def _open(opener: _Opener, tokens: Iterator[Word | String]) -> Form | Brackets:
+    if opener.text == "[":
+        return Brackets(opener.document, opener.offset, [])
+    head = next(tokens, None)
+    if type(head) is not Word:
+        raise opener.error("expected a name after this '('")
+    return Form(opener.document, opener.offset, head.text, [])
+
+
+def _closing_mark(group: Form | Brackets) -> str:
     return ")" if isinstance(group, Form) else "]"
 
 
-def _close(group: Form | Brackets, text: str, at: Node, *, is_top: bool) -> None:
-    if is_top:
-        raise at.error(f"this {text!r} closes nothing")
-    if text != _closer(group):
-        raise at.error(f"expected {_closer(group)!r} to close {group} of line {group.place.line}")
+def _close(unclosed: list[Form | Brackets], closer: _Closer) -> None:
+    if not unclosed:
+        raise closer.error(f"this {closer} closes nothing")
+    group = unclosed.pop()
+    if closer.text != _closing_mark(group):
+        raise closer.error(f"expected {_closing_mark(group)!r} to close {group} of line {group.place.line}")
     if isinstance(group, Brackets):
         group.items = _without_commas(group.items)
-    elif not group.head:
-        raise group.error("expected a name after '('")
 
 
 def _without_commas(items: list[Node]) -> list[Node]:

@@ -43,7 +43,7 @@ def make_atom(terms: Sum, limit: Exact, strict: bool, variables: Variables, node
         raise node.error(f"a comparison of {kind} is not supported: bound each input by numbers alone")
     ((coordinate, coefficient),) = terms.items()
     if coefficient not in (1, -1):
-        limit = Fraction(limit) / abs(coefficient)
+        limit = limit / abs(Fraction(coefficient))
     if variables.has_integer_inputs:
         limit, strict = (math.ceil(limit) - 1 if strict else math.floor(limit)), False
     inside = _neighbour(limit, -1, node, strictly=strict)
@@ -68,7 +68,7 @@ def _exact_scale(terms: Sum, node: Node) -> Fraction:
     for coefficient in terms.values():
         multiple = within_limit(math.lcm(multiple.numerator, coefficient.denominator), node)
     scale = Fraction(multiple, math.gcd(*(coefficient.numerator for coefficient in terms.values())))
-    largest = int(scale * max(map(abs, terms.values())))
+    largest = max(abs(int(scale * coefficient)) for coefficient in terms.values())
     return scale / 2 ** (largest.bit_length() - 1)
 
 
