@@ -100,7 +100,9 @@ def certify(folder, keys, out, **options):
     return [Path(result.certificate).read_bytes() for result in results]
 
 
-def test_a_cluster_issues_a_local_runs_certificates_even_if_it_loses_a_node(ray, cluster, tmp_path, monkeypatch):
+def test_a_cluster_issues_a_local_runs_certificates_even_if_it_loses_a_node(
+    ray, cluster, tmp_path, monkeypatch
+):
     keys = write_problem(tmp_path)
     expected = certify(tmp_path, keys, "local", workers=1)
 

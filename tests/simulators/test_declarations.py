@@ -1,5 +1,6 @@
 """Ids, options and states: what is accepted, and how the rest is refused."""
 
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -173,6 +174,18 @@ def test_the_record_is_resolved_json_with_no_path_of_this_machine(workers, regis
     expected = {"map_file": "track.csv", "edge": "inf", "stride": 2, "mode": "easy"}
     assert record.configuration.items() >= expected.items()
     assert ", source " in record.version
+
+
+def test_a_users_simulator_is_versioned_by_its_text_but_not_its_line_ends(tmp_path, register):
+    def version_of(text, name):
+        (tmp_path / name).write_bytes(text)
+        simulator = open_simulator(declare(register(runpy.run_path(str(tmp_path / name))["Mine"])))
+        return simulator.adapter.record(simulator.env).version
+
+    text = b"from gymnasium.envs.classic_control import AcrobotEnv\nclass Mine(AcrobotEnv):\n def f(s): 1\n"
+    clean = version_of(text, "a.py")
+    assert version_of(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"), "b.py") == clean
+    assert version_of(text.replace(b"1", b"2"), "c.py") != clean
 
 
 def test_importing_the_record_loads_no_simulator():

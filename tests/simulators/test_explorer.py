@@ -1,4 +1,6 @@
+import gc
 import itertools
+import weakref
 from collections import deque
 
 import gymnasium
@@ -37,11 +39,13 @@ def fingerprints(explorer, nodes):
     [
         ("CartPole-v1", {}, True),
         ("toy/Line-v0", {"wind": 0.3}, True),
+        ("FrozenLake-v1", {"map_name": "8x8"}, True),
         ("toy/PictureLine-v0", {}, True),
         ("toy/OpaqueLine-v0", {"spread": 1}, False),
         ("highway-fast-v0", FEW_CARS, True),
         ("highway-fast-v0", FEW_CARS | IMAGES, True),
         ("exit-v0", FEW_CARS, True),
+        ("intersection-v0", {"config.simulation_frequency": 2, "config.initial_vehicle_count": 3}, True),
         ("two-way-v0", {"config.simulation_frequency": 3}, True),
     ],
 )
@@ -194,7 +198,13 @@ class Counting(Still):
         Counting.total += 1
 
 
-@pytest.mark.parametrize("creator", [Closing, Slotted, Hooked, Viewing, Counting])
+class Rewinding(Counting):
+    def reset(self, **arguments):
+        Counting.total = 0
+        return super().reset(**arguments)
+
+
+@pytest.mark.parametrize("creator", [Closing, Slotted, Hooked, Viewing, Counting, Rewinding])
 def test_state_that_could_hide_means_replay_and_no_fingerprint(creator, workers, register):
     explorer = Explorer(declare(register(creator)), NEVER, workers)
     assert fingerprints(explorer, level(1)) == [None] * 3
@@ -213,6 +223,48 @@ def test_state_that_hides_only_late_is_replayed_from_before(workers, register):
         (31, True),
         (32, False),
     ]
+
+
+def test_a_class_attribute_that_changes_only_late_ends_the_use_of_snapshots(register):
+    class Latching(Line):
+        latch = 0
+
+        def reset(self, **arguments):
+            Latching.latch = 0
+            return super().reset(**arguments)
+
+        def move(self, action):
+            Latching.latch += self.steps == 30 and action == 0
+            return Latching.latch
+
+    with Workers(1) as workers:
+        explorer, path = Explorer(declare(register(Latching)), NEVER, workers), (1,) * 30
+        assert fingerprints(explorer, [(0, path)]) != [None]
+        visits = explorer.visit([(0, (*path, 0)), (0, (*path, 1))])
+    assert [(visit.observation[0], visit.fingerprint) for visit in visits] == [(1, None), (0, None)]
+
+
+def test_a_cache_that_fills_once_is_no_obstacle(workers, register):
+    class Caching(Line):
+        table = None
+
+        def move(self, action):
+            Caching.table = Caching.table or [-1.0, 0.0, 1.0]
+            return Caching.table[action]
+
+    assert len(set(fingerprints(Explorer(declare(register(Caching)), NEVER, workers), level(2)))) == 5
+
+
+def test_observations_are_freed_without_the_garbage_collector():
+    with Workers(1) as workers:
+        explorer = Explorer(declare("toy/PictureLine-v0"), NEVER, workers)
+        gc.disable()
+        try:
+            picture = weakref.ref(explorer.visit(level(1))[0].observation)
+            explorer.visit(level(0))
+            assert picture() is None
+        finally:
+            gc.enable()
 
 
 def test_memory_is_bounded_and_costs_only_time(monkeypatch):

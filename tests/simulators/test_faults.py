@@ -57,6 +57,12 @@ def test_a_hung_simulator_cannot_defeat_a_timeout():
     assert visits.cancelled() or isinstance(visits.exception(), RunError)
 
 
+def test_nor_can_one_that_hangs_at_once(monkeypatch):
+    monkeypatch.setattr("reinproof_spec.simulators.facts._GRACE_SECONDS", 0.1)
+    with Workers(1, ["math"]) as workers, pytest.raises(RunError, match="had not finished a short episode"):
+        inspect_simulator(declare("toy/FaultyLine-v0", {"fault": "hang"}), workers, lambda: True)
+
+
 class GlobalGenerator(Line):
     def reset(self, *, seed=None, options=None):
         random.seed(seed)
@@ -125,6 +131,7 @@ def test_conformance_looks_further_than_inspection(workers):
     [
         ("toy/OpaqueLine-v0", {}, "replay every node from its seed: it holds a c_double"),
         ("toy/Line-v0", {"wind": 0.1}, "draws random numbers in step"),
+        ("Blackjack-v1", {}, "draws random numbers in step"),
         ("toy/FaultyLine-v0", {"fault": "truncate", "at": 30}, "truncated an episode at step 30"),
     ],
 )

@@ -56,14 +56,14 @@ class Explorer:
         size = math.ceil(
             min(max(fair_share, _SHORTEST_UNIT_SECONDS / self._seconds_a_visit, 1), _LARGEST_UNIT)
         )
-        gathering = _Gathering(asked)
+        gathering, futures = _Gathering(asked), []
         for start in range(0, len(nodes), size):
             unit = nodes[start : start + size]
             with self._lock:
                 origins = dict(filter(None, map(self._nearest_ancestor, unit)))
-            future = self._workers.submit(visit_all, self._tree, unit, origins)
-            gathering.future.add_done_callback(partial(_cancel, future))
-            future.add_done_callback(partial(self._receive, gathering, unit))
+            futures.append(self._workers.submit(visit_all, self._tree, unit, origins))
+            futures[-1].add_done_callback(partial(self._receive, gathering, unit))
+        gathering.future.add_done_callback(partial(_let_go, futures))
         return gathering.future
 
     def forget(self, requests: Sequence[Request]) -> None:
@@ -124,5 +124,9 @@ class _Gathering:
                 self.future.set_result([self._visits[node] for node in self._asked])
 
 
-def _cancel(unit: Future[Outcome], _whole: Future[list[Visit]]) -> None:
-    unit.cancel()
+def _let_go(units: list[Future[Outcome]], whole: Future[list[Visit]]) -> None:
+    """Emptying the list breaks a cycle that would hold every image until the next full collection."""
+    while units:
+        units.pop().cancel()
+    if whole.cancelled():
+        whole.set_running_or_notify_cancel()  # or `concurrent.futures.wait` would never hear of it

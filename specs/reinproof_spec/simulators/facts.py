@@ -1,21 +1,27 @@
 """Opens a simulator in a worker, tests it, and reports what the rest of a run needs to know."""
 
 import hashlib
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from gymnasium import spaces
 
-from reinproof_spec.errors import InputError, Place
+from reinproof_spec.errors import InputError, Place, RunError
 from reinproof_spec.language.spec import Environment
 from reinproof_spec.simulators.adapters import adapter_for
 from reinproof_spec.simulators.adapters.generic import RewardFloor
 from reinproof_spec.simulators.batch import open_batch
 from reinproof_spec.simulators.record import SimulatorRecord
 from reinproof_spec.simulators.simulator import Simulator, Step, open_simulator
-from reinproof_spec.simulators.trials import Trial, irreproducible, play, trial_actions
+from reinproof_spec.simulators.trials import Trial, first_episode, irreproducible
 from reinproof_spec.workers import Workers
+
+_GRACE_SECONDS = 10.0
+_POLL_SECONDS = 0.1
+_MOST_SHORT_EPISODES = 8
 
 
 @dataclass(frozen=True)
@@ -51,30 +57,44 @@ def preload_simulator(environment: Environment, workers: Workers) -> None:
         workers.submit(_load, environment)
 
 
-def inspect_simulator(environment: Environment, workers: Workers) -> SimulatorFacts:
-    """InputError for a bad id, option or state, or blank images; RunError if it fails or does not replay."""
+def inspect_simulator(
+    environment: Environment, workers: Workers, should_stop: Callable[[], bool] = lambda: False
+) -> SimulatorFacts:
+    """InputError for a bad id, option or state, or blank images; RunError if it fails or does not replay.
+
+    Even an `unknown` verdict needs the facts, so once `should_stop` holds they get ten more seconds.
+    """
     known, key = _inspected.setdefault(workers, {}), repr(environment)  # to equality, 1 and true are alike
     if key not in known:
         inspection = workers.submit(examine, environment)
-        # The second opinion also has another worker load the simulator in the meantime.
-        second = workers.submit(_first_episode, environment) if workers.count > 1 else None
-        if second is not None:
-            second.exception()  # to be finished with it, even if the inspection fails
+        # A second opinion, which also has another worker load the simulator in the meantime.
+        opinions = [workers.submit(_digest_of_first_episode, environment) for _ in range(workers.count > 1)]
+        futures: list[Future[Any]] = [inspection, *opinions]
+        patience = _GRACE_SECONDS
+        while wait(futures, _POLL_SECONDS).not_done:
+            patience -= _POLL_SECONDS * should_stop()
+            if patience < 0:
+                raise RunError(
+                    f"the run was stopped while {environment.id} still had not finished a short episode"
+                )
         facts = inspection.result()
-        if second is not None and second.result() != facts.first_episode:
+        if any(opinion.result() != facts.first_episode for opinion in opinions):
             raise irreproducible(environment.id, "seed 0, in two processes")
         known[key] = facts
     return known[key]
 
 
 def examine(environment: Environment, episodes: int = 1, length: int | None = None) -> SimulatorFacts:
-    """Runs in a worker. Only the first episode decides `step_is_random`, which certificates repeat."""
+    """Runs in a worker. If the episodes end early, a few more make up the steps."""
     simulator = open_simulator(environment)
     adapter, core = simulator.adapter, simulator.env.unwrapped
-    other = Simulator(adapter)
-    trials, obstacle = [], None
-    for seed in range(episodes):
-        trials.append(trial := Trial(simulator, seed, length or adapter.probe_steps))
+    other, length = Simulator(adapter), length or adapter.trial_steps
+    trials: list[Trial] = []
+    obstacle = None
+    for seed in range(max(episodes, _MOST_SHORT_EPISODES)):
+        if seed >= episodes and sum(len(trial.steps) for trial in trials) > length:
+            break
+        trials.append(trial := Trial(simulator, seed, length))
         trial.require_picture()
         trial.require_replay(other)
         if not adapter.is_stock:
@@ -97,10 +117,8 @@ def _load(environment: Environment) -> None:
     adapter_for(environment)
 
 
-def _first_episode(environment: Environment) -> bytes:
-    simulator = open_simulator(environment)
-    actions = trial_actions(simulator.action_space, simulator.adapter.probe_steps, 0)
-    return _digest(list(play(simulator, 0, actions)))
+def _digest_of_first_episode(environment: Environment) -> bytes:
+    return _digest(first_episode(open_simulator(environment)))
 
 
 def _digest(steps: list[Step]) -> bytes:

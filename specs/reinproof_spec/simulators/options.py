@@ -42,7 +42,9 @@ class Setting:
     def like(cls, default: Any, words: Collection[str] | None = None) -> "Setting":
         if isinstance(default, dict) and default:
             return cls(default, parts={key: cls.like(value) for key, value in default.items()})
-        return cls(default, words, is_open=default is None or default is REQUIRED or default == {})
+        return cls(
+            default, words, is_open=default is None or default is REQUIRED or isinstance(default, dict)
+        )
 
 
 def parameters_of(creator: Callable[..., Any]) -> Setting:

@@ -80,7 +80,7 @@ def generator_states(simulator: Simulator) -> tuple[bytes | None, ...]:
     return tuple(_outline_if_plain(value) for value in values if isinstance(value, kinds))
 
 
-def shared_state(simulator: Simulator) -> list[Any]:
+def shared_state(simulator: Simulator) -> list[bytes | None]:
     """What a simulator could change outside itself: global generators, and class and module data."""
     classes = [base for layer in layers_of(simulator.env) for base in type(layer).__mro__]
     own = [base for base in classes if base.__module__.partition(".")[0] not in _LIBRARIES]

@@ -35,6 +35,11 @@ def play(simulator: Simulator, seed: int, actions: Sequence[Any]) -> Iterator[St
         yield (latest := simulator.step(action))
 
 
+def first_episode(simulator: Simulator) -> list[Step]:
+    """The episode that the first trial plays."""
+    return list(play(simulator, 0, trial_actions(simulator.action_space, simulator.adapter.trial_steps, 0)))
+
+
 class Trial:
     """Plays one episode on a simulator, and holds other ways of reaching its states to the same bits."""
 
@@ -45,7 +50,7 @@ class Trial:
         self.steps: list[Step] = []
         self._captures: list[tuple[Snapshot, bytes]] = []
         self._obstacle: str | None = None
-        before, draws = shared_state(simulator), set()
+        draws = set()
         for step in play(simulator, seed, self._actions):
             self.steps.append(step)
             draws.add(generator_states(simulator))
@@ -54,8 +59,6 @@ class Trial:
             except HiddenStateError as error:
                 self._obstacle = f"it holds {error}"
         self.draws_in_step = len(draws) > 1
-        if shared_state(simulator) != before:
-            self._obstacle = "it changes a global variable or a class attribute"
 
     def require_picture(self) -> None:
         first = self.steps[0].observation
@@ -74,8 +77,14 @@ class Trial:
                 raise irreproducible(other.adapter.environment.id, f"seed {self._seed}, step {step}")
 
     def require_clean_reset(self) -> None:
-        """On the first instance, which has played other episodes since."""
+        """On the first instance, which has played another episode since.
+
+        Caches are full by now, so whatever still changes outside the instance is state.
+        """
+        shared = shared_state(self._simulator)
         for step, replayed in enumerate(play(self._simulator, self._seed, self._actions)):
+            if shared_state(self._simulator) != shared:
+                self._obstacle = "it changes a global variable or a class attribute"
             if not same_bits(self.steps[step], replayed):
                 where = f"seed {self._seed}, step {step}, on an instance that was used before"
                 raise irreproducible(self._simulator.adapter.environment.id, where)

@@ -9,7 +9,8 @@ from reinproof_spec.arrays import Array
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import Environment, Expression
 from reinproof_spec.simulators.simulator import Step, open_simulator
-from reinproof_spec.simulators.snapshots import HiddenStateError, Snapshot, capture, restore
+from reinproof_spec.simulators.snapshots import HiddenStateError, Snapshot, capture, restore, shared_state
+from reinproof_spec.simulators.trials import first_episode
 
 Request = tuple[int, tuple[int, ...]]
 """A seed, and the actions taken since its reset."""
@@ -46,28 +47,62 @@ class _Walker:
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self.simulator = open_simulator(tree.environment)
-        self.simulator.reset(0)  # a snapshot needs the scenery that a reset builds
-        self.node: Request | None = None
-        self.steps = 0
+        self._simulator = open_simulator(tree.environment)
+        self._node: Request | None = None
+        self._steps = 0
+        self._has_snapshots = tree.has_snapshots
+        self._shared: list[bytes | None] | None = None
+        if tree.has_snapshots and self._simulator.adapter.is_stock:
+            self._simulator.reset(0)  # a snapshot needs the scenery that a reset builds
+        elif tree.has_snapshots:
+            first_episode(self._simulator)  # which fills its caches
+            self._shared = shared_state(self._simulator)
 
-    def walk_to(self, node: Request, snapshots: dict[Request, Snapshot]) -> Step:
+    def visit(self, nodes: list[Request], origins: dict[Request, Snapshot]) -> Outcome:
+        started, self._steps = time.perf_counter(), 0
+        reached, fingerprints, taken = [], [], {}
+        for node in nodes:
+            reached.append(latest := self._walk_to(node, origins))
+            snapshot, fingerprint = self._capture(latest)
+            fingerprints.append(fingerprint)
+            if snapshot is not None:
+                origins[node] = taken[node] = snapshot
+        if self._shared is not None and self._shared != shared_state(self._simulator):
+            # It keeps state outside itself after all, in a case that its trial never met.
+            self._has_snapshots, self._shared, self._node = False, None, None
+            return self.visit(nodes, {})
+        states = self.tree.environment.states
+        values = {state.name: np.array([step.state[state.name] for step in reached]) for state in states}
+        unsafe = holds(self.tree.unsafe, values, len(nodes))
+        visits = [
+            Visit(step.observation, bool(is_unsafe), step.terminated, fingerprint)
+            for step, is_unsafe, fingerprint in zip(reached, unsafe, fingerprints, strict=True)
+        ]
+        return Outcome(visits, taken, self._steps, time.perf_counter() - started)
+
+    def _walk_to(self, node: Request, snapshots: dict[Request, Snapshot]) -> Step:
         seed, actions = node
-        here, self.node = self.node, None  # unknown, should a step fail
+        here, self._node = self._node, None  # unknown, should a step fail
         for depth in reversed(range(len(actions))):
             ancestor = (seed, actions[:depth])
             if ancestor == here:
                 break
-            if ancestor in snapshots:
-                restore(self.simulator, snapshots[ancestor])
+            if self._has_snapshots and ancestor in snapshots:
+                restore(self._simulator, snapshots[ancestor])
                 break
         else:
-            depth, latest = 0, self.simulator.reset(seed)
+            depth, latest = 0, self._simulator.reset(seed)
         for action in actions[depth:]:
-            latest = self.simulator.step(action)
-        self.node = node
-        self.steps += len(actions) - depth
+            latest = self._simulator.step(action)
+        self._node = node
+        self._steps += len(actions) - depth
         return latest
+
+    def _capture(self, latest: Step) -> tuple[Snapshot, bytes] | tuple[None, None]:
+        try:
+            return capture(self._simulator, latest) if self._has_snapshots else (None, None)
+        except HiddenStateError:  # it can appear late in an episode
+            return None, None
 
 
 _walker: _Walker | None = None
@@ -77,27 +112,4 @@ def visit_all(tree: Tree, nodes: list[Request], origins: dict[Request, Snapshot]
     global _walker
     if _walker is None or _walker.tree.identity != tree.identity:
         _walker = _Walker(tree)
-    walker, started = _walker, time.perf_counter()
-    walker.steps = 0
-    reached, fingerprints, taken = [], [], {}
-    for node in nodes:
-        reached.append(latest := walker.walk_to(node, origins))
-        snapshot, fingerprint = _capture(walker, latest)
-        fingerprints.append(fingerprint)
-        if snapshot is not None:
-            origins[node] = taken[node] = snapshot
-    state = {s.name: np.array([step.state[s.name] for step in reached]) for s in tree.environment.states}
-    visits = [
-        Visit(step.observation, bool(is_unsafe), step.terminated, fingerprint)
-        for step, is_unsafe, fingerprint in zip(
-            reached, holds(tree.unsafe, state, len(nodes)), fingerprints, strict=True
-        )
-    ]
-    return Outcome(visits, taken, walker.steps, time.perf_counter() - started)
-
-
-def _capture(walker: _Walker, latest: Step) -> tuple[Snapshot, bytes] | tuple[None, None]:
-    try:
-        return capture(walker.simulator, latest) if walker.tree.has_snapshots else (None, None)
-    except HiddenStateError:  # it can appear late in an episode
-        return None, None
+    return _walker.visit(nodes, origins)

@@ -44,6 +44,7 @@ class Cluster:
         self.cores = max(1, int(ray.cluster_resources().get("CPU", 0)))
         self._task = ray.remote(num_cpus=1, max_retries=_RETRIES, scheduling_strategy="SPREAD")(_run_on_node)
         self._lock = threading.Lock()
+        self.abandoned = threading.Event()
         self._shipped: tuple[UserCode, Any] | None = None
 
     def worker(self) -> "_RemoteWorker":
@@ -65,24 +66,23 @@ class _RemoteWorker:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._lock = threading.Lock()
-        self._abandoned = threading.Event()
 
     def call(self, code: UserCode, call: bytes) -> bytes:
         with self._lock:
             try:
-                task = None if self._abandoned.is_set() else self._cluster.start(code, call)
+                task = None if self._cluster.abandoned.is_set() else self._cluster.start(code, call)
                 while task is not None:
                     with suppress(ray.exceptions.GetTimeoutError):
                         return ray.get(task, timeout=0.2)
-                    if self._abandoned.is_set():
+                    if self._cluster.abandoned.is_set():
                         task = ray.cancel(task, force=True)
             except ray.exceptions.RayError as error:
                 raise RunError(f"the Ray cluster lost a work unit: {str(error).splitlines()[-1]}") from error
         raise RunError("the workers have been shut down")
 
     def abandon(self) -> None:
-        self._abandoned.set()
-        with self._lock:  # Ray ends the whole process if it is called while it disconnects
+        self._cluster.abandoned.set()
+        with self._lock:  # wait, since Ray must not be disconnected under a call
             pass
 
     def release(self) -> None:

@@ -2,6 +2,7 @@
 
 import importlib
 import operator
+import os
 import pickle
 import threading
 from collections import deque
@@ -47,6 +48,8 @@ class Workers:
     def __init__(self, count: int | None = None, imports: Sequence[str] = (), ray: str | None = None) -> None:
         if count is not None and count < 1:
             raise InputError(f"the number of workers must be at least 1, not {count}")
+        if os.name != "posix":
+            raise RunError("worker processes need Linux or macOS; on Windows, use WSL")
         self._code = UserCode(tuple(map(str, imports)))
         self._registrations: list[EnvSpec] = []
         self._new_worker: Callable[[], Worker]

@@ -4,6 +4,8 @@ import hashlib
 import importlib.metadata
 import inspect
 import math
+import sys
+from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
@@ -49,6 +51,8 @@ class Adapter:
     """States that are worked out from the unwrapped environment."""
     batch_size: ClassVar[int] = 64
     """How many instances to run side by side."""
+    trial_steps: ClassVar[int] = 24
+    """How many steps test that it replays, before each run."""
     treats_numpy_scalars_as_numbers: ClassVar[bool] = False
     """Whether it behaves the same with `numpy.int64(1)` as with 1, so that such states may merge."""
 
@@ -69,11 +73,6 @@ class Adapter:
         is_class = isinstance(self.creator, type)
         return is_class and library in self.packages and not self.registration.additional_wrappers
 
-    @property
-    def probe_steps(self) -> int:
-        """How many steps of an episode test that it replays. Known simulators need few."""
-        return 4 if self.is_stock else 24
-
     def describe_settings(self) -> Setting:
         parameters = parameters_of(self.creator)
         parts = dict(parameters.parts or {})
@@ -93,7 +92,7 @@ class Adapter:
         try:
             env = self.make(self.arguments)
             if not isinstance(env.observation_space, spaces.Box):
-                env = gymnasium.wrappers.FlattenObservation(env)
+                env = _Flattened(env)
         except ReinproofError:
             raise
         except Exception as error:
@@ -103,7 +102,7 @@ class Adapter:
         name, place, actions = self.environment.id, self.environment.place, env.action_space
         if not isinstance(env.observation_space, spaces.Box):
             raise InputError(f"{name} has observations of varying size, which no network can take", place)
-        if not isinstance(actions, spaces.Box | spaces.Discrete) or getattr(actions, "start", 0):
+        if not isinstance(actions, spaces.Box | spaces.Discrete) or getattr(actions, "start", False):
             raise InputError(f"{name} takes {actions}; only Box, and Discrete from 0, are supported", place)
         return env
 
@@ -148,21 +147,40 @@ class Adapter:
         return []
 
     def _digest_of_own_code(self, env: Env) -> str | None:
-        """A simulator outside our known packages has no version, so its source file stands for one."""
-        steps = (inspect.unwrap(type(layer).step) for layer in layers_of(env))
-        known = {"reinproof_spec", *(package.replace("-", "_") for package in self.packages)}
-        files = [Path(step.__code__.co_filename) for step in steps if _package_of(step) not in known]
-        lines = [file.read_bytes().splitlines() for file in files if file.is_file()]
+        """A simulator outside our known packages has no version, so its source files stand for one."""
+        classes = [base for layer in layers_of(env) for base in type(layer).__mro__]
+        members = (self.creator, *(member for base in classes for member in vars(base).values()))
+        functions = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
+        known = {
+            "reinproof_spec",
+            *sys.stdlib_module_names,
+            *(name.replace("-", "_") for name in self.packages),
+        }
+        files = {
+            Path(f.__code__.co_filename)
+            for f in functions
+            if str(f.__module__).partition(".")[0] not in known
+        }
+        lines = sorted(
+            file.read_bytes().removeprefix(BOM_UTF8).splitlines() for file in files if file.is_file()
+        )
         return hashlib.sha256(repr(lines).encode()).hexdigest()[:16] if lines else None
+
+
+class _Flattened(gymnasium.ObservationWrapper[Any, Any, Any]):
+    """Gymnasium's own wrapper holds a closure, which would rule out snapshots."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self.observation_space = spaces.flatten_space(env.observation_space)
+
+    def observation(self, observation: Any) -> Any:
+        return spaces.flatten(self.env.observation_space, observation)
 
 
 def layers_of(env: Env) -> list[Env]:
     """The wrappers from the outside in, and then the environment itself."""
     return [env, *layers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
-
-
-def _package_of(function: Callable[..., Any]) -> str:
-    return function.__module__.partition(".")[0]
 
 
 def _plain(value: Any) -> Any:

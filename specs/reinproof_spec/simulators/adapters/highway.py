@@ -18,7 +18,14 @@ from reinproof_spec.simulators.adapters.highway_config import config_setting, mi
 from reinproof_spec.simulators.adapters.highway_kinematics import drop_pandas
 from reinproof_spec.simulators.options import Setting
 
-_FIXED_ROADS = (envs.HighwayEnv, envs.TwoWayEnv, envs.MergeEnv, envs.RoundaboutEnv, envs.UTurnEnv)
+_FIXED_ROADS = (
+    envs.HighwayEnv,
+    envs.TwoWayEnv,
+    envs.MergeEnv,
+    envs.RoundaboutEnv,
+    envs.UTurnEnv,
+    envs.IntersectionEnv,
+)
 
 # The intersection overwrites these on a class, and so for every other environment in the process.
 _STYLE_SETTINGS = [
@@ -58,6 +65,7 @@ def gap_ahead(core: Any) -> float:
 class HighwayAdapter(Adapter):
     packages = ("gymnasium", "highway-env")
     batch_size = 16
+    trial_steps = 4
     treats_numpy_scalars_as_numbers = True
     derived: ClassVar[Mapping[str, Callable[[Any], Any]]] = {
         "crashed": crashed,

@@ -15,14 +15,16 @@ def drop_pandas(core: Any, first_observation: Any) -> None:
     """After a reset, switch to the quick observer if it reproduces the library's first observation."""
     stock = core.observation_type
     if type(stock) in (KinematicObservation, ExitObservation) and stock.order == "sorted":
-        quick = _QuickKinematics(core)
-        vars(quick).update(vars(stock), is_exit=type(stock) is ExitObservation)
+        quick = _QuickKinematics(stock)
         if quick.observe().tobytes() == first_observation.tobytes():
             core.observation_type = quick
 
 
 class _QuickKinematics(KinematicObservation):  # type: ignore[misc]
     """The library still chooses and measures the vehicles; only the table is NumPy's."""
+
+    def __init__(self, stock: Any) -> None:
+        self.__dict__ = vars(stock) | {"is_exit": type(stock) is ExitObservation}
 
     def observe(self) -> Array:
         ego, road = self.observer_vehicle, self.env.road
