@@ -1,7 +1,7 @@
 """`verify`: the independent verifier, given the auditor's keys, models and workers."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -61,6 +61,7 @@ class Auditor(Session):
                 path,
                 self._keys,
                 networks=self.network_files,
+                progress=self.progress,
                 spec=spec,
                 sample=self.sample,
                 fresh=self.fresh,
@@ -96,6 +97,7 @@ def audit(
     keys: Sequence[Ed25519PublicKey],
     *,
     networks: Mapping[str, Path],
+    progress: Callable[[str, int, int | None], None],
     spec: Path | None = None,
     sample: int | None = None,
     fresh: bool = False,
@@ -109,7 +111,7 @@ def audit(
         workers=session.pool,
         sample=sample,
         fresh=fresh,
-        progress=session.progress,
+        progress=progress,
         load=session.load_model,
     )
     return Audit(

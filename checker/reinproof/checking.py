@@ -6,9 +6,11 @@ A certificate's file always comes from the latest check of its spec. An earlier 
 """
 
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -77,8 +79,8 @@ class Checker(Session):
     def check(self, spec_path: PathLike, *, certificate: PathLike | None = None) -> Result:
         """Check one spec. A failure is a Result whose verdict is `error`, so that the others still run."""
         path, start = Path(spec_path), time.monotonic()
+        target = self.certificate_path(path) if certificate is None else Path(certificate)
         try:
-            target = self.certificate_path(path) if certificate is None else Path(certificate)
             self.reserve(target, path)
             spec = read_spec(path)
             claim, was_stopped = self._certify(spec, target)
@@ -92,7 +94,9 @@ class Checker(Session):
             )
         except FAILURES as error:
             self.recover_from(error)
-            return Result(spec=path, error=error, seconds=time.monotonic() - start)
+            stale = _beside(target, "stale")
+            kept = stale if os.path.lexists(stale) else None
+            return Result(spec=path, error=error, stale=kept, seconds=time.monotonic() - start)
 
     def certificate_path(self, spec_path: Path) -> Path:
         return (spec_path.parent if self.out is None else Path(self.out)) / certificate_name(spec_path)
@@ -104,6 +108,8 @@ class Checker(Session):
 
     def reserve(self, certificate: Path, spec_path: Path) -> None:
         """Keep the certificate's name for this spec, and set an earlier certificate aside."""
+        if spec_path.suffix not in (".rlspec", ".vnnlib"):
+            read_spec(spec_path)  # a slip such as `check policy.onnx` must not displace policy.cert.json
         owner = self._spec_of_certificate.setdefault(certificate.resolve(), spec_path)
         if owner.resolve() != spec_path.resolve():
             raise InputError(
@@ -112,7 +118,8 @@ class Checker(Session):
             )
         if certificate.is_file():
             require_writable_folder(certificate.parent, "choose another with --out")
-            certificate.replace(_beside(certificate, "stale"))
+            with suppress(FileNotFoundError):  # another command got there first
+                certificate.replace(_beside(certificate, "stale"))
 
     def require_no_interrupt(self, spec_path: Path) -> None:
         if self.interrupted.is_set():
@@ -126,12 +133,13 @@ class Checker(Session):
         self.require_no_interrupt(spec.path)
         from reinproof.backend import Run
         from reinproof.dispatch import find_back_end
+        from reinproof_spec.simulators import preload_simulator
         from reinproof_verify.certificate import build_statement, subjects_of
 
         signer = self.signer
         require_device(self.device)
         if isinstance(spec, Spec):
-            self.pool.warm()  # they start while this process imports its own libraries
+            preload_simulator(spec.environment, self.pool)  # while this process imports its own libraries
         problem = self.load_problem(spec)
         require_writable_folder(certificate.parent, "choose another with --out")
         checkpoint = _beside(certificate, "partial")

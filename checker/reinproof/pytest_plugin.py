@@ -5,6 +5,7 @@ Every pytest run on the machine imports this module, so it imports the rest of r
 
 from __future__ import annotations
 
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,7 +45,11 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> SpecFile |
     if file_path.suffix == ".rlspec" and (
         parent.config.option.rlspec or parent.session.isinitpath(file_path)
     ):
-        return SpecFile.from_parent(parent, path=file_path)
+        from reinproof.escapes import printable
+
+        # pytest prints a test's id as it is, terminal escapes included.
+        nodeid = printable(os.path.relpath(file_path, parent.config.rootpath).replace(os.sep, "/"))
+        return SpecFile.from_parent(parent, path=file_path, nodeid=nodeid)
     return None
 
 
@@ -75,7 +80,10 @@ class SpecItem(pytest.Item):
         options, checker = self.config.option, _checker(self.config)
         if not options.rlspec_baseline:
             # Tests in different folders may share a name, so their certificates go in folders too.
-            folder = Path(self.nodeid.rpartition("::")[0]).parent
+            root = (
+                self.config.rootpath if self.path.is_relative_to(self.config.rootpath) else self.path.anchor
+            )
+            folder = self.path.parent.relative_to(root)
             usual = checker.certificate_path(self.path)
             return _shortfall(checker.check(self.path, certificate=usual.parent / folder / usual.name))
         from reinproof.regression import Baseline

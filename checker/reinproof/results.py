@@ -98,6 +98,7 @@ class Result(Outcome):
 
     spec: Path
     certificate: Path | None = None
+    stale: Path | None = None  # after an error, where the earlier certificate now is
     was_stopped: bool = False  # by the timeout or an interrupt, so more time may prove more
 
     def to_json(self) -> dict[str, object]:

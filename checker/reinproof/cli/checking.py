@@ -71,6 +71,8 @@ def _print_result(terminal: Terminal, result: Result, as_json: bool) -> None:
         terminal.say_headline(result.verdict, result.status, result.spec)
     if result.error:
         terminal.complain(result.error)
+        if result.stale:
+            terminal.remark(f"The earlier certificate is kept as {result.stale}")
     elif not as_json:
         terminal.say_indented(result.summary)
         if result.was_stopped:

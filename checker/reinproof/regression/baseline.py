@@ -17,7 +17,7 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_verify.answers import CannotReplayError, MissingModelError, SignerError
 from reinproof_verify.certificate import read_envelope, subjects_of
-from reinproof_verify.keys import find_signer
+from reinproof_verify.verification import trusted_signer
 
 DEFAULT_TOLERANCE = 0.02
 
@@ -85,16 +85,21 @@ class Baseline:
 
     def _read_signed(self, file: Path) -> Unverified:
         try:
-            find_signer(read_envelope(file), self._keys)
+            trusted_signer(read_envelope(file), self._keys)
         except SignerError as error:
             raise InputError(f"{file}: the baseline cannot be trusted: {error}") from error
         return show(file)
 
     def _verify(self, checker: Checker, file: Path, spec_path: Path | None) -> Audit:
         """Without its models or its simulator, a baseline rests on its signature, and `valid` is None."""
+
+        def progress(what: str, done: int, total: int | None) -> None:
+            checker.require_no_interrupt(file)  # half a verification proves nothing
+            checker.progress(f"baseline: {what}", done, total)
+
         networks = checker.network_files if spec_path else {}
         try:
-            verified = audit(checker, file, self._keys, networks=networks, spec=spec_path)
+            verified = audit(checker, file, self._keys, networks=networks, progress=progress, spec=spec_path)
         except MissingModelError:
             return Audit(certificate=file, fault="the baseline's signature holds, but its models are gone")
         except CannotReplayError as error:
