@@ -136,6 +136,23 @@ def test_return_floors(env_id, options, horizon, discount, floor, workers):
     ) == pytest.approx(floor)
 
 
+def test_a_users_environments_are_closed_when_their_batch_is_gone(register):
+    still_open = set()
+
+    class Connected(CartPoleEnv):
+        def __init__(self):
+            super().__init__()
+            still_open.add(id(self))
+
+        def close(self):
+            still_open.remove(id(self))
+
+    environment = declare(register(Connected))
+    for _ in range(3):
+        open_batch(environment).reset(range(5))
+    assert len(still_open) == 5
+
+
 def test_no_cartpole_episode_is_shorter_than_its_floor_and_some_is_as_short():
     core, lengths = CartPoleEnv(), []
     for corner in np.ndindex(2, 2, 2, 2, 2):

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from reinproof_spec.errors import ReinproofError
 from reinproof_spec.language.spec import Environment
+from reinproof_spec.simulators.adapters import adapter_for
 from reinproof_spec.simulators.facts import SimulatorFacts, examine, inspect_simulator
-from reinproof_spec.simulators.simulator import open_simulator
+from reinproof_spec.simulators.simulator import Simulator
 from reinproof_spec.simulators.trials import play, trial_actions
 from reinproof_spec.workers import Workers
 
@@ -67,7 +68,7 @@ def check_conformance(
 
 def _survey(environment: Environment, episodes: int, steps: int) -> tuple[float, int | None]:
     """The seconds that a step or reset takes, and the earliest step at which an episode was truncated."""
-    simulator = open_simulator(environment)
+    simulator = Simulator(adapter_for(environment))
     count, truncations, started = 0, [], time.process_time()
     for seed in range(episodes):
         count += sum(1 for _ in play(simulator, seed, trial_actions(simulator.action_space, steps, seed)))

@@ -15,7 +15,7 @@ from reinproof_spec.simulators.adapters import adapter_for
 from reinproof_spec.simulators.adapters.generic import RewardFloor
 from reinproof_spec.simulators.batch import open_batch
 from reinproof_spec.simulators.record import SimulatorRecord
-from reinproof_spec.simulators.simulator import Simulator, Step, open_simulator
+from reinproof_spec.simulators.simulator import Simulator, Step
 from reinproof_spec.simulators.trials import Trial, first_episode, irreproducible
 from reinproof_spec.workers import Workers
 
@@ -86,7 +86,7 @@ def inspect_simulator(
 
 def examine(environment: Environment, episodes: int = 1, length: int | None = None) -> SimulatorFacts:
     """Runs in a worker. If the episodes end early, a few more make up the steps."""
-    simulator = open_simulator(environment)
+    simulator = Simulator(adapter_for(environment))
     adapter, core = simulator.adapter, simulator.env.unwrapped
     other, length = Simulator(adapter), length or adapter.trial_steps
     trials: list[Trial] = []
@@ -118,7 +118,7 @@ def _load(environment: Environment) -> None:
 
 
 def _digest_of_first_episode(environment: Environment) -> bytes:
-    return _digest(first_episode(open_simulator(environment)))
+    return _digest(first_episode(Simulator(adapter_for(environment))))
 
 
 def _digest(steps: list[Step]) -> bytes:

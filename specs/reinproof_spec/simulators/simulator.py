@@ -1,6 +1,7 @@
 """One environment, with everything that it returns checked and copied."""
 
 import math
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast
@@ -61,9 +62,11 @@ class Position:
 class Simulator:
     """Raises RunError if the environment raises, returns a non-finite number, or is stepped past its end."""
 
-    def __init__(self, adapter: Adapter) -> None:
+    def __init__(self, adapter: Adapter, *, closes_env: bool = True) -> None:
         self.adapter = adapter
         self.env = adapter.open()
+        if closes_env:  # a long run opens thousands, and each may hold a connection to an engine
+            weakref.finalize(self, self.env.close)
         self.observation_space = cast(spaces.Box, self.env.observation_space)
         self.action_space = self.env.action_space
         self.position = Position(0, terminated=True)
@@ -120,8 +123,8 @@ class Simulator:
 
 
 def open_simulator(environment: Environment) -> Simulator:
-    """Opens it in this process. Evidence must come from one that was opened in a worker."""
-    return Simulator(adapter_for(environment))
+    """Opens it in this process; `env` is the caller's to keep or close. Evidence comes only from workers."""
+    return Simulator(adapter_for(environment), closes_env=False)
 
 
 def checked_actions(space: spaces.Space[Any], actions: Array) -> Array:

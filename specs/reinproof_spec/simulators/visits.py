@@ -8,7 +8,8 @@ import numpy as np
 from reinproof_spec.arrays import Array
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import Environment, Expression
-from reinproof_spec.simulators.simulator import Step, open_simulator
+from reinproof_spec.simulators.adapters import adapter_for
+from reinproof_spec.simulators.simulator import Simulator, Step
 from reinproof_spec.simulators.snapshots import HiddenStateError, Snapshot, capture, restore, shared_state
 from reinproof_spec.simulators.trials import first_episode
 
@@ -47,7 +48,7 @@ class _Walker:
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self._simulator = open_simulator(tree.environment)
+        self._simulator = Simulator(adapter_for(tree.environment))
         self._node: Request | None = None
         self._steps = 0
         self._has_snapshots = tree.has_snapshots
