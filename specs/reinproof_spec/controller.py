@@ -59,12 +59,12 @@ class Controller:
     def graph(self) -> Graph:
         """From the input to scores that have the same best action, however the runtime rounds."""
         builder = Builder(self.input_size)
-        pieces = []
-        for slot in builder.input.index.reshape(self.frames, -1):
-            pieces.append(self._lower(self._each_frame, builder.input.view(slot[: self.frame_size])))
-            if self._history.with_actions:
-                pieces.append(builder.input.view(slot[self.frame_size :]))
-        return builder.finish(self._lower(self._all_frames, functions.concatenate(pieces)))
+        slots = builder.input.index.reshape(self.frames, -1)
+        frames = self._lower(self._each_frame, builder.input.view(slots[:, : self.frame_size]))
+        actions = builder.input.view(slots[:, self.frame_size :])
+        pieces = [part.view(part.index[at]) for at in range(self.frames) for part in (frames, actions)]
+        window = functions.concatenate([piece for piece in pieces if piece.index.size])
+        return builder.finish(self._lower(self._all_frames, window.reshape(1, -1)))
 
     def inputs(self, observations: Sequence[Array], actions: Sequence[int]) -> Floats:
         """The input at the end of a path, where `actions[-1]` led to `observations[-1]`.
@@ -122,13 +122,16 @@ class Controller:
         return values
 
     def _lower(self, stages: Sequence[Stage], value: Tensor) -> Tensor:
-        """The roundings cover preprocessing in float32 as well as in float64, and the cast that follows."""
+        """The stages, on each row of `value`.
+
+        The roundings cover preprocessing in float32 as well as in float64, and the cast that follows.
+        """
         for stage in stages:
             match stage:
                 case Scale():
                     value = combine([(value, stage.factor)], roundings=3)
                 case Normalize():
-                    mean, std = statistics(stage, value.index.size)
+                    mean, std = statistics(stage, value.shape[1])
                     value = combine([(value, 1 / std)], -mean / std, roundings=6)
                     value = combine([(functions.clip(value, -stage.clip, stage.clip), 1.0)], roundings=2)
                 case Network():
@@ -136,5 +139,8 @@ class Controller:
                     if model.input_range and stage is not self._first:
                         rounded = combine([(value, 1.0)], roundings=0, absolute=0.5)
                         value = functions.clip(rounded, *model.input_range)
-                    value = model.lower(value, order_only=stage is self._last)
+                    rows = [
+                        model.lower(value.view(row), order_only=stage is self._last) for row in value.index
+                    ]
+                    value = functions.concatenate(rows).reshape(len(rows), -1)
         return value

@@ -47,9 +47,11 @@ def test_stages_before_the_history_apply_to_each_frame(tmp_path, argmax):
         assert controller.act(inputs) == expected.argmax()
 
 
-def test_preprocessing_adds_no_node_to_a_perceptron(tmp_path):
+def test_preprocessing_adds_few_nodes_to_a_perceptron(tmp_path):
     models = {"q": load(write_random_mlp(tmp_path / "q.onnx", [8, 16, 16, 2]))}
     assert len(Controller([Scale(0.1), History(2), Q, ARGMAX], models, (4,), 2).graph.nodes) == 6
+    clipping = Controller([Normalize((0,), (0.5,), 5), History(4), Q, ARGMAX], models, (2,), 2)
+    assert len(clipping.graph.nodes) <= 9
 
 
 def test_a_final_softmax_gives_way_to_its_logits(tmp_path):

@@ -206,6 +206,7 @@ def training_batch_norm(n, x):
         (lambda n, x: n.ArgMax(x, axis=0), r"'argmax0' .* not one ArgMax"),
         (lambda n, x: n.ArgMax(x, axis=1, select_last_index=1), r"'argmax0' .* breaks ties"),
         (lambda n, x: n.Cast(n.Shape(x), to=1), "ignores the input"),
+        (lambda n, x: n.Slice(x, [0], [0]), "output has 0 numbers"),
         (lambda n, x: n.Reshape(x, [3]), "onnxruntime cannot"),
     ],
 )

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reinproof_spec.arrays import Array
+from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.graph.builder import Tensor, activate, affine, combine, distinct, rows_of
 from reinproof_spec.graph.rounding import LARGEST, UNIT, gamma
 
@@ -60,26 +60,31 @@ def leaky_relu(x: Tensor, slope: ArrayLike) -> Tensor:
 
 def elu(x: Tensor, alpha: float, factor: float = 1.0) -> Tensor:
     """factor (relu(x) + alpha (exp(-relu(-x)) - 1))."""
-    negative_part = exp(negate(relu(negate(x))))
-    return combine([(relu(x), factor), (negative_part, factor * alpha)], -factor * alpha, roundings=3)
+    positive, negative = _unstack(relu(combine([(x, _signs(x.shape))], roundings=0)))
+    return combine(
+        [(positive, factor), (exp(negate(negative)), factor * alpha)], -factor * alpha, roundings=3
+    )
 
 
 def absolute_value(x: Tensor) -> Tensor:
-    return combine([(relu(x), 1.0), (relu(negate(x)), 1.0)], roundings=0)
+    positive, negative = _unstack(relu(combine([(x, _signs(x.shape))], roundings=0)))
+    return combine([(positive, 1.0), (negative, 1.0)], roundings=0)
 
 
 def clip(x: Tensor, floor: ArrayLike, ceiling: ArrayLike) -> Tensor:
     """x + relu(floor - x) - relu(x - ceiling), whose two units are off while x is within the limits."""
     top = np.asarray(ceiling, np.float64)
     bottom = np.minimum(np.asarray(floor, np.float64), top)
-    x = x.view(np.broadcast_to(x.index, np.broadcast_shapes(x.shape, bottom.shape)))
-    parts = [(x, 1.0)]
-    for sign, limit in ((1.0, bottom), (-1.0, top)):
-        binds = sign * limit > -LARGEST  # a limit beyond every finite magnitude does nothing
-        if binds.any():
-            beyond = combine([(x, -sign * binds)], np.where(binds, sign * limit, -1.0), roundings=0)
-            parts.append((relu(beyond), sign))
-    return combine(parts, roundings=0)
+    bottom, top, index = np.broadcast_arrays(bottom, top, x.index)
+    limits, signs = np.stack([bottom, top]), _signs(index.shape)
+    binds = signs * limits > -LARGEST  # a limit beyond every finite magnitude does nothing
+    sides = binds.reshape(2, -1).any(axis=1)
+    if not sides.any():
+        return x.view(index)
+    beyond = combine(
+        [(x, (-signs * binds)[sides])], np.where(binds, signs * limits, -1.0)[sides], roundings=0
+    )
+    return combine([(x, 1.0), *zip(_unstack(relu(beyond)), signs[sides], strict=True)], roundings=0)
 
 
 def maximum(a: Tensor, b: Tensor) -> Tensor:
@@ -94,7 +99,8 @@ def minimum(a: Tensor, b: Tensor) -> Tensor:
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """((a + b)^2 - (a - b)^2) / 4, whose magnitude (a^2 + b^2) / 2 is at least |ab|."""
-    plus, minus = (activate(combine([(a, 1.0), (b, sign)], roundings=0), "square") for sign in (1.0, -1.0))
+    signs = _signs(np.broadcast_shapes(a.shape, b.shape))
+    plus, minus = _unstack(activate(combine([(a, 1.0), (b, signs)], roundings=0), "square"))
     return combine([(plus, 0.25), (minus, -0.25)], roundings=2)
 
 
@@ -180,3 +186,12 @@ def select(pieces: Sequence[Tensor], positions: Array, constants: Array) -> Tens
         return pieces[0].view(index)
     parts = [(piece.view(index), (nodes == node) & (positions >= 0)) for node, piece in sources.items()]
     return combine(parts, np.where(positions < 0, constants, 0.0), roundings=0)
+
+
+def _signs(shape: Sequence[int]) -> Floats:
+    """1 and -1 along a new first axis. Two activations stacked on it are one node."""
+    return np.reshape([1.0, -1.0], (2, *[1] * len(shape)))
+
+
+def _unstack(x: Tensor) -> list[Tensor]:
+    return [x.view(part) for part in x.index]

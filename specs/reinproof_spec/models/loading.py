@@ -8,6 +8,7 @@ import onnx
 
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Network
+from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.batching import ROWS, SCORES, batched_model
 from reinproof_spec.models.files import read_model
 from reinproof_spec.models.heads import before_argmax, before_softmax
@@ -27,8 +28,9 @@ def load(network: Network, path: Path) -> Model:
     whole = trace(proto, feeds, chosen_output(proto.graph, network))
     check_declaration(network, whole)
     scores, ends_in_argmax, _ = _scores(whole)
-    if not (feeds[whole.input].size and math.prod(scores.shapes[scores.output])):
-        raise InputError("the model's input or output is empty")
+    output_size = math.prod(scores.shapes[scores.output])
+    if not 0 < output_size <= MAX_TENSOR_SIZE:
+        raise InputError(f"the output has {output_size:,} numbers, and must have 1 to {MAX_TENSOR_SIZE:,}")
     exported = Runnable(proto.SerializeToString(), whole.input, whole.output, str(path))
     model = Model(
         network=network,
@@ -36,7 +38,7 @@ def load(network: Network, path: Path) -> Model:
         files=files,
         input_shape=whole.shapes[whole.input],
         input_dtype=whole.dtypes[whole.input],
-        output_size=math.prod(scores.shapes[scores.output]),
+        output_size=output_size,
         ends_in_argmax=ends_in_argmax,
         exported=exported,
         feeds=feeds if len(feeds) > 1 else {},
