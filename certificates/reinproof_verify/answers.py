@@ -53,6 +53,10 @@ class ReplayError(InvalidError):
     question = "replay"
 
 
+class MissingModelError(InputError):
+    """The auditor gave no file for a network, and none beside the certificate has its digest."""
+
+
 class CannotReplayError(RunError):
     """This machine's simulator is not the certificate's, so the evidence can be judged neither way."""
 

@@ -40,10 +40,9 @@ def _safety(query: SafetyQuery, facts: "SimulatorFacts") -> list[str]:
         sentences += ["The share is of the start states reset(seed=s), for a uniform 32-bit s.", _SEED]
     else:
         sentences.append("Only the start states of the listed seeds are covered.")
-    if facts.step_is_random:
-        sentences.append(
-            "The simulator's steps are random, and each start is covered only for its own seed's stream."
-        )
+    # A trial can show that steps are random, but not that they never are.
+    when = "Since the simulator's steps are random" if facts.step_is_random else "If any step is random"
+    sentences.append(f"{when}, each start is covered only for its own seed's stream.")
     return [*sentences, _ARITHMETIC, _WITNESS]
 
 

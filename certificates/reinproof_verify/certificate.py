@@ -5,6 +5,7 @@ Reading checks only that a certificate is well formed. Nothing here says that it
 
 import base64
 import json
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,10 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, TypeVar
 
 import msgspec
-import numpy as np
 
 from reinproof_spec.errors import InputError, RunError
-from reinproof_spec.limits import MAX_CERTIFICATE_BYTES
+from reinproof_spec.limits import MAX_CERTIFICATE_BYTES, MAX_SPEC_TOKENS
 from reinproof_spec.simulators import SimulatorRecord
 from reinproof_verify.answers import InvalidError, require
 from reinproof_verify.claim import Claim, Evidence
@@ -28,6 +28,7 @@ PAYLOAD_TYPE: Final = "application/vnd.in-toto+json"
 STATEMENT_TYPE: Final = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE: Final = "urn:reinproof:certificate"
 FORMAT_VERSION: Final = 1
+_MOST_MARKS = 2 * MAX_SPEC_TOKENS  # the spec's own, and as many again
 
 T = TypeVar("T")
 
@@ -121,7 +122,7 @@ def build_statement(
 ) -> bytes:
     """The payload to sign. Equal arguments give equal bytes."""
     # JSON would silently turn a figure that is not finite into null.
-    if any(isinstance(value, float) and not np.isfinite(value) for value in msgspec.structs.astuple(claim)):
+    if any(isinstance(value, float) and not math.isfinite(value) for value in msgspec.structs.astuple(claim)):
         raise RunError(f"the claim holds a figure that is not finite: {claim}")
     columns = encode_evidence(evidence)
     predicate = Predicate(FORMAT_VERSION, spec_text, claim, simulator, tuple(assumptions), columns)
@@ -194,7 +195,11 @@ def decode_base64(text: str) -> bytes:
 
 
 def _parse_json(text: str) -> Any:
-    """Refuse what two JSON readers could read differently."""
+    """Refuse what two JSON readers could read differently, or would fill the memory with tiny values."""
+    marks = sum(map(text.count, ",[{"))
+    require(
+        marks <= _MOST_MARKS, f"the JSON has {marks:,} commas and brackets, and the limit is {_MOST_MARKS:,}"
+    )
     return json.loads(text, object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite)
 
 
@@ -206,7 +211,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _finite(text: str) -> float:
-    require(np.isfinite(float(text)), f"the JSON number {text[:40]} is not finite")
+    require(math.isfinite(float(text)), f"the JSON number {text[:40]} is not finite")
     return float(text)
 
 

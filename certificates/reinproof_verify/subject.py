@@ -14,13 +14,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from reinproof_spec.errors import InputError
 from reinproof_spec.language import parse_spec, read_spec
 from reinproof_spec.language.spec import Network, NetworkQuery, Spec
 from reinproof_spec.models import Model
 from reinproof_spec.problem import Problem, load_problem, networks_of
 from reinproof_spec.workers import Workers
-from reinproof_verify.answers import CannotReplayError, SubjectError, require
+from reinproof_verify.answers import CannotReplayError, MissingModelError, SubjectError, require
 from reinproof_verify.assumptions import assumptions_for
 from reinproof_verify.audit import blame
 from reinproof_verify.certificate import Certificate
@@ -135,7 +134,7 @@ def _find_model(network: Network, digests: list[str], folder: Path, load: Loader
     for path in _files_with_digest(folder, digests[0]):
         if _digests(load(network, path)) == digests:
             return path
-    raise InputError(
+    raise MissingModelError(
         f"no model in {folder} is the certified {network.name!r}, with SHA-256 {', '.join(digests)}. "
         "Give it with --network NAME=FILE, or give your own spec with --spec"
     )

@@ -55,10 +55,12 @@ def verify(
     audit, claim = Audit(workers, sample, fresh, progress), None
     try:
         envelope = read_envelope(certificate_path)
-        audit.answers["signer"] = Answer(True, f"signed by {_signer(envelope, trusted_keys)}")
+        audit.answers["signer"] = Answer(True, f"signed by {trusted_signer(envelope, trusted_keys)}")
         certificate = open_envelope(envelope, certificate_path)
         claim = certificate.claim
         covered = covered_spec(certificate, spec)
+        if not isinstance(covered, NetworkQuery):
+            workers.warm()  # they load the simulator while this process loads the models
         folder = None if spec else certificate_path.parent
         _check(certificate, covered_problem(certificate, covered, networks, folder, load), audit)
     except InvalidError as error:
@@ -68,7 +70,8 @@ def verify(
     return Verification(replay.holds, claim, "" if replay.holds else replay.detail, **audit.answers)
 
 
-def _signer(envelope: Envelope, trusted_keys: Sequence[Ed25519PublicKey]) -> str:
+def trusted_signer(envelope: Envelope, trusted_keys: Sequence[Ed25519PublicKey]) -> str:
+    """The ids of the trusted keys that signed the envelope. With none, it raises SignerError."""
     message = signed_bytes(decode_base64(envelope.payload))
 
     def signs(key: Ed25519PublicKey, signature: str) -> bool:

@@ -1,10 +1,18 @@
 import pytest
 
 from reinproof_spec.workers import Workers
-from tests.verifier.desk import Desk
+from reinproof_verify.claim import Claim
+from tests.verifier.desk import Desk, save_model
+from tests.verifier.walk import HOMING, attack_columns, tree_columns, walk
 
 
 @pytest.fixture(scope="session")
 def desk(tmp_path_factory):
     with Workers(1) as workers:
         yield Desk(tmp_path_factory.mktemp("desk"), workers)
+
+
+@pytest.fixture(scope="session")
+def safe(desk):
+    save_model(desk.folder / "homing.onnx", HOMING)
+    return desk.issue(walk(), Claim("certified", "tasc", 1.0, 2.0), tree_columns() | attack_columns())

@@ -21,7 +21,10 @@ from tests.verifier.forge import TRUSTED, payload_of, sign
 PROOF_TYPES = {
     **dict.fromkeys(["method", "rows", "pieces", "children", "split_neuron", "slopes", "slope_neuron"], "u1"),
     **dict.fromkeys(["slope_step", "multipliers", "multiplier_neuron"], "u1"),
-    **{"weights": "f2", "split_point": "f4", "multiplier_upper": "?", "multiplier_value": "f2"},
+    "weights": "f2",
+    "split_point": "f4",
+    "multiplier_upper": "?",
+    "multiplier_value": "f2",
 }
 
 
@@ -76,12 +79,12 @@ class Desk:
 
     def accepts(self, certificate, **options):
         result = self.verify(certificate, **options)
-        assert (result.message, result.valid, result.claim) == ("", True, certificate.claim)
+        assert (result.message, result.valid, result.claim) == ("", True, certificate.claim), result
         assert all(answer.holds for answer in (result.signer, result.subject, result.evidence, result.replay))
 
     def rejects(self, certificate, cause, question="evidence", **options):
         result = self.verify(certificate, **options)
-        assert result.valid is False
+        assert result.valid is False, result
         assert re.search(cause, result.message), result.message
         assert result.signer.holds
-        assert getattr(result, question).holds is False
+        assert getattr(result, question).holds is False, result

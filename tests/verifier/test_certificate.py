@@ -87,6 +87,7 @@ ONE = b'"shape":[1],"data":"AAAAAAAA8D8="'
         (b"0.25", b"1" * 5000, "not JSON"),
         (b"0.25", b'"big"', "radius"),
         (b"2.5", b"[" * 100_000 + b"]" * 100_000, "not JSON"),
+        (b"2.5", b"[]," * 2_000_000 + b"0", "commas and brackets, and the limit is 4,000,000"),
         (b"None.", rb"\ud800", "malformed"),
         (b"None.", b"\xff", "not JSON"),
         (b'"spec"', b'"key":"mine","spec"', "unknown field `key`"),
@@ -132,7 +133,9 @@ def test_an_oversize_file_is_invalid(path, monkeypatch):
         read_certificate(path)
 
 
-@pytest.mark.parametrize("content", [None, b"", b"(spec-version <1.0>)", b"\xff", b"[1]", b"[" * 100_000])
+@pytest.mark.parametrize(
+    "content", [None, b"", b"(spec-version <1.0>)", b"\xff", b"[1]", b"[" * 100_000], ids=lambda c: str(c)[:9]
+)
 def test_a_file_that_is_no_certificate_is_bad_input(tmp_path, content):
     if content is not None:
         (tmp_path / "other").write_bytes(content)

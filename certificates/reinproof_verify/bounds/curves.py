@@ -35,7 +35,7 @@ def _tanh_turning_points(slope: Floats) -> Sequence[Floats]:
 
 
 CURVES: dict[Function, Curve] = {
-    "relu": Curve(lambda x: np.maximum(x, 0), lambda x: 1.0 * (x > 0), lambda s: [0.0]),
+    "relu": Curve(lambda x: np.maximum(x, 0), lambda x: np.where(x > 0, 1.0, 0.0), lambda s: [0.0]),
     "tanh": Curve(np.tanh, lambda x: 1 - np.tanh(x) ** 2, _tanh_turning_points),
     "exp": Curve(np.exp, np.exp, lambda s: [np.log(np.maximum(s, 0))]),
     "square": Curve(np.square, lambda x: 2 * x, lambda s: [s / 2]),
@@ -74,7 +74,7 @@ def _default_slopes(function: Function, lower: Floats, upper: Floats) -> tuple[F
     if function == "relu":
         rise = np.maximum(upper, 0)
         chord = np.where(rise > 0, rise / (rise - np.minimum(lower, 0)), 0)
-        return 1.0 * (chord > 0.5 + _NARROW), chord
+        return np.where(chord > 0.5 + _NARROW, 1.0, 0.0), chord
     value, derivative, _ = CURVES[function]
     chord = (value(upper) - value(lower)) / (upper - lower)
     slope = np.where(upper - lower > _NARROW, chord, derivative((lower + upper) / 2))

@@ -50,22 +50,21 @@ def find_margins(graph: Graph, questions: Sequence[Question]) -> Margins:
 
 def _whole(layers: Layers, method: int, questions: Sequence[Question]) -> Iterator[Margins]:
     """A question without pieces is refuted if one of its rows always exceeds its limit."""
-    step = max(layers.batch, 8)
-    for start in range(0, len(questions), step):
-        batch = questions[start : start + step]
-        regions = {region: i for i, region in enumerate(dict.fromkeys(each.region for each in batch))}
-        region_of = np.array([regions[each.region] for each in batch])
+    sharing: dict[Regions, list[int]] = {}
+    for index, question in enumerate(questions):
+        sharing.setdefault(question.region, []).append(index)
+    distinct = list(sharing)
+    for start in range(0, len(distinct), layers.batch):
+        regions = distinct[start : start + layers.batch]
+        indices, region_of = np.array([(i, at) for at, each in enumerate(regions) for i in sharing[each]]).T
+        batch = [questions[index] for index in indices]
         question_of = np.repeat(np.arange(len(batch)), [len(each.limits) for each in batch])
         rows, owners = np.concatenate([each.rows for each in batch]), region_of[question_of]
-        bounds = Relaxation(layers, Regions.join(list(regions)), substitutes=method == 1)
-        least = np.maximum(
-            bounds.least(len(layers.nodes) - 1, rows, owners), bounds.least_by_intervals(rows, owners)
-        )
+        bounds = Relaxation(layers, Regions.join(regions), substitutes=method == 1)
+        least = np.maximum(bounds.least(layers.output, rows, owners), bounds.least_by_intervals(rows, owners))
         margin = np.full(len(batch), -np.inf)
         np.maximum.at(margin, question_of, least - np.concatenate([each.limits for each in batch]))
-        yield Margins(
-            start + np.arange(len(batch)), np.zeros(len(batch), int), bounds.fits[region_of], margin
-        )
+        yield Margins(indices, np.zeros(len(batch), int), bounds.fits[region_of], margin)
 
 
 class _Forest:
@@ -105,11 +104,10 @@ class _Forest:
             a, d = self._linear_form(pieces, bounds)
             values = {0, *(node.source for node in self.layers.activations.values())}
             intervals = {index: bounds.intervals[index] for index in values}
-            # A root holds the whole region, which has inputs, so it is never excused as empty.
-            crossed = [(lower > upper).any(axis=1) for lower, upper in intervals.values()]
-            empty = np.any(crossed, axis=0) & bool(inherited)
+            empty = np.any([(lower > upper).any(axis=1) for lower, upper in intervals.values()], axis=0)
             margin = regions.least(a, np.arange(len(pieces))) + d
-            margin[empty | (self.children[pieces] > 0)] = np.inf
+            margin[self.children[pieces] > 0] = np.inf
+            margin[empty] = np.inf if inherited else -np.inf  # a root has inputs, so it is never excused
             question = self.question[pieces]
             yield Margins(question, pieces - self.roots[question], bounds.fits | empty, margin)
             if self.method == 2:
@@ -118,7 +116,7 @@ class _Forest:
             waiting += self._children(pieces, self.children[pieces] * ~empty, regions, intervals)
 
     def _linear_form(self, pieces: Integers, bounds: Relaxation) -> tuple[Floats, Floats]:
-        output = len(self.layers.nodes) - 1
+        output = self.layers.output
         steps, multipliers = self.slopes[pieces].toarray() - 1, self.multipliers[pieces].toarray()
         seeds, lines = {output: self.row[pieces]}, {}
         total = -self.limit[pieces] - OWN_ROUNDING * np.vecdot(
@@ -153,7 +151,7 @@ class _Forest:
     def _batches(
         self, pieces: Integers, regions: Regions, inherited: Mapping[int, Interval]
     ) -> list[tuple[Integers, Regions, dict[int, Interval]]]:
-        step = max(self.layers.batch, 8)
+        step = self.layers.batch
         parts = [np.arange(start, min(start + step, len(pieces))) for start in range(0, len(pieces), step)]
         return [
             (

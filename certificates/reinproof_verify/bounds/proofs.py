@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from reinproof_spec.arrays import Floats, Integers
+from reinproof_spec.graph.matrices import Matrix
 from reinproof_spec.graph.nodes import Graph
 from reinproof_verify.answers import require_each
 from reinproof_verify.bounds.curves import SLOPE_STEPS
 from reinproof_verify.bounds.relaxation import number_neurons
-from reinproof_verify.bounds.rows import Matrix
 from reinproof_verify.columns import UNSIGNED, Columns
 
 

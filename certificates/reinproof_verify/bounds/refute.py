@@ -14,7 +14,7 @@ _COORDINATES_IN_A_TASK = 2**19
 
 def require_refuted(graph: Graph, questions: Iterable[Question], workers: Workers) -> Iterator[int]:
     """Check each question as it arrives, and now and then yield how many are done."""
-    tasks = _tasks(questions, max(8, _COORDINATES_IN_A_TASK // sum(node.size for node in graph.nodes)))
+    tasks = _tasks(questions, max(32, _COORDINATES_IN_A_TASK // sum(node.size for node in graph.nodes)))
     first = list(islice(tasks, 2))
     # One task is done sooner here than a worker could start.
     spread = workers.map if len(first) > 1 else map

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reinproof_spec.arrays import Floats, Integers
-from reinproof_verify.bounds.rows import Matrix, Rows, dense
+from reinproof_spec.graph.matrices import Matrix
+from reinproof_verify.bounds.rows import Rows, dense
 
 
 @dataclass(frozen=True, eq=False)

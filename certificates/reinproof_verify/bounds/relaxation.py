@@ -7,20 +7,22 @@ magnitude comes near float32's overflow.
 """
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 from scipy import sparse
 
 from reinproof_spec.arrays import Floats, Integers
-from reinproof_spec.graph.matrices import as_matrix
+from reinproof_spec.graph.matrices import Matrix, as_matrix
 from reinproof_spec.graph.nodes import Activation, Affine, Graph
 from reinproof_verify.bounds import curves
 from reinproof_verify.bounds.regions import Ball, Regions
-from reinproof_verify.bounds.rows import Matrix, Rows
+from reinproof_verify.bounds.rows import Rows
 
 OWN_ROUNDING = 2.0**-32
 _GREATEST_MAGNITUDE = 1e37
 _ENTRIES_AT_ONCE = 2**16
+_WIDE = 1024
 
 Interval = tuple[Floats, Floats]
 
@@ -38,10 +40,12 @@ class Layers:
     """A graph with its linear maps as matrices, and the facts about its shape that the bounds need."""
 
     def __init__(self, graph: Graph) -> None:
-        self.nodes = graph.nodes
+        self.nodes, self.output = graph.nodes, len(graph.nodes) - 1
         self.neurons = number_neurons(graph)
         self.activations = {i: node for i, node in enumerate(graph.nodes) if isinstance(node, Activation)}
-        self.batch = max(1, _ENTRIES_AT_ONCE // max(node.size for node in graph.nodes))
+        # How many regions or rows to take at once. A wide graph is quickest with one region.
+        widest = max(node.size for node in graph.nodes)
+        self.batch = _ENTRIES_AT_ONCE // widest if widest <= _WIDE else 1
         self.terms: dict[int, list[tuple[int, Matrix, Matrix]]] = {}
         # The exact matrix, with respect to the input, of each node that no activation comes before.
         self.linear: dict[int, Matrix] = {0: sparse.eye_array(graph.input_size, format="csr")}
@@ -104,7 +108,7 @@ class Relaxation:
 
     def least(self, index: int, matrix: Matrix, owners: Integers) -> Floats:
         """The back-substituted lower bound of each row times a node's value, with default lines."""
-        bounds, step = [np.zeros(0)], max(self.layers.batch, 64)
+        bounds, step = [np.zeros(0)], max(self.layers.batch, 32)
         for start in range(0, len(owners), step):
             part = slice(start, start + step)
             a, d = self.substitute({index: matrix[part]}, owners[part], self.lines)
@@ -113,9 +117,8 @@ class Relaxation:
 
     def least_by_intervals(self, matrix: Floats, owners: Integers) -> Floats:
         """A lower bound of each row times the output, from the intervals of the output's sources."""
-        index, node = len(self.layers.nodes) - 1, self.layers.nodes[-1]
-        bias = node.bias if isinstance(node, Affine) else np.nan
-        total = (matrix * bias - np.abs(matrix) * self.noise[index][owners]).sum(axis=1)
+        index, node = self.layers.output, cast(Affine, self.layers.nodes[-1])
+        total = matrix @ node.bias - np.vecdot(np.abs(matrix), self.noise[index][owners])
         for source, weight, _ in self.layers.terms[index]:
             regions = Regions(*self.intervals[source]) if source else self.regions
             total += regions.least(matrix @ weight, owners)

@@ -1,14 +1,13 @@
-"""Rows of coefficients, each of which belongs to one region of a batch."""
+"""Rows of coefficients, each of which belongs to one region of a batch.
 
-from typing import Any, TypeAlias
+A matrix is dense or sparse. Rows that start in a convolution stay sparse, and so quick.
+"""
 
 import numpy as np
 from scipy import sparse
 
 from reinproof_spec.arrays import Floats, Integers
-
-Matrix: TypeAlias = Any
-"""A NumPy array or a SciPy sparse array. Rows that start in a convolution stay sparse, and so quick."""
+from reinproof_spec.graph.matrices import Matrix
 
 
 def dense(matrix: Matrix) -> Floats:
@@ -35,7 +34,7 @@ class Rows:
         """Each row's sum of products."""
         if self._sparse is not None:
             return np.bincount(self._rows, entries * factors, len(self._owners)).astype(np.float64)
-        return np.vecdot(entries, factors)
+        return entries @ factors[0] if len(factors) == 1 else np.vecdot(entries, factors)
 
     def matrix_of(self, entries: Floats) -> Matrix:
         if self._sparse is not None:

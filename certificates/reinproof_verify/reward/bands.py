@@ -63,7 +63,7 @@ def miss_probability(chances: Floats, count: int) -> float:
         alive, first = np.convolve(alive, _poisson(jumps, mean)), first + jumps[0]
         short = max(rank - first, 0)
         missed = alive[:short]
-        miss += missed @ _poisson(count - first - np.arange(len(missed)), count * chance)
+        miss += float(missed @ _poisson(count - first - np.arange(len(missed)), count * chance))
         most = min(count, int(count * (1 - chance) + _reach(count * chance * (1 - chance))))
         alive, first = alive[short : most + 1 - first], first + short
         if not len(alive):

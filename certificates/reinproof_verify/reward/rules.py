@@ -3,6 +3,7 @@
 import math
 import secrets
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -129,7 +130,7 @@ def _read_radii(columns: Columns, name: str, most: int, largest: float) -> Float
 def _budget(episodes: Episodes, radius: float) -> Budget:
     policy = episodes.spec.policy
     if episodes.spec.perturbation.target == "action" and (stage := find_stage(policy, RandomAction)):
-        chances = 1 - stage.probability, stage.probability / (episodes.rule.choices - 1)
+        chances = 1 - stage.probability, stage.probability / (cast(int, episodes.rule.choices) - 1)
         return RandomisedResponse(max(chances), min(chances), min(math.floor(radius), episodes.query.horizon))
     noise = policy[0]
     return GaussianShift(radius / noise.sigma if isinstance(noise, GaussianNoise) else math.inf)

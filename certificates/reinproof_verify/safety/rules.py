@@ -58,11 +58,15 @@ def check_safety(
     holds = None if sampled else True
     audit.answers["evidence"] = Answer(holds, f"{bounds:,} excluded actions are refuted, at {nodes:,} nodes")
     replay_attacks([attack for i in chosen if (attack := attacks[i])], loop)
-    detail = f"{len(chosen):,} of {len(seeds):,} starts replay"
+    detail = (
+        f"only a sample was replayed: {len(chosen):,} of {len(seeds):,} starts"
+        if sampled
+        else "every start replays"
+    )
     if audit.fresh and isinstance(starts, SampledStarts):
         _require_fresh_agreement(claim.bound or 0, starts, loop)
         detail += "; unattacked runs from fresh starts do not contradict the bound"
-    audit.answers["replay"] = Answer(holds, f"only a sample was replayed: {detail}" if sampled else detail)
+    audit.answers["replay"] = Answer(holds, detail)
 
 
 def _sampled_seeds(seed: int, count: int) -> list[int]:
