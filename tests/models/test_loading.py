@@ -194,6 +194,7 @@ def training_batch_norm(n, x):
         (lambda n, x: n.Cast(n.Multinomial(n.Softmax(x)), to=1), r"'multinomial1' .* draws random numbers"),
         (lambda n, x: n.Dropout(x, 0.5, True), r"'dropout0' .* training mode. Call eval"),
         (lambda n, x: n.Mul(x, n.Dropout(np.ones(4), 0.5, True)), r"'dropout0' .* training mode"),
+        (lambda n, x: n.Cast(n.Dropout(x, outputs=2)[1], to=1), r"'dropout0' .* has its mask used"),
         (training_batch_norm, r"'batchnormalization0' .* training mode"),
         (lambda n, x: n.Cast(n.Cast(x, to=TensorProto.FLOAT16), to=1), r"'cast0' .* computes in float16"),
         (lambda n, x: n.Tanh(n.Cast(x, to=TensorProto.DOUBLE)), r"'cast0' .* computes in float64"),

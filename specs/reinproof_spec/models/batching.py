@@ -271,3 +271,6 @@ _FAMILIES: dict[Callable[[_Batch, Step], None], str] = {
     _transpose: "Transpose",
 }
 _RULES = {operator: rule for rule, operators in _FAMILIES.items() for operator in operators.split()}
+
+STATICALLY_SHAPED = frozenset(_RULES)
+"""Operators whose results' shapes do not depend on the values of their first input."""

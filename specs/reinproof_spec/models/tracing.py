@@ -14,6 +14,7 @@ from onnx.inliner import inline_local_functions
 
 from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.models.batching import STATICALLY_SHAPED
 from reinproof_spec.models.program import RESHAPES, Program, Step, assemble, prune
 from reinproof_spec.models.sessions import Session
 
@@ -22,9 +23,6 @@ _SAMPLERS = frozenset(
     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 )
 _RECURRENT = frozenset({"GRU", "LSTM", "RNN"})
-_SHAPED_BY_VALUES = frozenset(
-    {"Compress", "ConstantOfShape", "If", "Loop", "NonMaxSuppression", "NonZero", "Range", "Scan", "Unique"}
-)
 _SHAPED_BY_REAL_ARGUMENTS = frozenset({"OneHot", "Resize", "Upsample"})
 _TAKE_INFINITE_LIMITS = frozenset({"Clip", "Max", "Min", "Pad", "Where"})
 
@@ -48,6 +46,8 @@ def trace(model: onnx.ModelProto, feeds: Mapping[str, Array], output: str) -> Pr
     constants = {name: values[name] for name in read - varying}
     for step in steps:
         _require_deterministic(step, constants)
+        if step.operator == "Dropout" and not {*read, output}.isdisjoint(step.outputs[1:]):
+            raise step.refusal("has its mask used, as in training. Call eval() before exporting the module")
         _require_finite_float32(step, values, constants)
     arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
     if output not in arrays:
@@ -133,7 +133,7 @@ def _varying_steps(
         if (
             not tensors
             or not varying_shape.isdisjoint(step.reads)
-            or step.operator in _SHAPED_BY_VALUES
+            or step.operator not in STATICALLY_SHAPED
             or (arguments and step.operator in _SHAPED_BY_REAL_ARGUMENTS)
             or any(argument.dtype.kind == "i" for argument in arguments)
         ):
