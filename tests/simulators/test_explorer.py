@@ -160,7 +160,7 @@ def test_states_that_differ_anywhere_do_not_merge(creator, workers, register):
     explorer = Explorer(declare(register(creator)), NEVER, workers)
     explorer.visit(level(0))
     first, second = fingerprints(explorer, level(1, (0, 1)))
-    assert first != second or (first is None and explorer.facts.obstacle_to_snapshots)
+    assert len({first, second, None}) == 3
 
 
 class Closing(Still):

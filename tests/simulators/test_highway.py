@@ -24,6 +24,16 @@ def test_a_pending_impact_is_a_crash_under_every_name():
     assert simulator.step(4).terminated
 
 
+def test_a_highway_inside_the_users_wrappers_is_still_known(register):
+    def make(cars=1):
+        return gymnasium.wrappers.FlattenObservation(gymnasium.make(HIGHWAY, config={"vehicles_count": cars}))
+
+    simulator = open_simulator(declare(register(make), {"cars": 20}, CRASHED))
+    *_, last = play(simulator, 0, [4, 3, 2, 1, 1, 0, 0, 0, 0])
+    assert (last.observation.shape, last.state["crashed"], last.terminated) == ((25,), True, False)
+    assert (simulator.adapter.time_limit(simulator.env), simulator.adapter.is_stock) == (30, False)
+
+
 def test_leaving_the_road_is_not_a_crash():
     options = NO_CARS | {"config.action.type": "ContinuousAction", "config.initial_lane_id": 0}
     simulator = open_simulator(declare(HIGHWAY, options, CRASHED, State("on_road", "Bool", (), "on_road")))

@@ -180,8 +180,13 @@ class _Outline:
             return self.of(value.state)
         if kind is np.random.RandomState or kind is random.Random:
             return self.of(value.__getstate__())
-        if isinstance(value, spaces.Box):  # its bounds can be as large as an image, and are not state
-            return [value.shape, self.of(vars(value)["_np_random"])]
+        if isinstance(value, spaces.Box):  # it also caches its bounds as text
+            return [
+                value.shape,
+                value.low.tobytes(),
+                value.high.tobytes(),
+                self.of(vars(value)["_np_random"]),
+            ]
         if isinstance(value, spaces.Space):
             return self.of_attributes(vars(value))
         raise HiddenStateError(f"a {kind.__qualname__}, which cannot be copied exactly")

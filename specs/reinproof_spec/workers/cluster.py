@@ -107,12 +107,12 @@ def _connect(address: str) -> None:
 def _require_listener(address: str) -> None:
     """Ray would go on trying for minutes."""
     try:
-        parts = urlsplit(address if "://" in address else f"//{address}")
+        parts = urlsplit(f"//{address}")
         host, port = parts.hostname, parts.port
     except ValueError:
         host = port = None
     if not (host and port):
-        raise InputError(f"a Ray address is HOST:PORT, ray://HOST:PORT or auto, not {address!r}")
+        raise InputError(f"a Ray address is HOST:PORT or auto, not {address!r}")
     try:
         socket.create_connection((host, port), timeout=10).close()
     except OSError as error:

@@ -92,10 +92,10 @@ class Workers:
                 worker.release()
         self._disconnect()
 
-    def warm(self, modules: Sequence[str] = ("gymnasium", "reinproof_spec.simulators.simulator")) -> None:
-        """Start every worker and have it import `modules`, without waiting."""
+    def warm(self) -> None:
+        """Start every worker and have it import Gymnasium, without waiting."""
         for _ in range(self.count):
-            self.submit(_import_all, tuple(modules))
+            self.submit(_import_gymnasium)
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         """Run `function(*arguments)` in a worker. On a cluster that loses a node, it may run twice."""
@@ -155,6 +155,5 @@ class Workers:
                 future.set_exception(error)
 
 
-def _import_all(modules: tuple[str, ...]) -> None:
-    for module in modules:
-        importlib.import_module(module)
+def _import_gymnasium() -> None:
+    importlib.import_module("gymnasium")

@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 from collections.abc import Collection
+from contextlib import closing
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -28,17 +29,25 @@ def adapter_for(environment: Environment) -> Adapter:
     except Exception as error:
         message = f"cannot load {environment.id}: {type(error).__name__}: {error}"
         raise InputError(message, environment.place) from error
-    lineage = {base.__module__ for base in getattr(creator, "__mro__", ())}
-    if "highway_env.envs.common.abstract" in lineage:
+    kind: object = creator
+    if not isinstance(creator, type) or issubclass(creator, gymnasium.Wrapper):
+        with closing(Adapter(environment, registration, creator).open()) as env:
+            kind = type(env.unwrapped)  # a highway inside the user's wrappers has the same traps
+    if _descends_from(kind, "highway_env.envs.common.abstract"):
         from reinproof_spec.simulators.adapters.highway import HighwayAdapter
 
         return HighwayAdapter(environment, registration, creator)
-    if "ale_py.env" in lineage:
+    if _descends_from(creator, "ale_py.env"):
         from reinproof_spec.simulators.adapters.atari import AtariAdapter
 
         return AtariAdapter(environment, registration, creator)
     is_classic = getattr(creator, "__module__", "").startswith("gymnasium.envs.classic_control.")
     return (ClassicAdapter if is_classic else Adapter)(environment, registration, creator)
+
+
+def _descends_from(kind: object, module: str) -> bool:
+    """By name, so that no library is imported only to be ruled out."""
+    return any(base.__module__ == module for base in getattr(kind, "__mro__", ()))
 
 
 def _registration(environment: Environment) -> EnvSpec:

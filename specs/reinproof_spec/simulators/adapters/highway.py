@@ -75,24 +75,32 @@ class HighwayAdapter(Adapter):
         "gap_ahead": gap_ahead,
     }
 
+    @property
+    def _takes_config(self) -> bool:
+        """False for a function or a wrapper of the user's, which has arguments of its own."""
+        return hasattr(self.creator, "default_config")
+
     def describe_settings(self) -> Setting:
         settings = super().describe_settings()
+        if not self._takes_config:
+            return settings
         defaults = self.creator.default_config() | (self.registration.kwargs.get("config") or {})
         config = config_setting(defaults, self.environment.options)
         return replace(settings, parts={**(settings.parts or {}), "config": config})
 
     def make(self, arguments: dict[str, Any]) -> Env:
-        config = self.configuration()["config"]
-        for key in missing_options(config):
+        for key in missing_options(self.configuration()["config"]) if self._takes_config else ():
             raise self.refuse(key, "is missing, and has no default")
+        _enable_drawing()
+        env = super().make(arguments)
+        config = vars(env.unwrapped)["config"]
         if not 0 < config["policy_frequency"] <= config["simulation_frequency"]:
             raise self.refuse(
                 "config.policy_frequency",
                 f"is {config['policy_frequency']}; it must be above 0 and at most the simulation_frequency "
                 f"of {config['simulation_frequency']}, or nothing would ever move",
             )
-        _enable_drawing()
-        return _Isolated(super().make(arguments))
+        return _Isolated(env)
 
     def own_time_limits(self, core: Any) -> list[int]:
         frequency = core.config["policy_frequency"]

@@ -16,7 +16,7 @@ def drop_pandas(core: Any, first_observation: Any) -> None:
     stock = core.observation_type
     if type(stock) in (KinematicObservation, ExitObservation) and stock.order == "sorted":
         quick = _QuickKinematics(stock)
-        if quick.observe().tobytes() == first_observation.tobytes():
+        if quick.observe().tobytes() == np.asarray(first_observation).tobytes():
             core.observation_type = quick
 
 
