@@ -41,6 +41,13 @@ def test_a_tie_at_the_requirement_is_not_certified(desk):
     assert 2.45 < claim.radius < 2.5
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_cap_far_above_the_radius_changes_nothing(desk):
+    write_mlp(desk.model, HOMING)
+    claim = desk.check(line(), "(horizon 3) (seeds 0) (search-up-to 1e300)").claim
+    assert 2.45 < claim.radius < 2.5 < claim.attack_radius < 2.52
+
+
 def test_branch_and_bound_closes_the_bracket_on_a_relu_policy(desk):
     (first, shift), (second, lift), (last, _) = random_layers([4, 24, 24, 2], seed=3)
     # The balancer, plus a random network that makes the plain bound loose.
@@ -107,7 +114,7 @@ def test_images_clipping_and_whole_grey_levels(desk, dtype, clipped, safe_below,
 
 
 def test_a_large_image_network_has_a_bracket_and_a_trace_of_bytes(desk, monkeypatch):
-    monkeypatch.setattr("reinproof.tasc.exclusion.SMALL_NETWORK", 0)
+    monkeypatch.setattr("reinproof.tasc.questions.SMALL_NETWORK", 0)
     monkeypatch.setattr("reinproof.tasc.threat._MOST_FLOAT_OFFSETS", 0)
     monkeypatch.setattr("reinproof.tasc.schedule.DEFAULT_TOP_RUNG", 0)
     write_cnn(desk.model, (1, 16, 16), seed=1)

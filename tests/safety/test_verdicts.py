@@ -42,7 +42,7 @@ def test_a_tie_widens_the_tree(desk, scores, horizon, verdict):
 
 def test_scores_that_might_overflow_prove_nothing(desk):
     write_mlp(desk.model, [(np.array([[0.0], [1e30], [0.0]]), np.zeros(3))])
-    claim = desk.check(line(start=1e8, wall=1e8 + 2.5), "(horizon 3) (seeds 0) (radius 0.1)").claim
+    claim = desk.check(line(start=1e8, edge=1e9, wall=1e8 + 2.5), "(horizon 3) (seeds 0) (radius 0.1)").claim
     assert (claim.verdict, claim.radius) == ("unknown", None)
 
 

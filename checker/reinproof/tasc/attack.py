@@ -1,7 +1,7 @@
 """The closed-loop attack: the path to an unsafe state whose hardest step needs the least radius.
 
-That is the proof's own problem, with gradient descent in place of bounds, so it is the same search on the same
-forest. Where the tree is too wide for that, greedy walks go straight to the horizon.
+That is the proof's own problem, with gradient descent in place of bounds, so it is the same search on the
+same forest. Where the tree is too wide for that, greedy walks go straight to the horizon.
 """
 
 import numpy as np
@@ -18,7 +18,8 @@ from reinproof_spec.arrays import Booleans, Floats, Integers
 _SLACK = 0.05
 # A path is attacked only if it promises to take this share off the best radius so far.
 _LEAST_GAIN = 0.005
-# With a history, a path can need more than each of its steps does alone. So many such paths are tried at a time.
+# With a history, a path can need more than each of its steps does alone. So many such paths are tried at a
+# time.
 _MOST_PATHS = 6
 _WALKS = 4
 
@@ -38,12 +39,13 @@ class Descent:
         inputs = self._forest.inputs(nodes)[places]
         question = self._questions.can_choose(inputs, actions, radii[places])
         edges = (nodes[places] * self._forest.actions + actions).tolist()
-        start = np.stack([self.leads.get(edge, clean) for edge, clean in zip(edges, inputs, strict=True)])
+        guesses = self._questions.first_guesses(inputs, actions, radii[places])
+        start = np.stack([self.leads.get(edge, guess) for edge, guess in zip(edges, guesses, strict=True)])
         _, slack = descend(
-            self._questions.network, question, steps=10, restarts=1, start=self._questions.tensor(start)
+            self._questions.network, question, steps=10, restarts=2, start=self._questions.tensor(start)
         )
         margins = np.full(wanted.shape, np.nan)
-        margins[wanted] = slack.cpu().numpy()
+        margins[wanted] = slack.nan_to_num(posinf=np.nan).cpu().numpy()  # overflow is no resistance
         return margins
 
 
@@ -130,14 +132,15 @@ class Attacker:
         self._walked.add((start, ceiling))
         failed, radius = floor, min(ceiling, self._better_than_best()[start])
         for _ in range(_WALKS):
-            if not any([self.force(start, path, floor, ceiling) for path in self._walk(start, radius)]):  # noqa: C419
+            gains = [self.force(start, path, floor, ceiling) for path in self._walk(start, radius)]
+            if not any(gains):
                 failed = radius
             if self.radii[start] > ceiling:
                 break
             radius = float(round_down((max(failed, 0) + self.radii[start]) / 2))
 
     def _walk(self, start: int, radius: float) -> list[Integers]:
-        """The unsafe paths among greedy walks. One forces the worst action it can; each other favours one action."""
+        """The greedy walks that end unsafely. One forces the worst action; each other favours one action."""
         forest, count = self._forest, self._forest.actions
         favourites = np.eye(count + 1, count, dtype=bool)
         nodes, paths = np.full(count + 1, forest.roots[start]), np.empty((count + 1, 0), np.int64)

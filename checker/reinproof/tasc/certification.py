@@ -1,6 +1,7 @@
 """From a safety spec to its finding."""
 
 import math
+from dataclasses import replace
 
 from gymnasium import spaces
 
@@ -30,7 +31,7 @@ def certify_safety(problem: Problem, run: Run) -> Finding:
     if not isinstance(spec, Spec) or not isinstance(spec.query, SafetyQuery):
         raise InputError("the tasc back end answers only certify-safety queries")
     query = spec.query
-    facts = inspect_simulator(spec.environment, run.workers)
+    facts = inspect_simulator(spec.environment, run.workers, run.should_stop)
     facts.require_horizon(query.horizon, query.place)
     if not isinstance(facts.action_space, spaces.Discrete):
         raise InputError(
@@ -44,15 +45,22 @@ def certify_safety(problem: Problem, run: Run) -> Finding:
     group = STARTS_AT_ONCE if sampled else len(seeds)
     # With a deadline the effort grows until then, but never for one group at the cost of the next.
     until_stopped = math.isfinite(run.deadline) and len(seeds) <= group
+    group_run = run if len(seeds) <= group else replace(run, progress=lambda *_: None)
     starts: list[StartEvidence] = []
     reasons: list[Reason] = []
     while len(starts) < len(seeds) and not run.should_stop():
+        if len(seeds) > group:
+            run.progress("start states", len(starts), len(seeds))
         explorer = Explorer(spec.environment, query.unsafe, run.workers)
-        group_seeds = seeds[len(starts) : len(starts) + group]
-        schedule = Schedule(Forest(explorer, controller, group_seeds, query.horizon, actions, run), questions)
+        forest = Forest(
+            explorer, controller, seeds[len(starts) : len(starts) + group], query.horizon, actions, group_run
+        )
+        schedule = Schedule(forest, questions)
         schedule.settle(query.radius, until_stopped=until_stopped)
         if query.search_up_to is not None:
             schedule.maximize(query.search_up_to, until_stopped=until_stopped)
+        if forest.is_full:
+            run.announce(f"The search stopped at its limit on size, with {len(forest):,} nodes.")
         found, why = schedule.results(max(query.radius, query.search_up_to or 0))
         starts += found
         reasons += why

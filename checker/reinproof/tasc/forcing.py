@@ -4,6 +4,7 @@ Descent only proposes. A counterexample is what the unedited models do on the ro
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -18,7 +19,8 @@ from reinproof_spec.arrays import Array, Floats, Integers
 
 _PRECISION = 0.002
 _MOST_ATTEMPTS = 24
-_STEPS = 40
+# A descent that wins by this share of the largest gap between scores will survive rounding, and may stop.
+_COMFORTABLE_SHARE = 0.01
 
 
 class PathForcer:
@@ -34,13 +36,13 @@ class PathForcer:
         self._clean = np.stack([np.ravel(frame) for frame in self._observations]).astype(np.float64)
         self._inputs = forest.inputs(nodes)
         self._margins = questions.winning_margins(self._inputs)
-        self._restarts = 8 if self._threat.frame_size <= 256 else 2
+        steps, restarts = (60, 8) if questions.is_small else (30, 2)
+        comfortable = -_COMFORTABLE_SHARE * float(questions.gaps(self._inputs).max())
+        self._descend = partial(descend, steps=steps, restarts=restarts, enough=comfortable)
         self._unforced = np.array([self._controller.act(row) for row in self._inputs]) == self._actions
-        # The frames from which descent starts: the last that worked, or else a lead.
+        # The frames from which descent starts: the last that worked, or else a lead or a guess.
         self._frames = self._clean.copy()
-        for step, edge in enumerate(path.tolist()):
-            if edge in leads and not self._unforced[step]:
-                self._frames[step] = leads[edge][self._controller.movable][-self._threat.frame_size :]
+        self._leads = [leads.get(edge) for edge in path.tolist()]
         # With no history, the radius from which each step's frame is known to work.
         self._enough = np.where(self._unforced, 0, np.inf)
 
@@ -48,7 +50,15 @@ class PathForcer:
         """Bisect between a radius that is known to be safe and the greatest that is of interest."""
         if self._unforced.all():
             return self._replay(self._clean, 0.0)
-        best = self._attempt(ceiling) if ceiling > 0 else None
+        best = None
+        # Descent is at its best in a small ball, so a ceiling far above the floor comes last.
+        nearer = [
+            float(round_up(floor * times)) for times in (4, 64, 4096) if 0 < floor * times < ceiling / 2
+        ]
+        for radius in [*nearer, ceiling] if ceiling > 0 else []:
+            self._guess_frames(radius)
+            if (best := self._attempt(radius)) or self._run.should_stop():
+                break
         for _ in range(_MOST_ATTEMPTS):
             if best is None or self._run.should_stop():
                 break
@@ -59,7 +69,20 @@ class PathForcer:
             best, floor = (better, floor) if better else (best, radius)
         return best
 
+    def _guess_frames(self, radius: float) -> None:
+        steps = np.flatnonzero(np.isinf(self._enough))
+        guesses = self._questions.first_guesses(
+            self._inputs[steps], self._actions[steps], np.full(len(steps), radius)
+        )
+        for step, guess in zip(steps.tolist(), guesses, strict=True):
+            lead = self._leads[step]
+            self._frames[step] = (guess if lead is None else lead)[self._controller.movable][
+                -self._threat.frame_size :
+            ]
+
     def _attempt(self, radius: float) -> Counterexample | None:
+        if self._controller.takes_integers and self._threat.norm == "linf":
+            radius = float(np.floor(radius))
         alone = self._controller.frames == 1
         frames = self._force_each_step(radius) if alone else self._force_all_steps(radius)
         return None if frames is None else self._replay(frames, radius)
@@ -80,9 +103,7 @@ class PathForcer:
         question = self._can_win(steps, radius)
         inputs[:, movable] = self._frames[steps]
         start = self._questions.tensor(inputs)
-        found, slack = descend(
-            self._questions.network, question, steps=_STEPS, restarts=self._restarts, start=start
-        )
+        found, slack = self._descend(self._questions.network, question, start=start)
         won = (slack <= 0).cpu().numpy()
         self._frames[steps[won]], self._enough[steps[won]] = found.cpu().numpy()[won][:, movable], radius
         return self._frames if won.all() else None
@@ -92,25 +113,24 @@ class PathForcer:
         questions, threat, (steps, size) = self._questions, self._threat, self._clean.shape
         slots = np.arange(steps)[:, None] + np.arange(1 - self._controller.frames, 1)
         sources = (np.maximum(slots, 0)[:, :, None] * size + np.arange(size)).reshape(steps, -1)
-        inputs, movable = questions.tensor(self._inputs), questions.tensor(self._controller.movable)
+        inputs, movable = questions.tensor(self._inputs).float(), questions.tensor(self._controller.movable)
 
         def scores_along_path(frames: Tensor) -> Tensor:
             windows = inputs.repeat(len(frames), 1, 1)
             windows[:, :, movable] = frames[:, questions.tensor(sources)]
-            return questions.network(windows.flatten(0, 1)).reshape(len(frames), -1)
+            return questions.network.rough(windows.flatten(0, 1)).reshape(len(frames), -1)
 
         floor, ceiling = np.tile(threat.low, steps), np.tile(threat.high, steps)
         center = questions.tensor(self._clean.reshape(1, -1))
         region = Region.ball(center, radius, threat.norm, frames=steps, floor=floor, ceiling=ceiling)
         each = self._can_win(np.arange(steps), radius)
         question = Question(region, torch.block_diag(*each.rows)[None], each.limits.reshape(1, -1))
-        start = questions.tensor(self._frames.reshape(1, -1))
-        found, slack = descend(
-            scores_along_path, question, steps=2 * _STEPS, restarts=self._restarts, start=start
-        )
+        question = question.to(torch.float32)
+        start = questions.tensor(self._frames.reshape(1, -1)).float()
+        found, slack = self._descend(scores_along_path, question, start=start)
         if slack[0] > 0:
             return None
-        self._frames = found.cpu().numpy().reshape(steps, size)
+        self._frames = found.double().cpu().numpy().reshape(steps, size)
         return self._frames
 
     def _replay(self, wishes: Floats, radius: float) -> Counterexample | None:

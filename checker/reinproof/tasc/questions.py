@@ -4,18 +4,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reinproof.bounds import Network, Question, Region
+from reinproof.bounds import Network, Question, Region, lower_bounds
 from reinproof.tasc.threat import Threat
 from reinproof_spec.arrays import Array, Floats, Integers
 
-# A counterexample wins by some tens of float32's last bits, so that another processor chooses the same action.
+# Up to this many neurons, CROWN costs less than the simulator steps that it saves.
+SMALL_NETWORK = 2048
+# A counterexample wins by some tens of float32's last bits, so that another processor chooses the same
+# action.
 _SHARE_OF_SCORES = 2.0**-19
 # Where large values cancel, rounding moves the scores further than that, so a multiple of it is added.
 _TIMES_ROUNDING = 8
 
 
 def rival_rows(actions: int) -> Floats:
-    """For each action a, the rows e_b - e_a of the other actions b in order: [actions, actions - 1, actions]."""
+    """For each action a, the rows e_b - e_a of the other actions b, in order."""
     units = np.eye(actions)
     return np.stack([np.delete(units, action, axis=0) - units[action] for action in range(actions)])
 
@@ -26,6 +29,7 @@ class PolicyQuestions:
     def __init__(self, threat: Threat, device: str) -> None:
         self.threat = threat
         self.network = Network.from_graph(threat.controller.graph, device)
+        self.is_small = self.network.neuron_count <= SMALL_NETWORK
         self._device = device
         self.rows = self.tensor(rival_rows(self.network.output_size))
 
@@ -63,3 +67,20 @@ class PolicyQuestions:
         """Can the action score at least as well as every other?"""
         rows = self.rows[self.tensor(actions)]
         return Question(self.region(inputs, radii), rows, rows.new_zeros(rows.shape[:2]))
+
+    def first_guesses(self, inputs: Floats, actions: Integers, radii: Floats) -> Floats:
+        """Where a descent should begin.
+
+        Robust training of a large network can leave no gradient near the input. Its bound still has one,
+        which points to the corner of the region that the bound fears most.
+        """
+        if self.is_small:
+            return inputs
+        question = self.can_choose(inputs, actions, radii)
+        rough = question.to(torch.float32)
+        shift = torch.zeros_like(rough.region.lower, requires_grad=True)
+        with torch.enable_grad():
+            box = Region.box(rough.region.lower + shift, rough.region.upper + shift)
+            bounds = lower_bounds(self.network.rough, box, rough.rows, "crown-ibp")
+            (gradient,) = torch.autograd.grad(bounds.amax(1).sum(), shift)
+        return question.region.minimizer(gradient.double().nan_to_num()).cpu().numpy()

@@ -1,13 +1,15 @@
 """Branch and bound, spent only where a path reaches an unsafe state.
 
-To prove a goal, every known unsafe path that costs less must lose an edge. An edge is the harder to exclude the
-nearer the goal is to the radius that forces it, so the cut of least total difficulty is chosen, and proved in one batch.
+To prove a goal, every known unsafe path that costs less must lose an edge. An edge is the harder to exclude
+the nearer the goal is to the radius that forces it, so the cut of least total difficulty is chosen, and
+proved in one batch.
 """
 
 from collections import defaultdict
 
 import numpy as np
 
+from reinproof.bounds import Method
 from reinproof.tasc.attack import Attacker
 from reinproof.tasc.exclusion import Excluder
 from reinproof.tasc.forest import UNSAFE
@@ -19,14 +21,17 @@ from reinproof_spec.limits import MAX_EVIDENCE_BYTES
 # An edge's difficulty runs from 0, at the radius of the plain bound, to 1, at the radius that forces it.
 # The pieces that it takes grow about as exp(GROWTH * difficulty).
 GROWTH = 6.0
-# An easier edge is raised past the goal to this difficulty, which costs little more and saves proving it again.
+# An easier edge is raised past the goal to this difficulty, which costs little more and saves proving it
+# again.
 EASY = 0.6
-_EDGES_AT_ONCE = 32
+# Slopes and splits alone seldom multiply the radius of interval bounds by more than this. CROWN can.
+_REACH_WITHOUT_CROWN = 2
 
 
 class Refiner:
-    def __init__(self, search: Search, excluder: Excluder, attacker: Attacker) -> None:
+    def __init__(self, search: Search, excluder: Excluder, attacker: Attacker, batch_size: int) -> None:
         self._search, self._excluder, self._attacker = search, excluder, attacker
+        self._batch_size = batch_size
         self._plain_radii: dict[int, float] = {}
         self._failures: dict[int, list[tuple[float, int]]] = defaultdict(list)  # radii and pieces
 
@@ -41,16 +46,17 @@ class Refiner:
         hopeful = (forced > goal) & (self._failed_at(edges, pieces) > goal)
         plain = np.clip(plain, forced / 100, forced / 1.1)
         with np.errstate(invalid="ignore", divide="ignore"):
-            difficulty = np.maximum(np.log(goal / plain) / np.log(forced / plain), 0)
+            difficulty = np.clip(np.log(goal / plain) / np.log(forced / plain), 0, 1)
             costs = np.where(hopeful, np.exp(GROWTH * difficulty), np.inf)
         chosen = self._cheapest_cut(start, edges, costs)
         if not len(chosen):
             return False
         # The hardest come first: if they resist, the others are not worth proving.
-        chosen = chosen[np.argsort(-difficulty[chosen], kind="stable")][:_EDGES_AT_ONCE]
+        chosen = chosen[np.argsort(-difficulty[chosen], kind="stable")][: self._batch_size]
         edges, plain, forced = edges[chosen], plain[chosen], forced[chosen]
         further = np.clip(round_down(plain * (forced / plain) ** EASY), goal, ceiling)
-        self._raise(edges, np.where(further < self._failed_at(edges, 0), further, goal), pieces)
+        method = "crown" if goal > _REACH_WITHOUT_CROWN * plain.min() else self._excluder.method
+        self._raise(edges, np.where(further < self._failed_at(edges, 0), further, goal), pieces, method)
         return True
 
     def _failed_at(self, edges: Integers, pieces: int) -> Floats:
@@ -79,8 +85,8 @@ class Refiner:
                     reached.add(child)
         return np.array(chosen, np.int64)
 
-    def _raise(self, edges: Integers, radii: Floats, pieces: int) -> None:
-        outcomes = self._excluder.refine(edges, radii, pieces)
+    def _raise(self, edges: Integers, radii: Floats, pieces: int, method: Method) -> None:
+        outcomes = self._excluder.refine(edges, radii, pieces, method)
         proved = np.array([outcome.refutation is not None for outcome in outcomes])
         self._search.exclude(edges[proved], radii[proved])
         for edge, radius, outcome in zip(edges.tolist(), radii.tolist(), outcomes, strict=True):

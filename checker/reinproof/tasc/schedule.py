@@ -1,13 +1,13 @@
 """Sharing the effort between starts, and between searching, attacking and refining.
 
-The requirement is settled first. Each start then climbs towards its attack's radius: it sets a goal part of the way
-there, and when an unsafe path resists, it takes a shorter stride with more pieces. Effort comes in rungs, each four
-times the last. Starts on the lowest rung go next, and the start with the least radius may be one rung ahead.
-Without a deadline the rungs end, and nothing depends on the clock.
+The requirement is settled first. Each start then climbs towards its attack's radius: it sets a goal part of
+the way there, and when an unsafe path resists, it takes a shorter stride with more pieces. Effort comes in
+rungs, each four times the last. Starts on the lowest rung go next, and the start with the least radius may be
+one rung ahead. Without a deadline the rungs end, and nothing depends on the clock.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from reinproof.tasc.questions import PolicyQuestions
 from reinproof.tasc.radii import NO_RADIUS, round_down
 from reinproof.tasc.refinement import Refiner
 from reinproof.tasc.search import Search
+from reinproof.tasc.trees import proved_starts
 from reinproof_spec.arrays import Floats
 
 # A start is done once its radius is within this share of its attack's.
@@ -27,6 +28,7 @@ BRACKET = 0.01
 FIRST_EDGES, FIRST_WORK = 512, 2**14
 DEFAULT_TOP_RUNG, HIGHEST_RUNG = 2, 8
 FIRST_STRIDE = 0.6
+_GREATEST_LEAP = 16
 # Every edge below the requirement has to be opened anyway, so their order hardly matters.
 _SLACK_BELOW_REQUIREMENT, _SLACK = 3.0, 0.02
 
@@ -48,9 +50,9 @@ class Schedule:
         self._excluder = Excluder(forest, questions)
         self._search = Search(forest, self._excluder)
         self._attacker = Attacker(forest, questions)
-        self._refiner = Refiner(self._search, self._excluder, self._attacker)
         self._climbs = [_Climb() for _ in forest.seeds]
         self._first_pieces = min(max(FIRST_WORK // max(questions.network.neuron_count, 1), 2), 32)
+        self._refiner = Refiner(self._search, self._excluder, self._attacker, batch_size=self._first_pieces)
 
     def settle(self, requirement: float, *, until_stopped: bool) -> None:
         """Prove or break each start at the requirement, or spend the effort."""
@@ -70,25 +72,17 @@ class Schedule:
         top = HIGHEST_RUNG if until_stopped else DEFAULT_TOP_RUNG
         while not self._forest.run.should_stop():
             radii = self._attacker.radii
-            near_attack = round_down(np.minimum(radii, 2 * cap) * (1 - BRACKET))
+            near_attack = round_down(np.minimum(radii, cap) * (1 - BRACKET))
             ceilings = np.where(radii > 0, np.where(radii <= cap, near_attack, cap), NO_RADIUS)
             if not self._take_turn(ceilings, cap, _SLACK, top, top):
                 break
 
     def results(self, cap: float) -> tuple[list[StartEvidence], list[Reason]]:
         """What is known of each start now, and the reasons for the exclusions of all their trees in order."""
-        radii = np.minimum(self._search.proved(), cap)
-        starts, excluded = [], [np.empty(0, np.int64)]
-        for start, (seed, radius) in enumerate(zip(self._forest.seeds, radii.tolist(), strict=True)):
-            path = self._search.limiting_path(start) if radius < cap else None
-            limit = None if path is None else self._search.describe(path)
-            tree = None
-            if radius >= 0:
-                tree, edges = self._search.tree(start, radius)
-                excluded.append(edges)
-            counterexample = self._attacker.counterexamples[start]
-            starts.append(StartEvidence(seed, radius if tree else None, tree, limit, counterexample))
-        return starts, self._excluder.reasons(np.concatenate(excluded), radii)
+        starts, excluded = proved_starts(self._search, cap)
+        reasons = self._excluder.reasons(excluded, np.minimum(self._search.proved(), cap))
+        attacks = zip(starts, self._attacker.counterexamples, strict=True)
+        return [replace(start, counterexample=attack) for start, attack in attacks], reasons
 
     def _take_turn(self, ceilings: Floats, cap: float, slack: float, edge_top: int, piece_top: int) -> bool:
         """Work on the starts whose turn it is. Say False if none has anything left to do."""
@@ -118,7 +112,7 @@ class Schedule:
             elif path is None:
                 climb.spent = climb.edge_rung >= edge_top or self._forest.is_full
                 climb.edge_rung += not climb.spent
-            elif not self._refine(start, proved[start], ceilings[start]):
+            elif not self._refine(start, float(proved[start]), float(ceilings[start])):
                 # Perhaps the path resists because it can really be forced.
                 if not self._attacker.force(start, path, proved[start], cap):
                     self._shorten_stride(climb, proved[start], piece_top)
@@ -141,8 +135,8 @@ class Schedule:
 
 
 def _goal(proved: float, ceiling: float, stride: float) -> float:
-    """A share of the way to the ceiling, on a logarithmic scale, but no trifle and never a trifle short of it."""
+    """A share of the way to the ceiling, on a logarithmic scale, and never a trifle short of it."""
     if proved <= 0:
         return 0.0 if proved < 0 else float(round_down(ceiling * stride**4))
-    goal = proved * max(math.pow(ceiling / proved, stride), 1 + BRACKET)
+    goal = proved * min(max(math.pow(ceiling / proved, stride), 1 + BRACKET), _GREATEST_LEAP)
     return ceiling if goal * (1 + BRACKET / 2) >= ceiling else float(round_down(goal))

@@ -1,12 +1,13 @@
 """Best-first search for the largest radius at which no path reaches an unsafe state.
 
-Theorem. Suppose that an oracle has excluded each edge e at radius `low[e]`. Call the greatest `low` along a path its
-cost. At a radius no greater than the least cost of a path that ends in an unsafe state or an unopened edge, every such
-path has an excluded edge, so the start is safe. That least cost is `Search.proved`, and it holds at any moment.
+Theorem. Suppose that an oracle has excluded each edge e at radius `low[e]`. Call the greatest `low` along a
+path its cost. At a radius no greater than the least cost of a path that ends in an unsafe state or an
+unopened edge, every such path has an excluded edge, so the start is safe. That least cost is `Search.proved`,
+and it holds at any moment.
 
-The search opens the cheapest edges first, so it steps only those that the radius needs. It finds an edge's radius by
-root finding on the oracle's margins, and only as precisely as the order of opening needs. What it does depends on no
-clock and on no number of workers.
+The search opens the cheapest edges first, so it steps only those that the radius needs. It finds an edge's
+radius by root finding on the oracle's margins, and only as precisely as the order of opening needs. What it
+does depends on no clock and on no number of workers.
 """
 
 from collections import deque
@@ -14,7 +15,6 @@ from typing import Protocol
 
 import numpy as np
 
-from reinproof.tasc.evidence import EXCLUDED, INNER, LEAF, MERGED, LimitingPath, Tree
 from reinproof.tasc.forest import ENDED, UNSAFE, UNSTEPPED, Forest, Wave
 from reinproof.tasc.radii import NO_RADIUS, round_down, round_up
 from reinproof_spec.arrays import Array, Booleans, Floats, Integers
@@ -29,7 +29,7 @@ class Oracle(Protocol):
     """Says which actions an attacker cannot force at the forest's nodes. Results are [nodes, actions]."""
 
     def gaps(self, nodes: Integers) -> Floats:
-        """How far each action's score is below the best, with no attack. At 0 the action is never excluded."""
+        """How far each action's score is below the best, with no attack. A gap of 0 is never excluded."""
 
     def margins(self, nodes: Integers, radii: Floats, wanted: Booleans) -> Floats:
         """What is left of each gap at its node's radius. An action is excluded if its margin is positive.
@@ -47,7 +47,8 @@ class Search:
         self.opened_count = np.zeros(len(forest.seeds), np.int64)
         # By node: the least cost of a path of opened edges to it.
         self._levels = np.empty(0)
-        # By edge: the largest radius at which it was excluded, the least at which that failed, and the margins there.
+        # By edge: the largest radius at which it was excluded, the least at which that failed, and the
+        # margins there.
         self.low, self.high = np.empty(0), np.empty(0)
         self._low_margin, self._high_margin, self._gap = np.empty(0), np.empty(0), np.empty(0)
         self._probes = np.empty(0, np.int64)
@@ -55,10 +56,10 @@ class Search:
         self._relevel()
 
     def advance(self, goals: Floats, allowances: Integers, slack: float) -> None:
-        """Search until each start is proved at its goal, is held down by an unsafe path, or has opened its allowance.
+        """Search until each start reaches its goal, is held by an unsafe path, or has spent its allowance.
 
-        A start whose goal is `NO_RADIUS` is left alone. An edge is opened once it is known not to be excluded at
-        1 + `slack` times its cost, or at the goal. One wave of steps runs while the next is being chosen.
+        A start whose goal is `NO_RADIUS` is left alone. An edge is opened once it is known not to be excluded
+        at 1 + `slack` times its cost, or at the goal. One wave of steps runs while the next is being chosen.
         """
         self._catch_up()
         waves: deque[Wave] = deque()
@@ -145,35 +146,6 @@ class Search:
         self._catch_up()
         return self._gap[edges]
 
-    def tree(self, start: int, radius: float) -> tuple[Tree, Integers]:
-        """The tree that proves a radius of at most `proved`, and its excluded edges in order."""
-        nodes = [int(self.forest.roots[start])]
-        numbers = {nodes[0]: 0}
-        codes, merges, excluded = [], [], []
-        for node in nodes:
-            for edge in range(node * self.forest.actions, (node + 1) * self.forest.actions):
-                child = int(self.forest.child[edge])
-                if self.low[edge] >= radius:
-                    codes.append(EXCLUDED)
-                    excluded.append(edge)
-                elif child == ENDED:
-                    codes.append(LEAF)
-                elif child < 0:
-                    raise ValueError(f"radius {radius} is not proved for start {start}")
-                elif child in numbers:
-                    codes.append(MERGED)
-                    merges.append(numbers[child])
-                else:
-                    codes.append(INNER)
-                    numbers[child] = len(nodes)
-                    nodes.append(child)
-        edges = np.array(codes, np.uint8).reshape(len(nodes), -1)
-        return Tree(edges, np.array(merges, np.int64)), np.array(excluded, np.int64)
-
-    def describe(self, path: Integers) -> LimitingPath:
-        radii = tuple(radius if radius >= 0 else None for radius in self.low[path].tolist())
-        return LimitingPath(tuple((path % self.forest.actions).tolist()), radii)
-
     def _costs(self, edges: Integers) -> Floats:
         return np.maximum(self._levels[edges // self.forest.actions], self.low[edges])
 
@@ -195,7 +167,7 @@ class Search:
         return np.array(path[::-1])
 
     def _cheapest(self, goals: Floats, allowances: Integers, slack: float) -> Integers:
-        """The unopened edges to look at next. Among equals the deepest come first, to meet an unsafe state early."""
+        """The unopened edges to look at next. Of equals the deepest come first, to meet danger early."""
         ceilings = np.minimum(goals, self._least_by_start(self._unsafe_edges()))
         ceilings[(self.opened_count >= allowances) | self.forest.is_full] = NO_RADIUS
         edges = np.flatnonzero(~self._opened)

@@ -1,0 +1,123 @@
+"""TASC as printed in "Certifying Safety in Reinforcement Learning under Adversarial Perturbation Attacks".
+
+It climbs a grid of radii, bounds each action's score on its own with auto_LiRPA, and expands new actions
+depth first, one node at a time. It keeps its tree from one radius to the next, and steps the simulator
+through our snapshots, so that the comparison is of the algorithms.
+"""
+
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import onnx
+import torch
+from onnx import numpy_helper
+from torch import nn
+
+from benchmarks.peers.lirpa import Lirpa, auto_lirpa
+from reinproof_spec.simulators import Explorer
+
+ActionSet = Callable[[np.ndarray, float], list[int]]
+"""The actions that may be chosen at a flat input of the policy, under an l-inf radius."""
+
+
+@dataclass
+class Certified:
+    """The last radius of the grid that was certified, and what had been spent by then."""
+
+    radius: float | None = None
+    seconds: float = 0.0
+    steps: int = 0
+    simulator_seconds: float = 0.0
+
+
+def paper_tasc(
+    explorer: Explorer, controller, action_set: ActionSet, seed, horizon, grid, timeout
+) -> Certified:
+    began, visits, simulator_seconds = time.perf_counter(), {}, 0.0
+
+    def is_safe(path, radius):
+        nonlocal simulator_seconds
+        if time.perf_counter() - began > timeout:
+            return False
+        if path not in visits:
+            asked = time.perf_counter()
+            (visits[path],) = explorer.visit([(seed, path)])
+            simulator_seconds += time.perf_counter() - asked
+        if visits[path].unsafe or visits[path].terminated or len(path) == horizon:
+            return not visits[path].unsafe
+        inputs = controller.inputs([visits[path[:depth]].observation for depth in range(len(path) + 1)], path)
+        actions = action_set(inputs, radius) if radius else [controller.act(inputs)]
+        return all(is_safe((*path, action), radius) for action in actions)
+
+    certified = Certified()
+    for level in count():
+        if not is_safe((), level * grid):
+            break
+        certified = Certified(level * grid, time.perf_counter() - began, len(visits) - 1, simulator_seconds)
+    return certified
+
+
+def _possible(lower, upper):
+    return (upper[0] >= lower[0].max()).nonzero().flatten().tolist()
+
+
+def perceptron_actions(path) -> ActionSet:
+    """For a policy that is a chain of Gemm, Relu and Tanh."""
+    graph = onnx.load(path).graph
+    weights, layers = _weights(graph), []
+    for node in graph.node:
+        if node.op_type == "Gemm":
+            weight, bias = (weights[name] for name in node.input[1:])
+            layers.append(nn.Linear(*weight.T.shape))
+            layers[-1].load_state_dict({"weight": weight, "bias": bias})
+        elif node.op_type != "Flatten":
+            layers.append({"Relu": nn.ReLU, "Tanh": nn.Tanh}[node.op_type]())
+    q = Lirpa(nn.Sequential(*layers), torch.zeros(1, layers[0].in_features))
+    return lambda inputs, radius: _possible(*q.bounds(torch.tensor(inputs[None]).float(), radius))
+
+
+class _Perception(nn.Module):
+    def __init__(self, driver):
+        super().__init__()
+        self.encoder, self.estimator = driver.encoder, driver.estimator
+
+    def forward(self, frame, recent):
+        return self.estimator(torch.cat([self.encoder(frame), recent], 1))
+
+
+def driver_actions(driver, path, controller, method) -> ActionSet:
+    """A box around a `Driver`'s perceived state by `method`, widened to a ball, and then CROWN on Q."""
+    weights = _weights(onnx.load(path).graph)
+    driver.load_state_dict(
+        {name: weights[next(key for key in weights if key.endswith(name))] for name in driver.state_dict()}
+    )
+    perceive, library = _Perception(driver), auto_lirpa()
+
+    def split(inputs):
+        values = torch.tensor(inputs).float()
+        frame = values[controller.movable][-controller.frame_size :]
+        return frame.reshape(1, *driver.frame_shape), values[~controller.movable][None]
+
+    with warnings.catch_warnings(action="ignore"):
+        perception = library.BoundedModule(perceive, split(np.zeros(controller.input_size)))
+    q = Lirpa(driver.q, torch.zeros(1, driver.estimate_size))
+
+    @torch.no_grad()
+    def action_set(inputs, radius):
+        frame, recent = split(inputs)
+        ball = library.BoundedTensor(frame, library.PerturbationLpNorm(norm=np.inf, eps=radius))
+        lower, upper = perception.compute_bounds(x=(ball, recent), method=method)
+        state = perceive(frame, recent)
+        return _possible(
+            *q.bounds(state, max(float(torch.maximum(upper - state, state - lower).max()), 1e-12))
+        )
+
+    return action_set
+
+
+def _weights(graph):
+    return {tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in graph.initializer}
