@@ -9,6 +9,7 @@ from reinproof.bounds import Network, Region, interval_bounds, lower_bounds, map
 from reinproof.bounds.propagation import Bounds
 from reinproof_spec.graph import nodes
 from tests.bounds.networks import cnn, dense, mlp, network_of
+from tests.models import build
 
 METHODS = ("ibp", "crown-ibp", "crown")
 BOTH_SIDES = torch.cat([torch.eye(3), -torch.eye(3)]).expand(4, -1, -1)
@@ -111,3 +112,20 @@ def test_receptive_fields_give_the_same_bounds_as_whole_images(norm, monkeypatch
     in_windows = intervals()
     monkeypatch.setattr(neurons, "windows_of", lambda *_: None)
     assert torch.allclose(in_windows, intervals(), atol=1e-12, rtol=0)
+
+
+def test_receptive_fields_reach_through_a_choice_of_frame(tmp_path, monkeypatch):
+    rng, net = np.random.default_rng(0), build.Net([1, 3, 8, 8])
+    frame = net.Transpose(net.Slice(net.input, [1], [2], [1]), perm=[0, 1, 3, 2])
+    x = net.Conv(net.Conv(frame, rng.normal(size=(2, 1, 3, 3)), pads=[1] * 4), rng.normal(size=(3, 2, 2, 2)))
+    x = net.Relu(net.Conv(net.Relu(x), rng.normal(size=(2, 3, 3, 3)), pads=[1] * 4))
+    graph = build.load(net.save(tmp_path / "m.onnx", x)).graph()
+    region = Region.ball(rng.normal(size=(2, 192)), 0.2, "linf")
+
+    network = Network.from_graph(graph)
+    assert neurons.windows_of(network, len(graph.nodes) - 3) is not None
+    in_windows = Bounds(network, region, "crown").upper[-1]
+    monkeypatch.setattr(neurons, "windows_of", lambda *_: None)
+    assert torch.allclose(
+        in_windows, Bounds(Network.from_graph(graph), region, "crown").upper[-1], atol=1e-12
+    )

@@ -77,6 +77,11 @@ class Sparse:
     def absolute(self) -> Self:
         return replace(self, entries=self.entries.abs())
 
+    def only_selects(self) -> bool:
+        """Say whether each output, in order, is a multiple of an input of its own."""
+        in_order = torch.equal(self.row_indices, torch.arange(self.shape[0], device=self.entries.device))
+        return in_order and len(self.column_indices.unique()) == self.shape[0]
+
     def _scatter(self, values: Tensor, origins: Tensor, targets: Tensor, size: int) -> Tensor:
         products = values.index_select(-1, origins) * self.entries
         return products.new_zeros(*values.shape[:-1], size).index_add(-1, targets, products)

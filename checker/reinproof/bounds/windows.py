@@ -25,7 +25,7 @@ class Windows:
     source: int
     kernels: Tensor  # [channels, window]
     places: dict[int, Tensor]  # by node: [positions, window]; the node's size marks a place outside the image
-    convolutions: dict[int, maps.Convolution]  # by node: its map between windows
+    local: dict[int, maps.Convolution | Tensor]  # by node: its map between windows, or its scales
 
     @property
     def widest(self) -> int:
@@ -42,18 +42,16 @@ class Windows:
             padded = functional.pad(vectors.expand(len(region), -1), (0, 1))
             return padded.take(places[index] + padded.shape[1] * members.unsqueeze(1))
 
-        local: dict[int, Sum | Bend] = {}
+        inside: dict[int, Sum | Bend] = {}
         for index in places.keys() - {0}:
             step = steps[index]
             if isinstance(step, Bend):
-                local[index] = Bend(step.source, Lines(*(gather(side, index) for side in step.lines)))
+                inside[index] = Bend(step.source, Lines(*(gather(side, index) for side in step.lines)))
                 continue
-            ((source, linear_map),) = step.terms
-            if isinstance(linear_map, maps.Diagonal):
-                term: maps.Map = maps.Diagonal(gather(linear_map.scale, index).unsqueeze(1))
-            else:
-                term = self.convolutions[index]
-            local[index] = Sum(((source, term),), gather(step.bias, index), gather(step.noise, index))
+            known = self.local[index]
+            term = maps.Diagonal(gather(known, index).unsqueeze(1)) if isinstance(known, Tensor) else known
+            terms = ((step.terms[0][0], term),)
+            inside[index] = Sum(terms, gather(step.bias, index), gather(step.noise, index))
         ball = region.l2 and Ball(
             gather(region.l2.center, 0),
             region.l2.radius[members],
@@ -61,49 +59,48 @@ class Windows:
             gather(region.l2.movable, 0).unsqueeze(1),
         )
         return (
-            local,
+            inside,
             Region(gather(region.lower, 0), gather(region.upper, 0), ball),
             self.kernels[neurons // positions],
         )
 
 
-def windows_of(network: Network, index: int) -> Windows | None:
-    """Return None unless the node is a convolution atop a chain of convolutions, scalings and activations."""
+def windows_of(network: Network, top: int) -> Windows | None:
+    """Return None unless the node tops a chain of convolutions, selections and activations."""
     places: dict[int, Tensor] = {}
-    convolutions: dict[int, maps.Convolution] = {}
-    top, sources, follows_convolution = index, [], False
+    local: dict[int, maps.Convolution | Tensor] = {}
     axes: list[Tensor] = []  # for rows, then columns: [positions, window] coordinates in the current node
-    shape: tuple[int, ...] = ()
+    shape: tuple[int, ...] | None = ()  # None once a selection has rearranged the image
+    index, padded = top, False
     while index > 0:
         node = network.nodes[index]
         if isinstance(node, Activation):
-            source, follows_convolution = node.source, False
-        elif isinstance(node, Affine) and len(node.terms) == 1:
-            ((source, linear_map),) = node.terms
-            if isinstance(linear_map, maps.Diagonal) and axes:
-                follows_convolution = False
-            elif (
-                isinstance(linear_map, maps.Convolution)
-                and shape in ((), linear_map.output_shape)
-                and not follows_convolution  # nothing between the two would put the padding to 0
-            ):
-                axes = axes or [torch.arange(side).unsqueeze(1) for side in linear_map.output_shape[1:]]
-                convolutions[index], axes = _between_windows(linear_map, axes)
-                shape, follows_convolution = linear_map.input_shape, True
-            else:
+            places[node.source], index, padded = places[index], node.source, False
+            continue
+        if not isinstance(node, Affine) or len(node.terms) > 1:
+            return None
+        ((source, linear_map),) = node.terms
+        if isinstance(linear_map, maps.Convolution):
+            # Padding needs the node below to gather a slope or a scale of 0. A convolution has neither.
+            if padded or shape not in ((), linear_map.output_shape):
                 return None
+            axes = axes or [torch.arange(side).unsqueeze(1) for side in linear_map.output_shape[1:]]
+            local[index], axes = _between_windows(linear_map, axes)
+            shape, padded = linear_map.input_shape, any(linear_map.pads)
+            places[source] = _flat_places(shape, *axes).to(linear_map.weight.device)
+        elif axes and isinstance(linear_map, maps.Diagonal):
+            local[index], places[source], padded = linear_map.scale, places[index], False
+        elif axes and isinstance(linear_map, maps.Sparse) and linear_map.only_selects():
+            columns = functional.pad(linear_map.column_indices, (0, 1), value=linear_map.shape[1])
+            local[index], places[source], shape = linear_map.entries, columns[places[index]], None
         else:
             return None
-        places[source] = _flat_places(shape, *axes).to(convolutions[top].weight.device)
-        sources.append(source)
         index = source
-    first = convolutions[top]
-    return Windows(
-        sources[0],
-        first.rows(torch.arange(first.output_shape[0], device=first.weight.device)),
-        places,
-        convolutions,
-    )
+    first = local.pop(top)
+    if isinstance(first, Tensor):
+        return None
+    channels = torch.arange(first.output_shape[0], device=first.weight.device)
+    return Windows(max(places), first.rows(channels), places, local)
 
 
 def _between_windows(whole: maps.Convolution, axes: list[Tensor]) -> tuple[maps.Convolution, list[Tensor]]:
