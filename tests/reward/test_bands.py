@@ -40,6 +40,14 @@ def test_exact_is_within_one_percent_of_clopper_pearson_and_dkw(name, shift):
     )
 
 
+@pytest.mark.parametrize("shift", [0, 1, 2])
+def test_exact_is_within_one_percent_of_dkw_where_dkw_is_at_its_best(shift):
+    for successes in range(4000, 6000, 97):
+        returns = 200.0 * (np.arange(COUNT) < successes)
+        ours = exact_bound(returns, (0, 200), 1 - ALPHA, GaussianBudget(shift))
+        assert ours >= 0.99 * dkw(returns, ALPHA, moved(shift))
+
+
 @pytest.mark.parametrize("high", [1, 5, 30])
 @pytest.mark.parametrize("shift", [0, 1, 3])
 def test_whole_returns_on_a_narrow_range_lose_nothing_to_clopper_pearson(high, shift):

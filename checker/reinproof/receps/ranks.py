@@ -17,10 +17,10 @@ from reinproof_spec.arrays import Floats, Integers
 
 @lru_cache(maxsize=16)
 def ranks(count: int) -> Integers:
-    """Every rank near the ends, and a step of under 1% of the nearer tail between them."""
+    """Every rank near the ends, and between them steps that cost the band far less than its width."""
     chosen = [1]
     while (rank := chosen[-1]) < count:
-        chosen.append(rank + max(1, min(rank, count - rank) // 128))
+        chosen.append(rank + max(1, min(min(rank, count - rank) // 128, count // 2048)))
     return np.array(chosen)
 
 
@@ -31,7 +31,7 @@ def weights(count: int) -> Floats:
     """
     rank = ranks(count)
     share = rank / count
-    return 1 + 24 / rank**2 + 6 * (4 * share * (1 - share)) ** 4
+    return 1 + 24 / rank**2 + 8 * (4 * share * (1 - share)) ** 4
 
 
 def survival_limits(count: int, level: float, alpha: float) -> Floats:

@@ -56,7 +56,7 @@ class Episodes:
         require_known_streams()
         self.spec, self.query = spec, spec.query
         self._workers, self._should_stop = workers, should_stop
-        self.facts = facts = inspect_simulator(spec.environment, workers)
+        self.facts = facts = inspect_simulator(spec.environment, workers, should_stop)
         facts.require_horizon(self.query.horizon, self.query.place)
         self._require_true_floor()
 
