@@ -54,7 +54,7 @@ def compare(freeway_episodes: int):
         train_freeway(freeway)
         for name, spec, radii in (
             ("CartPole l2", read_spec(EXAMPLES / "cartpole-l2.rlspec"), (0.2, 0.6, 1.0)),
-            ("CartPole l0", read_spec(EXAMPLES / "cartpole-l0.rlspec"), (2, 5)),
+            ("CartPole l0", read_spec(EXAMPLES / "cartpole-l0.rlspec"), (1, 3)),
             ("MountainCar l2", read_spec(EXAMPLES / "mountaincar-l2.rlspec"), (0.5, 1.0, 1.5)),
             ("Freeway l2", freeway, FREEWAY_SIGMA * np.array([0.5, 1, 2])),
         ):
