@@ -6,7 +6,6 @@ Reading checks only that a certificate is well formed. Nothing here says that it
 import base64
 import json
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -204,9 +203,10 @@ def _parse_json(text: str) -> Any:
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    repeated = Counter(key for key, _ in pairs).most_common(1) if len(members) < len(pairs) else [("", 0)]
-    require(len(members) == len(pairs), f"the JSON key {repeated[0][0]!r} is repeated")
+    members = {}
+    for key, value in pairs:
+        require(key not in members, f"the JSON key {key!r} is repeated")
+        members[key] = value
     return members
 
 

@@ -1,5 +1,6 @@
 """The check of a plain VNN-LIB query's certificate, as docs/format/network.md defines it."""
 
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -41,17 +42,13 @@ def _require_unsat(cases: tuple[Case, ...], model: Model, columns: Columns, audi
     )
     boxes = {(case.lower, case.upper) for case in cases}
     regions = {(lower, upper): Regions(np.array([lower]), np.array([upper])) for lower, upper in boxes}
-    questions = (
-        Question(
-            f"case {i}",
-            regions[c.lower, c.upper],
-            np.array(c.rows),
-            np.array(c.limits),
-            refutations[named[i]],
-        )
-        for i, c in enumerate(cases)
-    )
-    for done in require_refuted(graph, questions, audit.workers):
+
+    def question(index: int) -> Question:
+        case, refutation = cases[index], refutations[named[index]]
+        rows, limits = np.array(case.rows), np.array(case.limits)
+        return Question(f"case {index}", regions[case.lower, case.upper], rows, limits, refutation)
+
+    for done in require_refuted(graph, map(question, range(len(cases))), audit.workers):
         audit.progress("checking bounds", done, len(cases))
 
 
@@ -69,17 +66,12 @@ def _require_witness(cases: tuple[Case, ...], model: Model, columns: Columns) ->
         lambda i: f"the witness's input {i} is {witness[i]}, which the model's input type does not hold",
     )
     outputs = [Fraction(float(output)) for output in model.run_as_exported(witness).ravel()]
-    for row, (weights, limit, strict) in enumerate(
-        zip(case.rows, case.exact_limits, case.strict, strict=True)
-    ):
-        value = sum(
-            Fraction(weight) * output for weight, output in zip(weights, outputs, strict=True) if weight
-        )
-        require(
-            value < limit if strict else value <= limit,
-            f"the witness misses output constraint {row} of case {index}, by {float(value - limit):.6g}",
-            ReplayError,
-        )
+    for row, weights in enumerate(case.rows):
+        value = sum(Fraction(weight) * output for weight, output in zip(weights, outputs, strict=True))
+        excess = value - case.exact_limits[row]
+        shown = Decimal(excess.numerator) / excess.denominator  # a float could overflow
+        message = f"the witness misses output constraint {row} of case {index}, by {shown:.6g}"
+        require(excess < 0 if case.strict[row] else excess <= 0, message, ReplayError)
 
 
 def _receivable(witness: Floats, lower: Floats, upper: Floats, dtype: np.dtype[np.generic]) -> Booleans:

@@ -36,18 +36,12 @@ def covered_spec(certificate: Certificate, own_path: Path | None) -> Spec | Netw
     """The auditor's spec, which must ask the certificate's question; or else the certificate's."""
     with blame(SubjectError):
         spec = parse_spec(certificate.spec_text, "the certificate's spec")
-    backend = certificate.claim.backend
-    require(
-        backend == spec.backend,
-        f"the claim's backend is {backend}, but the spec needs {spec.backend}",
-        SubjectError,
-    )
+    message = f"the claim's backend is {certificate.claim.backend}, but the spec needs {spec.backend}"
+    require(certificate.claim.backend == spec.backend, message, SubjectError)
     if own_path is None:
         return spec
     own = read_spec(own_path)
-    require(
-        own == spec, f"the certificate is for another spec: {_difference(own, spec, 'spec')}", SubjectError
-    )
+    require(own == spec, f"the certificate is for another spec: {_difference(own, spec)}", SubjectError)
     return own
 
 
@@ -63,11 +57,8 @@ def covered_problem(
     for subject in certificate.subjects:
         signed.setdefault(subject.network, []).append(subject.sha256)
     names = sorted(network.name for network in networks)
-    require(
-        list(signed) == names,
-        f"the subjects cover the networks {list(signed)}, but the spec has {names}",
-        SubjectError,
-    )
+    message = f"the subjects cover the networks {list(signed)}, but the spec has {names}"
+    require(list(signed) == names, message, SubjectError)
 
     load, paths = cache(load), dict(given)
     for network in networks:
@@ -76,11 +67,8 @@ def covered_problem(
 
     def load_subject(network: Network, path: Path) -> Model:
         model, expected = load(network, path), signed[network.name]
-        require(
-            _digests(model) == expected,
-            f"{path} is not the certified model: expected SHA-256 {expected}, found {_digests(model)}",
-            SubjectError,
-        )
+        message = f"{path} is not the certified model: expected SHA-256 {expected}, found {_digests(model)}"
+        require(_digests(model) == expected, message, SubjectError)
         return model
 
     return load_problem(spec, paths, load=load_subject)
@@ -90,27 +78,19 @@ def same_simulator(certificate: Certificate, spec: Spec, workers: Workers) -> "S
     """Open the spec's simulator here, and hold the certificate's record to it."""
     from reinproof_spec.simulators import inspect_simulator
 
-    signed = certificate.simulator
-    signed_id, signed_version = (signed.id, signed.version) if signed else (None, None)
     facts = inspect_simulator(spec.environment, workers)
-    here = facts.record
+    # The round trip gives this machine's record the types that JSON gave the certificate's.
+    here = msgspec.json.decode(msgspec.json.encode(facts.record))
+    signed = msgspec.structs.asdict(certificate.simulator) if certificate.simulator else dict.fromkeys(here)
+    message = f"the simulator is recorded as {signed['id']}, but the spec gives {here['id']}"
+    require(signed["id"] == here["id"], message, SubjectError)
     require(
-        signed_id == here.id,
-        f"the simulator is recorded as {signed_id}, but the spec gives {here.id}",
-        SubjectError,
-    )
-    require(
-        signed_version == here.version,
+        signed["version"] == here["version"],
         f"the evidence does not replay here, which says nothing against it: "
-        f"it was made with {signed_version}, and this machine has {here.version}",
+        f"it was made with {signed['version']}, and this machine has {here['version']}",
         CannotReplayError,
     )
-    expected, actual = (msgspec.json.decode(msgspec.json.encode(record)) for record in (here, signed))
-    require(
-        actual == expected,
-        f"the simulator's record is not the spec's: {_difference(expected, actual, 'simulator')}",
-        SubjectError,
-    )
+    require(signed == here, f"the record is altered: {_difference(here, signed, 'simulator')}", SubjectError)
     return facts
 
 
@@ -118,11 +98,8 @@ def require_assumptions(
     certificate: Certificate, spec: Spec | NetworkQuery, facts: "SimulatorFacts | None"
 ) -> None:
     for expected, actual in zip_longest(assumptions_for(spec, facts), certificate.assumptions):
-        require(
-            actual == expected,
-            f"the assumptions were altered: expected {expected!r}, found {actual!r}",
-            SubjectError,
-        )
+        message = f"the assumptions were altered: expected {expected!r}, found {actual!r}"
+        require(actual == expected, message, SubjectError)
 
 
 def _digests(model: Model) -> list[str]:
@@ -148,7 +125,7 @@ def _files_with_digest(folder: Path, digest: str) -> Iterator[Path]:
                     yield path
 
 
-def _difference(expected: object, actual: object, where: str) -> str:
+def _difference(expected: object, actual: object, where: str = "spec") -> str:
     """The first place at which two nested values differ, for a message."""
     parts = [_parts(expected), _parts(actual)]
     if type(expected) is type(actual) and parts[0].keys() == parts[1].keys():
@@ -161,4 +138,6 @@ def _difference(expected: object, actual: object, where: str) -> str:
 def _parts(value: object) -> dict[object, object]:
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value) if field.compare}
-    return dict(enumerate(value)) if isinstance(value, tuple) else value if isinstance(value, dict) else {}
+    if isinstance(value, tuple):
+        return dict(enumerate(value))
+    return value if isinstance(value, dict) else {}

@@ -102,6 +102,15 @@ def test_a_possible_overflow_is_no_proof(desk, unsat, proof):
     desk.rejects(unsat(query(1e37, 2e37), **proof), "may overflow")
 
 
+@pytest.mark.parametrize("proof", [{}, {"rows": [1], "children": [0], "weights": [1]}])
+def test_a_bound_that_overflows_is_no_proof(desk, unsat, sat, proof):
+    # The row times the bias is +inf in float64, and the row times the whole output is 1e308.
+    save_model(desk.folder / "lifted.onnx", ([[1]], [2]))
+    text = query(-1, -1, "(<= (* 1e308 Y_0) 1.5e308)")
+    desk.accepts(sat(text, -1, model="lifted.onnx"))
+    desk.rejects(unsat(text, model="lifted.onnx", **proof), "does not hold")
+
+
 SLOPE = {"slopes": [2, 0, 0], "slope_step": [0, 0]}
 
 

@@ -154,11 +154,9 @@ def test_a_stopped_run_claims_nothing(desk, exact):
 
 @pytest.mark.parametrize("column", ["returns", "pilot.returns", "attack.returns", "violation.returns"])
 def test_an_altered_return_is_rejected(desk, violated, column):
-    place = tuple(np.argwhere(violated.evidence[column] == 0)[-1])
-    altered = with_entry(violated, column, place, 1)
-    desk.rejects(
-        altered, f"episode {place[-1]} of '{column}': 1.0 is stored, but it replays to 0.0", "replay"
-    )
+    entry = np.flatnonzero(violated.evidence[column] == 0)[-1]
+    altered = with_entry(violated, column, np.unravel_index(entry, violated.evidence[column].shape), 1)
+    desk.rejects(altered, rf"^{column}\[{entry}\] is stored as 1.0, but replays to 0.0", "replay")
     assert desk.verify(altered).evidence.holds
 
 
@@ -250,7 +248,7 @@ def test_a_sample_settles_nothing_unless_it_finds_a_fault(desk, exact):
     assert (result.valid, result.evidence.holds, result.replay.holds) == (None, True, None)
     assert "50 of 272 episodes" in result.message
     forged = with_columns(exact, {"returns": [1] * COUNT})
-    desk.rejects(forged, "is stored, but it replays to 0", "replay", sample=265)
+    desk.rejects(forged, "is stored as 1.0, but replays to 0", "replay", sample=265)
 
 
 @pytest.fixture

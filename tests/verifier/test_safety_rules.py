@@ -118,9 +118,9 @@ def test_an_unsafe_node_is_rejected(desk, issue):
     ("merges", "cause", "question"),
     [
         ((5, 5, 5, 6), "a false merge with the node after .*states are not the same", "replay"),
-        ((1, 5, 5, 6), "a false merge: depth 2 joins a node of depth 1", "evidence"),
+        ((1, 5, 5, 6), "a false merge: depth 2 joins depth 1", "evidence"),
         ((6, 5, 5, 6), "merges into node 6, which is not yet numbered", "evidence"),
-        ((0, 5, 5, 6), "a false merge: depth 2 joins a node of depth 0", "evidence"),
+        ((0, 5, 5, 6), "a false merge: depth 2 joins depth 0", "evidence"),
     ],
 )
 def test_a_false_merge_is_rejected(desk, issue, merges, cause, question):

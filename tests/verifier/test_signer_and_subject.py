@@ -101,11 +101,12 @@ def test_a_path_in_the_certificate_is_never_opened(desk, safe, tmp_path):
         verify(sign(payload_of(pointing), tmp_path / "c.json"), TRUSTED, workers=desk.workers)
 
 
-def test_external_weights_are_subjects_too(desk, safe):
+def test_external_weights_are_subjects_too(desk, safe, tmp_path):
+    folder = desk.folder / tmp_path.name
     external = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
-    other = save_model(desk.folder / "a" / "q.onnx", OTHER, **external)
-    assert save_model(desk.folder / "b" / "q.onnx", HOMING, **external).read_bytes() == other.read_bytes()
-    certificate = desk.issue(walk(policy='(network q "b/q.onnx")'), safe.claim, safe.evidence)
+    other = save_model(folder / "a" / "q.onnx", OTHER, **external)
+    assert save_model(folder / "b" / "q.onnx", HOMING, **external).read_bytes() == other.read_bytes()
+    certificate = desk.issue(walk(policy=f'(network q "{folder.name}/b/q.onnx")'), safe.claim, safe.evidence)
     desk.accepts(certificate)
     desk.rejects(certificate, "is not the certified model", "subject", networks={"q": other})
 

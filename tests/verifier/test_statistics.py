@@ -25,7 +25,7 @@ def test_the_miss_probability_of_a_straight_band_is_kolmogorov_smirnovs(count, g
 
 
 def test_the_miss_probability_of_a_thinned_band_matches_simulation():
-    count, trials = 1500, 3000
+    count, trials = 4200, 1000
     band = bands.rank_band(np.arange(count) + 1.0, 0, 0.5, 0.002)
     ordered = np.sort(np.random.default_rng(0).random((trials, count)))[:, band.thresholds.astype(int) - 1]
     assert len(band.chances) < count

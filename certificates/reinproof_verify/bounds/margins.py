@@ -10,9 +10,9 @@ from scipy import sparse
 from reinproof_spec.arrays import Booleans, Floats, Integers
 from reinproof_spec.graph.nodes import Graph
 from reinproof_verify.bounds import curves
-from reinproof_verify.bounds.proofs import Pieces, Refutation
+from reinproof_verify.bounds.proofs import Refutation
 from reinproof_verify.bounds.regions import Regions
-from reinproof_verify.bounds.relaxation import OWN_ROUNDING, Interval, Layers, Relaxation
+from reinproof_verify.bounds.relaxation import OWN_ROUNDING, Interval, Layers, Relaxation, finite_or_nothing
 from reinproof_verify.bounds.rows import dense
 
 
@@ -67,6 +67,12 @@ def _whole(layers: Layers, method: int, questions: Sequence[Question]) -> Iterat
         yield Margins(indices, np.zeros(len(batch), int), bounds.fits[region_of], margin)
 
 
+class _Batch(NamedTuple):
+    pieces: Integers
+    regions: Regions
+    inherited: Mapping[int, Interval]  # empty for roots
+
+
 class _Forest:
     """The pieces of several refutations, numbered together so that they are bounded in batches.
 
@@ -77,9 +83,7 @@ class _Forest:
     def __init__(self, layers: Layers, method: int, questions: Sequence[Question]) -> None:
         self.layers, self.method = layers, method
         self.regions = Regions.join([each.region for each in questions])
-        trees: list[tuple[Question, Pieces]] = [
-            (q, q.refutation.pieces) for q in questions if q.refutation.pieces
-        ]
+        trees = [(q, q.refutation.pieces) for q in questions if q.refutation.pieces]
         self.question = np.repeat(np.arange(len(trees)), [len(tree.children) for _, tree in trees])
         self.roots = np.searchsorted(self.question, np.arange(len(trees)))
         self.children = np.concatenate([tree.children for _, tree in trees])
@@ -105,7 +109,7 @@ class _Forest:
             values = {0, *(node.source for node in self.layers.activations.values())}
             intervals = {index: bounds.intervals[index] for index in values}
             empty = np.any([(lower > upper).any(axis=1) for lower, upper in intervals.values()], axis=0)
-            margin = regions.least(a, np.arange(len(pieces))) + d
+            margin = finite_or_nothing(regions.least(a, np.arange(len(pieces))) + d)
             margin[self.children[pieces] > 0] = np.inf
             margin[empty] = np.inf if inherited else -np.inf  # a root has inputs, so it is never excused
             question = self.question[pieces]
@@ -119,8 +123,9 @@ class _Forest:
         output = self.layers.output
         steps, multipliers = self.slopes[pieces].toarray() - 1, self.multipliers[pieces].toarray()
         seeds, lines = {output: self.row[pieces]}, {}
-        total = -self.limit[pieces] - OWN_ROUNDING * np.vecdot(
-            self.row_magnitude[pieces], bounds.magnitude[output]
+        total, magnitude = (
+            -self.limit[pieces],
+            np.vecdot(self.row_magnitude[pieces], bounds.magnitude[output]),
         )
         for index, node in self.layers.activations.items():
             own, (lower, upper) = self.layers.neurons[index], bounds.intervals[node.source]
@@ -128,16 +133,16 @@ class _Forest:
             multiplier = multipliers[:, own]
             seeds[node.source] = seeds.get(node.source, 0) + multiplier
             total -= np.vecdot(multiplier, np.where(multiplier > 0, upper, lower))
-            total -= OWN_ROUNDING * np.vecdot(np.abs(multiplier), bounds.magnitude[node.source])
+            magnitude += np.vecdot(np.abs(multiplier), bounds.magnitude[node.source])
         a, d = bounds.substitute(seeds, np.arange(len(pieces)), lines)
-        return dense(a), d + total
+        return dense(a), finite_or_nothing(d + total - OWN_ROUNDING * magnitude)
 
     def _children(
         self, pieces: Integers, counts: Integers, regions: Regions, intervals: Mapping[int, Interval]
-    ) -> list[tuple[Integers, Regions, dict[int, Interval]]]:
+    ) -> list[_Batch]:
         parent = np.repeat(np.arange(len(pieces)), counts)
         second = np.diff(parent, prepend=-1) == 0
-        inherited = {index: (lower[parent], upper[parent]) for index, (lower, upper) in intervals.items()}
+        inherited = _select(intervals, parent)
         neuron, point = self.split_neuron[pieces[parent]], self.split_point[pieces[parent]]
         for index, own in self.layers.neurons.items():
             lower, upper = inherited[self.layers.activations[index].source if index else 0]
@@ -148,16 +153,11 @@ class _Forest:
         regions = Regions(*inherited[0], regions.ball, regions.cut)
         return self._batches(self.first_child[pieces[parent]] + second, regions, inherited)
 
-    def _batches(
-        self, pieces: Integers, regions: Regions, inherited: Mapping[int, Interval]
-    ) -> list[tuple[Integers, Regions, dict[int, Interval]]]:
+    def _batches(self, pieces: Integers, regions: Regions, inherited: Mapping[int, Interval]) -> list[_Batch]:
         step = self.layers.batch
         parts = [np.arange(start, min(start + step, len(pieces))) for start in range(0, len(pieces), step)]
-        return [
-            (
-                pieces[part],
-                regions.select(part),
-                {i: (low[part], high[part]) for i, (low, high) in inherited.items()},
-            )
-            for part in parts
-        ]
+        return [_Batch(pieces[part], regions.select(part), _select(inherited, part)) for part in parts]
+
+
+def _select(intervals: Mapping[int, Interval], chosen: Integers) -> dict[int, Interval]:
+    return {index: (lower[chosen], upper[chosen]) for index, (lower, upper) in intervals.items()}

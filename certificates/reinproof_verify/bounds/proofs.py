@@ -90,20 +90,20 @@ def _read_splits(columns: Columns, children: Integers, neuron_count: int) -> tup
 
 
 def _read_slopes(columns: Columns, children: Integers, neurons: range) -> Matrix:
-    neuron, starts = _read_entries(columns, "slope", len(children), neurons)
+    piece, neuron = _read_entries(columns, "slope", len(children), neurons)
     step = columns.take("proof.slope_step", "u8", len(neuron))
     require_each(
         step <= SLOPE_STEPS, lambda i: f"slope {i} is outside its range: step {step[i]} of {SLOPE_STEPS}"
     )
-    return sparse.csr_array((step + 1.0, neuron, starts), (len(children), neurons.stop))
+    return sparse.csr_array((step + 1.0, (piece, neuron)), (len(children), neurons.stop))
 
 
 def _read_multipliers(columns: Columns, children: Integers, neurons: range) -> Matrix:
-    neuron, starts = _read_entries(columns, "multiplier", len(children), neurons)
+    piece, neuron = _read_entries(columns, "multiplier", len(children), neurons)
     upper = columns.take("proof.multiplier_upper", "bool", len(neuron))
     value = columns.take("proof.multiplier_value", "f16", len(neuron))
     require_each(value >= 0, lambda i: f"multiplier {i} is negative: {value[i]}")
-    return sparse.csr_array((np.where(upper, value, -value), neuron, starts), (len(children), neurons.stop))
+    return sparse.csr_array((np.where(upper, value, -value), (piece, neuron)), (len(children), neurons.stop))
 
 
 def _read_entries(columns: Columns, kind: str, piece_count: int, neurons: range) -> tuple[Integers, Integers]:
@@ -113,6 +113,7 @@ def _read_entries(columns: Columns, kind: str, piece_count: int, neurons: range)
         (neuron >= neurons.start) & (neuron < neurons.stop),
         lambda i: f"{kind} {i} names neuron {neuron[i]}, and the activations have {neurons}",
     )
-    place = np.repeat(np.arange(piece_count), counts) * neurons.stop + neuron
-    require_each(np.diff(place) > 0, lambda i: f"{kind} {i + 1}: a piece's neurons must rise")
-    return neuron, np.append(0, counts.cumsum())
+    piece = np.repeat(np.arange(piece_count), counts)
+    rising = np.diff(piece * neurons.stop + neuron) > 0
+    require_each(rising, lambda i: f"{kind} {i + 1}: a piece's neurons must rise")
+    return piece, neuron

@@ -27,6 +27,11 @@ _WIDE = 1024
 Interval = tuple[Floats, Floats]
 
 
+def finite_or_nothing(bounds: Floats) -> Floats:
+    """A sum that overflowed on the way may end at +inf, whatever its true sign."""
+    return np.where(np.isfinite(bounds), bounds, -np.inf)
+
+
 def number_neurons(graph: Graph) -> dict[int, slice]:
     """The numbers of the neurons of the input and of each activation, by node."""
     neurons, count = {}, 0
@@ -113,7 +118,7 @@ class Relaxation:
             part = slice(start, start + step)
             a, d = self.substitute({index: matrix[part]}, owners[part], self.lines)
             bounds.append(self.regions.least(a, owners[part]) + d)
-        return np.concatenate(bounds)
+        return finite_or_nothing(np.concatenate(bounds))
 
     def least_by_intervals(self, matrix: Floats, owners: Integers) -> Floats:
         """A lower bound of each row times the output, from the intervals of the output's sources."""
@@ -122,7 +127,7 @@ class Relaxation:
         for source, weight, _ in self.layers.terms[index]:
             regions = Regions(*self.intervals[source]) if source else self.regions
             total += regions.least(matrix @ weight, owners)
-        return total
+        return finite_or_nothing(total)
 
     def _allow(self, index: int, node: Affine | Activation, magnitude: Floats) -> Floats:
         self.noise[index] = (node.relative_error + OWN_ROUNDING) * magnitude + node.absolute_error

@@ -74,9 +74,9 @@ def miss_probability(chances: Floats, count: int) -> float:
 def _weighted_ranks(count: int) -> tuple[Integers, Floats]:
     ranks = [1]
     while ranks[-1] < count:
-        ranks.append(ranks[-1] + max(1, min(ranks[-1], count - ranks[-1]) // 128))
+        ranks.append(ranks[-1] + max(1, min(min(ranks[-1], count - ranks[-1]) // 128, count // 2048)))
     k = np.array(ranks)
-    return k, 1 + 24 / k**2 + 6 * (4 * (k / count) * (1 - k / count)) ** 4
+    return k, 1 + 24 / k**2 + 8 * (4 * (k / count) * (1 - k / count)) ** 4
 
 
 def _reach(variance: float) -> float:

@@ -58,11 +58,8 @@ def check_safety(
     holds = None if sampled else True
     audit.answers["evidence"] = Answer(holds, f"{bounds:,} excluded actions are refuted, at {nodes:,} nodes")
     replay_attacks([attack for i in chosen if (attack := attacks[i])], loop)
-    detail = (
-        f"only a sample was replayed: {len(chosen):,} of {len(seeds):,} starts"
-        if sampled
-        else "every start replays"
-    )
+    share = f"{len(chosen):,} of {len(seeds):,} starts"
+    detail = f"only a sample was replayed: {share}" if sampled else "every start replays"
     if audit.fresh and isinstance(starts, SampledStarts):
         _require_fresh_agreement(claim.bound or 0, starts, loop)
         detail += "; unattacked runs from fresh starts do not contradict the bound"
@@ -111,6 +108,4 @@ def _require_fresh_agreement(bound: float, starts: SampledStarts, loop: Loop) ->
     seeds = _sampled_seeds(secrets.randbits(128), starts.count)
     groups = (seeds[first : first + _STARTS_AT_ONCE] for first in range(0, len(seeds), _STARTS_AT_ONCE))
     upper = _upper_limit(sum(count_unsafe_unattacked(group, loop) for group in groups), starts)
-    require(
-        upper >= bound, f"on fresh starts at most {upper} are safe, but the claim is {bound}", ReplayError
-    )
+    require(upper >= bound, f"on fresh starts at most {upper} are safe, not {bound}", ReplayError)

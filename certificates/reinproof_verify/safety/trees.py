@@ -55,11 +55,9 @@ def read_trees(columns: Columns, seeds: Sequence[int], action_count: int, horizo
         np.where(counts > 0, radii >= 0, radii == -1),
         lambda i: f"seed {seeds[i]}: a tree of {counts[i]} nodes cannot have radius {radii[i]}",
     )
-    require(
-        counts.sum() <= MAX_TREE_NODES,
-        f"the trees have {counts.sum():,} nodes, and the limit is {MAX_TREE_NODES:,}",
-    )
-    edges = columns.take("tree.edge", "u8", action_count * int(counts.sum())).reshape(-1, action_count)
+    total = int(counts.sum())
+    require(total <= MAX_TREE_NODES, f"the trees have {total:,} nodes, and the limit is {MAX_TREE_NODES:,}")
+    edges = columns.take("tree.edge", "u8", action_count * total).reshape(-1, action_count)
     require_each(edges <= MERGE, lambda i: f"an edge has the unknown code {edges[i].max()}")
     targets = np.zeros_like(edges)
     targets[edges == MERGE] = columns.take("tree.merge", UNSIGNED, int((edges == MERGE).sum()))
@@ -77,10 +75,8 @@ def _number_nodes(tree: Tree, horizon: int) -> None:
     """Check that the edges form a breadth-first tree, and give each edge to an inner node its target."""
     edges, count, name = tree.edges, len(tree.edges), f"seed {tree.seed}"
     parents = np.nonzero(edges == INNER)[0]
-    require(
-        len(parents) == count - 1,
-        f"{name}: the edges lead to {len(parents) + 1} inner nodes, but {count} are listed",
-    )
+    reached = len(parents) + 1
+    require(reached == count, f"{name}: the edges lead to {reached} inner nodes, but {count} are listed")
     require_each(parents < np.arange(1, count), lambda i: f"{name}: no earlier node leads to node {i + 1}")
     require_each((edges != EXCLUDED).any(axis=1), lambda i: f"{name}: every action at node {i} is excluded")
     numbered = (edges == INNER).cumsum().reshape(edges.shape)
@@ -89,20 +85,15 @@ def _number_nodes(tree: Tree, horizon: int) -> None:
     depths = [0]
     for parent in parents.tolist():
         depths.append(depths[parent] + 1)
-    require(
-        depths[-1] < horizon, f"{name}: an inner node has depth {depths[-1]}, and the horizon is {horizon}"
-    )
+    deepest = depths[-1]
+    require(deepest < horizon, f"{name}: an inner node has depth {deepest}, and the horizon is {horizon}")
     depth, source, target = np.array(depths), np.nonzero(edges == MERGE)[0], tree.targets[edges == MERGE]
     require_each(
         target <= numbered[edges == MERGE],
         lambda i: f"{name}: node {source[i]} merges into node {target[i]}, which is not yet numbered",
     )
-    require_each(
-        depth[target] == depth[source] + 1,
-        lambda i: (
-            f"{name}: a false merge: depth {depth[source[i]] + 1} joins a node of depth {depth[target[i]]}"
-        ),
-    )
+    own, joined = depth[source] + 1, depth[target]
+    require_each(own == joined, lambda i: f"{name}: a false merge: depth {own[i]} joins depth {joined[i]}")
 
 
 def replay_trees(trees: Sequence[Tree], loop: Loop) -> Iterator[Node]:
@@ -136,12 +127,11 @@ def _require_edge(
     tree, edge, controller, horizon = parent.tree, (parent.number, action), loop.controller, loop.horizon
     observations = (*parent.observations, visit.observation)[-controller.frames :]
     child = Node(tree, int(tree.targets[edge]), (*parent.actions, action), observations, visit.fingerprint)
-    name, ends = str(child), visit.terminated or len(child.actions) == horizon
+    name, depth = str(child), len(child.actions)
+    ends = visit.terminated or depth == horizon
     require(not visit.unsafe, f"{name}: the state is unsafe", ReplayError)
     if tree.edges[edge] == LEAF:
-        require(
-            ends, f"{name}: the tree is cut short, at depth {len(child.actions)} of {horizon}", ReplayError
-        )
+        require(ends, f"{name}: the tree is cut short, at depth {depth} of {horizon}", ReplayError)
     else:
         require(not ends, f"{name}: the episode has terminated, but the tree goes on", ReplayError)
     if tree.edges[edge] == MERGE:
