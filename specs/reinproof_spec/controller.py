@@ -1,27 +1,38 @@
 """A noise-free run of stages that ends in argmax, as one function of the last K frames."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Booleans, Floats
+from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.graph import functions
 from reinproof_spec.graph.builder import Builder, Tensor, combine
 from reinproof_spec.graph.nodes import Graph
-from reinproof_spec.language.spec import Action, History, Network, Normalize, Scale, Shape, Stage
+from reinproof_spec.language.spec import Action, Network, Normalize, Scale, Shape, Stage
+from reinproof_spec.memory import Memory, split_at_history
 from reinproof_spec.models import Model
-from reinproof_spec.policy.stages import encode_actions, normalize, push_frame, scale, size_after, statistics
+from reinproof_spec.policy.stages import normalize, scale, size_after, statistics
 
 
-class Controller:
-    """A whole TASC policy, or the part of a policy after its median.
+def run_stages(
+    stages: Sequence[Stage], models: Mapping[str, Model], values: Array, run: Callable[[Model, Array], Array]
+) -> Array:
+    """Stages with neither noise nor memory. `run` is the method of `Model` that runs the networks."""
+    for stage in stages:
+        match stage:
+            case Scale():
+                values = scale(stage, np.asarray(values, np.float64))
+            case Normalize():
+                values = normalize(stage, np.asarray(values, np.float64))
+            case Network():
+                values = run(models[stage.name], values)
+    return values
 
-    Its *input* is flat: the K raw frames, oldest first, each followed by the one-hot of the action before it
-    if the history is `with-actions`. Stages before the history apply to each frame on its own.
-    """
+
+class Controller(Memory):
+    """A whole TASC policy, or the part of a policy after its median."""
 
     def __init__(
         self,
@@ -30,18 +41,10 @@ class Controller:
         observation_shape: Shape,
         action_count: int,
     ) -> None:
-        self._models, self.action_count = models, action_count
+        super().__init__(stages, observation_shape, action_count)
+        self._models = models
         body = [stage for stage in stages if stage != Action("argmax")]
-        split = next((at for at, stage in enumerate(body) if isinstance(stage, History)), None)
-        self._history = next((stage for stage in body if isinstance(stage, History)), History(1))
-        self._each_frame, self._all_frames = (
-            ([], body) if split is None else (body[:split], body[split + 1 :])
-        )
-        self.frames = self._history.frames
-        self.frame_size = math.prod(observation_shape)
-        slot_size = self.frame_size + self._history.with_actions * action_count
-        self.input_size = self.frames * slot_size
-        self.movable: Booleans = np.tile(np.arange(slot_size) < self.frame_size, self.frames)
+        self._each_frame, self._all_frames = split_at_history(body)
 
         computing = [*self._each_frame, *self._all_frames]
         for stage in computing:
@@ -67,27 +70,14 @@ class Controller:
         return builder.finish(self._lower(self._all_frames, window.reshape(1, -1)))
 
     def inputs(self, observations: Sequence[Array], actions: Sequence[int]) -> Floats:
-        """The input at the end of a path, where `actions[-1]` led to `observations[-1]`.
-
-        Give the whole path, or at least its last K observations and actions.
-        """
-        recent = observations[-self.frames :]
-        taken = [*[-1] * len(recent), *actions[-self.frames :]][-len(recent) :]  # -1 encodes as zeros
-        window = np.empty((1, 0))
-        for observation, action in zip(
-            recent, encode_actions(np.array(taken), self.action_count), strict=True
-        ):
-            frame = np.asarray(observation, np.float64).reshape(1, self.frame_size)
-            window = push_frame(self._history, window if window.size else None, frame, action[None])
-        if not np.isfinite(window).all():
-            raise RunError("the simulator gave an observation that is NaN or infinite")
+        window = super().inputs(observations, actions)
         if self.takes_integers and self._first and not np.array_equal(self.representable(window), window):
             raise InputError(
                 "this network takes integers, and the observation has values that its type cannot hold. "
                 "Export it with a float32 input, or put (scale 1) before it to certify it with that rounding",
                 self._first.place,
             )
-        return window[0]
+        return window
 
     @property
     def takes_integers(self) -> bool:
@@ -95,10 +85,9 @@ class Controller:
         return isinstance(self._first, Network) and self._models[self._first.name].input_range is not None
 
     def representable(self, inputs: Array) -> Floats:
-        """Inputs or frames of any shape, rounded to what the first stage receives."""
         if isinstance(self._first, Network):
             inputs = self._models[self._first.name].receive(inputs)
-        return np.asarray(inputs, np.float64)
+        return super().representable(inputs)
 
     def act(self, inputs: Array) -> int:
         """The action that the unedited models choose on one input, at batch 1."""
@@ -111,15 +100,7 @@ class Controller:
         return int(scores[0] if chosen else scores.argmax())
 
     def _run(self, stages: Sequence[Stage], values: Floats) -> Floats:
-        for stage in stages:
-            match stage:
-                case Scale():
-                    values = scale(stage, values)
-                case Normalize():
-                    values = normalize(stage, values)
-                case Network():
-                    values = self._models[stage.name].run_as_exported(values).astype(np.float64)
-        return values
+        return np.asarray(run_stages(stages, self._models, values, Model.run_as_exported), np.float64)
 
     def _lower(self, stages: Sequence[Stage], value: Tensor) -> Tensor:
         """The stages, on each row of `value`.

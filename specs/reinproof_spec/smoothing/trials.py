@@ -1,0 +1,47 @@
+"""Runs of the deployed policy on a fixed list of frames, with noise that can be drawn again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.policy.actions import DiscreteRule
+from reinproof_spec.policy.pipeline import Policy
+from reinproof_spec.smoothing.policy import SmoothedPolicy
+from reinproof_spec.smoothing.sampling import TRIAL_STREAM, generator
+
+TRIALS = 32
+
+
+class _TrialNoise:
+    def __init__(self, numbers: np.random.Generator) -> None:
+        self._numbers = numbers
+
+    def normal(self, rows: int, size: int) -> Floats:
+        return self._numbers.standard_normal((rows, size))
+
+    def uniform(self, rows: int) -> Floats:
+        return self._numbers.random(rows)
+
+
+def count_followers(
+    policy: SmoothedPolicy,
+    frames: Sequence[Array],
+    actions: Sequence[int],
+    seed: int,
+    start: int,
+    trials: int = TRIALS,
+) -> int:
+    """In how many independent runs the policy, given each frame in turn, chooses every one of the actions."""
+
+    def follows(trial: int) -> bool:
+        noise = _TrialNoise(generator(seed, TRIAL_STREAM, start, trial))
+        run = Policy(
+            policy.stages, policy.models, DiscreteRule(policy.action_count), noise, reproducible=False
+        )
+        return all(
+            run.execute(run.intend(np.reshape(frame, (1, -1))))[0] == action
+            for frame, action in zip(frames, actions, strict=True)
+        )
+
+    return sum(map(follows, range(trials)))
