@@ -119,6 +119,7 @@ class BoxQ(Robust, frozen=True, kw_only=True, tag="box-q"):
 class Distil(Robust, frozen=True, kw_only=True, tag="distil"):
     radius: Amount = 0
     jitters: Count = 0
+    imitation: Amount = 1
 
 
 ControlPhase = Search | Dqn | Ddpg

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from reinproof.backend import Progress
+from reinproof.devices import require_device
 from reinproof.files import require_writable_folder, write_file
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
@@ -39,7 +40,7 @@ def run_session(
 ) -> Trained:
     spec = _read_spec(config, config_path)
     models = _model_paths(spec, out)
-    _require_device(device)
+    require_device(device)
     with Workers(worker_count, imports) as workers, _own_torch_state():
         task = _inspect(spec, config, workers)
         torch.manual_seed(derive_seed(config.seed))
@@ -93,12 +94,6 @@ def _model_paths(spec: Spec, out: Path) -> tuple[Path, ...]:
                 raise InputError("the trainer names and shapes a network's tensors itself", stage.place)
             paths.append(path)
     return tuple(paths)
-
-
-def _require_device(device: str) -> None:
-    usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    if ("cuda:0" if device == "cuda" else device) not in usable:
-        raise InputError(f"there is no device {device!r} here; torch can use {', '.join(usable)}")
 
 
 def _inspect(spec: Spec, config: Config, workers: Workers) -> Task:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor, nn
 
 from reinproof_spec.arrays import Array
 from reinproof_spec.language.spec import History, Network
+from reinproof_spec.language.stages import find_stage
 from reinproof_spec.policy.actions import ContinuousRule
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_spec.simulators import open_batch
@@ -17,15 +20,36 @@ from reinproof_train.loop import derive_seed
 from reinproof_train.method import Figures, Round, Task
 from reinproof_train.networks import frozen_copy, mlp
 
+Values = TypeVar("Values", Array, Tensor)
+
 _LEAST_SPREAD = 0.02
 _UNITS = 8  # fixed, so that the episodes do not depend on the number of workers
 _HELD_STEPS = 20
 
 
-def history_shape(task: Task) -> tuple[int, int]:
-    """How many slots the network's input has, and the size of one."""
-    history = next((stage for stage in task.spec.policy if isinstance(stage, History)), History(1))
-    return history.frames, math.prod(task.observation_shape) + history.with_actions * task.rule.size
+@dataclass(frozen=True)
+class Window:
+    """The network's input: `frames` slots of `slot` numbers, the last `one_hot` of which mark an action."""
+
+    frames: int
+    slot: int
+    one_hot: int
+
+    @staticmethod
+    def of(task: Task) -> "Window":
+        history = find_stage(task.spec.policy, History) or History(1)
+        slot = math.prod(task.observation_shape) + history.with_actions * task.rule.size
+        return Window(history.frames, slot, history.with_actions * (task.rule.choices or 0))
+
+    def unpadded(self, inputs: Values) -> Values:
+        """Zero the slots that have no action, which are the copies of an episode's first frame.
+
+        A filter would otherwise count that one frame's noise many times over, and topple early.
+        """
+        if not self.one_hot:
+            return inputs
+        slots = inputs.reshape(-1, self.frames, self.slot)
+        return (slots * slots[:, :, -self.one_hot :].sum(2)[:, :, None]).reshape(-1, self.frames * self.slot)
 
 
 class Actor(nn.Module):
@@ -36,7 +60,8 @@ class Actor(nn.Module):
 
     def __init__(self, task: Task, hidden: Sequence[int], *, squashed: bool) -> None:
         super().__init__()
-        self.size = math.prod(history_shape(task))
+        self.window = Window.of(task)
+        self.size = self.window.frames * self.window.slot
         self.register_buffer("center", torch.zeros(self.size))
         self.register_buffer("gain", torch.ones(self.size))
         self.layers = mlp(self.size, hidden, task.rule.size)
@@ -48,7 +73,7 @@ class Actor(nn.Module):
         self.gain.copy_(torch.from_numpy(1 / np.maximum(inputs.std(0), _LEAST_SPREAD)))
 
     def standardised(self, inputs: Tensor) -> Tensor:
-        return (inputs - self.center) * self.gain
+        return (self.window.unpadded(inputs) - self.center) * self.gain
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.layers(self.standardised(inputs))

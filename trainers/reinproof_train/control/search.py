@@ -19,7 +19,7 @@ from reinproof_spec.episodes.rollout import Rollouts
 from reinproof_spec.episodes.streams import Stream
 from reinproof_spec.language.spec import GaussianNoise, Network, RandomAction, RewardQuery, Stage
 from reinproof_train import config
-from reinproof_train.control.actor import Actor, history_shape
+from reinproof_train.control.actor import Actor, Window
 from reinproof_train.experience import Columns, Experience
 from reinproof_train.method import Figures, Method, Round, Task
 
@@ -30,11 +30,12 @@ _COVARIANCE_RATE = 0.12
 class _Linear:
     """A candidate, with as much of a Model as a rollout uses."""
 
+    window: Window
     weight: Floats
     bias: Floats
 
     def run(self, inputs: Floats) -> Floats:
-        return inputs @ self.weight.T + self.bias
+        return self.window.unpadded(inputs) @ self.weight.T + self.bias
 
     run_precisely = run
 
@@ -48,10 +49,9 @@ class Search(Method):
     def __init__(self, settings: config.Search, task: Task, query: RewardQuery, actor: Actor) -> None:
         super().__init__()
         self.settings, self.task, self.query, self.actor = settings, task, query, actor
-        frames, slot = history_shape(task)
         # Adding one number to every score changes no choice, so the first action's score stays 0.
         self._free_outputs = task.rule.size - (task.rule.choices is not None)
-        self._basis = np.kron(_filters(frames, settings.filters), np.eye(slot))
+        self._basis = np.kron(_filters(actor.window.frames, settings.filters), np.eye(actor.window.slot))
         size = self._free_outputs * (len(self._basis) + 1)
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("covariance", torch.eye(size, dtype=torch.float64))
@@ -94,7 +94,7 @@ class Search(Method):
     def _candidate(self, parameters: Floats) -> _Linear:
         fixed = self.task.rule.size - self._free_outputs
         rows = np.pad(parameters.reshape(self._free_outputs, -1), ((fixed, 0), (0, 0)))
-        return _Linear(rows[:, 1:] @ self._basis, rows[:, 0])
+        return _Linear(self.actor.window, rows[:, 1:] @ self._basis, rows[:, 0])
 
 
 def _filters(frames: int, count: int) -> Floats:

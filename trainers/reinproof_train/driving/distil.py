@@ -30,7 +30,7 @@ class Distil(DrivingMethod[config.Distil]):
         scores = self.driver.q(estimates)
         loss = (
             exclusion_loss(leads(scores), regrets)
-            + cross_entropy(scores, (-regrets / _IMITATION_TEMPERATURE).softmax(1))
+            + self.settings.imitation * cross_entropy(scores, (-regrets / _IMITATION_TEMPERATURE).softmax(1))
             + state_loss(estimates, batch["state"])
         )
         if radius := ramped_radius(self.settings, share):

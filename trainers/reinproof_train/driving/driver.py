@@ -1,18 +1,16 @@
 """The network that drives from images: Q(g(o)), where perception g estimates the semantic state."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
 from reinproof.bounds import Network, Region, interval_bounds
 from reinproof_train.config import Architecture
+from reinproof_train.driving.greys import Bands, Centering
 from reinproof_train.driving.scene import ACTIONS, STATE_SIZE
 from reinproof_train.networks import mlp
 
 NARROWEST_FRAME = 28
 _FEATURES = 128
-_ROAD_GREY, _GREY_SPREAD = 100, 64
 
 
 class Driver(nn.Module):
@@ -20,12 +18,10 @@ class Driver(nn.Module):
 
     def __init__(self, frame_shape: tuple[int, ...], remembered: int, architecture: Architecture) -> None:
         super().__init__()
-        self.frame_shape = frame_shape
+        self.frame_shape, self.remembered = frame_shape, remembered
         # Frames are centred on the ego, so a row is always the same lane: only x shares weights.
         self.encoder = nn.Sequential(
-            _band_filter(architecture.bands)
-            if architecture.bands
-            else _fixed([[1 / _GREY_SPREAD]], [-_ROAD_GREY / _GREY_SPREAD]),
+            Bands(architecture.bands) if architecture.bands else Centering(),
             nn.Conv2d(len(architecture.bands) or 1, 24, (4, frame_shape[2]), (2, 1)),
             nn.ReLU(),
             nn.Conv2d(24, 32, (5, 1), (2, 1)),
@@ -46,7 +42,7 @@ class Driver(nn.Module):
     def perceive(self, frames: Tensor, recent: Tensor) -> Tensor:
         """Estimate the state from flat frames and the recent actions' one-hots."""
         features = self.encoder(frames.float().reshape(-1, *self.frame_shape))
-        return self.estimator(torch.cat([features, recent], 1) if recent.shape[1] else features)
+        return self.estimator(torch.cat([features, recent], 1) if self.remembered else features)
 
     def forward(self, frames: Tensor, recent: Tensor) -> Tensor:
         return self.q(self.perceive(frames, recent))
@@ -66,23 +62,3 @@ class Driver(nn.Module):
 
     def bounded_q(self) -> Network:
         return Network.from_modules(self.q, (self.estimate_size,))
-
-
-def _band_filter(bands: Sequence[tuple[float, float]]) -> nn.Sequential:
-    """One channel for each band of grey, which is 1 inside it and 0 outside, with edges one level wide.
-
-    The channel is relu(1 - relu(low + 1/2 - x) - relu(x - high + 1/2)). While a pixel stays clear of the
-    edges, its channels are constant and their interval bounds have no width.
-    """
-    edges = _fixed(
-        [[-1], [1]] * len(bands), [edge for low, high in bands for edge in (low + 0.5, 0.5 - high)]
-    )
-    inside = _fixed((-torch.eye(len(bands)).repeat_interleave(2, 1)).tolist(), [1] * len(bands))
-    return nn.Sequential(edges, nn.ReLU(), inside, nn.ReLU())
-
-
-def _fixed(weight: Sequence[Sequence[float]], bias: Sequence[float]) -> nn.Conv2d:
-    """An affine map on each pixel's channels, which training leaves alone."""
-    layer = nn.Conv2d(len(weight[0]), len(weight), 1)
-    layer.load_state_dict({"weight": torch.tensor(weight)[..., None, None], "bias": torch.tensor(bias)})
-    return layer.requires_grad_(False)

@@ -40,11 +40,11 @@ _POLICIES = (
 class _Deployed(nn.Module):
     """The driver behind the flat input that the spec's stages make."""
 
-    def __init__(self, driver: Driver, remembered: int, *, with_q: bool) -> None:
+    def __init__(self, driver: Driver, *, with_q: bool) -> None:
         super().__init__()
-        self.driver, self.remembered, self.with_q = driver, remembered, with_q
+        self.driver, self.remembered, self.with_q = driver, driver.remembered, with_q
         self.pixels = math.prod(driver.frame_shape)
-        self.size = remembered * (self.pixels + ACTIONS) or self.pixels
+        self.size = self.remembered * (self.pixels + ACTIONS) or self.pixels
 
     def forward(self, inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         frame, recent = inputs, inputs[:, :0]
@@ -73,7 +73,7 @@ class DrivingTrainee:
 
     def export(self) -> list[bytes]:
         whole = sum(isinstance(stage, Network) for stage in self._task.spec.policy) == 1
-        first = _Deployed(self._driver, remembered_actions(self._task.spec), with_q=whole)
+        first = _Deployed(self._driver, with_q=whole)
         if whole:
             return [to_onnx(first, first.size, ["scores", "state"])]
         return [
