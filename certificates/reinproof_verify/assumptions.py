@@ -43,6 +43,14 @@ def _safety(query: SafetyQuery, facts: "SimulatorFacts") -> list[str]:
     # A trial can show that steps are random, but not that they never are.
     when = "Since the simulator's steps are random" if facts.step_is_random else "If any step is random"
     sentences.append(f"{when}, each start is covered only for its own seed's stream.")
+    if query.smoothing:
+        sentences += [
+            "The claim covers the randomised policy, with fresh noise that the attacker cannot foresee.",
+            f"Each run may be unsafe with a probability of up to {query.smoothing.risk!r}.",
+            "The stages before the median are sampled, not bounded. They run as in onnxruntime, "
+            "and the noise and the arithmetic before it count as exact.",
+            _SEED,
+        ]
     return [*sentences, _ARITHMETIC, _WITNESS]
 
 

@@ -1,1 +1,1 @@
-"""The check of `tasc` certificates, as docs/format/safety.md defines it."""
+"""The check of safety certificates, as docs/format/safety.md and median.md define it."""

@@ -33,7 +33,7 @@ def read_attacks(columns: Columns, seeds: Sequence[int], loop: Loop) -> list[Att
         ),
     )
     actions = columns.take("attack.action", UNSIGNED, int(lengths.sum()))
-    count, size = loop.controller.action_count, loop.controller.frame_size
+    count, size = loop.policy.action_count, loop.policy.frame_size
     require_each(actions < count, lambda i: f"a counterexample takes action {actions[i]}, of {count}")
     scales = columns.take("attack.scale", "f64", len(actions))
     require_each(scales >= 0, lambda i: f"a counterexample has the negative scale {scales[i]}")
@@ -48,14 +48,15 @@ def read_attacks(columns: Columns, seeds: Sequence[int], loop: Loop) -> list[Att
     ]
 
 
-def replay_attacks(attacks: Sequence[Attack], loop: Loop) -> None:
-    """Step all the counterexamples side by side."""
+def replay_attacks(attacks: Sequence[Attack], loop: Loop) -> dict[Attack, list[Array]]:
+    """Step all the counterexamples side by side, and give the frames that each shows the policy."""
     seen: dict[Attack, list[Array]] = {attack: [] for attack in attacks}
     for step in range(max((len(attack.actions) + 1 for attack in attacks), default=0)):
         running = [attack for attack in attacks if step <= len(attack.actions)]
         visits = loop.explorer.visit([(attack.seed, attack.actions[:step]) for attack in running])
         for attack, visit in zip(running, visits, strict=True):
             _require_step(attack, step, visit, seen[attack], loop)
+    return seen
 
 
 def _require_step(attack: Attack, step: int, visit: Visit, seen: list[Array], loop: Loop) -> None:
@@ -66,23 +67,19 @@ def _require_step(attack: Attack, step: int, visit: Visit, seen: list[Array], lo
     require(not visit.terminated, f"{name}: the episode has already terminated", ReplayError)
     clean, push = np.asarray(visit.observation, np.float64).ravel(), attack.pushes[step]
     seen.append(clean if push is None else _perturbed(name, clean, push, attack.radius, loop))
-    chosen, listed = (
-        loop.controller.act(loop.controller.inputs(seen, attack.actions[:step])),
-        attack.actions[step],
-    )
-    require(chosen == listed, f"{name}: the policy takes action {chosen}, not {listed}", ReplayError)
+    if loop.policy is loop.controller:  # a policy with a median is random, and is tried many times afterwards
+        chosen = loop.controller.act(loop.controller.inputs(seen, attack.actions[:step]))
+        listed = attack.actions[step]
+        require(chosen == listed, f"{name}: the policy takes action {chosen}, not {listed}", ReplayError)
 
 
 def _perturbed(name: str, clean: Floats, push: Floats, radius: float, loop: Loop) -> Floats:
     floor, ceiling = loop.limits(clean)
     pushed = np.clip(clean + push, floor, ceiling)
     require((np.abs(pushed) <= np.finfo(np.float32).max).all(), f"{name}: the frame overflows", ReplayError)
-    frame = loop.controller.representable(pushed)
-    require(
-        ((floor <= frame) & (frame <= ceiling)).all(),
-        f"{name}: the frame leaves the observation space",
-        ReplayError,
-    )
+    frame = loop.policy.representable(pushed)
+    message = f"{name}: the frame leaves the observation space"
+    require(((floor <= frame) & (frame <= ceiling)).all(), message, ReplayError)
     # Images repeat a few pairs of values many times, and exact arithmetic is slow.
     pairs, counts = np.unique(np.stack([frame, clean], axis=1), axis=0, return_counts=True)
     squares = [(Fraction(moved) - Fraction(original)) ** 2 for moved, original in pairs.tolist()]

@@ -11,10 +11,13 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, Spec
 from reinproof_spec.models import Model
 from reinproof_spec.simulators import Explorer, SimulatorFacts
+from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_spec.workers import Workers
 
 
 class Loop:
+    """`controller` is the part of `policy` that is bounded: all of it, or what follows its median."""
+
     def __init__(self, spec: Spec, query: SafetyQuery, models: Mapping[str, Model], workers: Workers) -> None:
         self.explorer = Explorer(spec.environment, query.unsafe, workers)
         self.horizon, self.perturbation = query.horizon, spec.perturbation
@@ -23,7 +26,9 @@ class Loop:
         if not isinstance(facts.action_space, Discrete):
             raise InputError("certify-safety needs discrete actions", query.place)
         self._space = facts.observation_space
-        self.controller = Controller(spec.policy, models, self._space.shape, int(facts.action_space.n))
+        kind = SmoothedPolicy if query.smoothing else Controller
+        self.policy = policy = kind(spec.policy, models, self._space.shape, int(facts.action_space.n))
+        self.controller = policy.controller if isinstance(policy, SmoothedPolicy) else policy
 
     def limits(self, frames: Floats) -> tuple[Floats, Floats]:
         """Where `clipped` keeps these flat frames. An observation outside its space may stay as it is."""

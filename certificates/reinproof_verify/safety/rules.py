@@ -4,9 +4,9 @@ import hashlib
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 
-from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
 from reinproof_spec.models import Model
+from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_verify.answers import Answer, ReplayError, SubjectError, require
 from reinproof_verify.audit import Audit, blame, require_figures
 from reinproof_verify.binomial import lower_limit
@@ -17,6 +17,7 @@ from reinproof_verify.columns import UNSIGNED, Columns
 from reinproof_verify.safety.attacks import Attack, count_unsafe_unattacked, read_attacks, replay_attacks
 from reinproof_verify.safety.exclusions import Exclusions
 from reinproof_verify.safety.loop import Loop
+from reinproof_verify.safety.median import Medians
 from reinproof_verify.safety.trees import Tree, read_trees, replay_trees
 
 _STARTS_AT_ONCE = 256
@@ -25,8 +26,6 @@ _STARTS_AT_ONCE = 256
 def check_safety(
     spec: Spec, query: SafetyQuery, models: Mapping[str, Model], claim: Claim, columns: Columns, audit: Audit
 ) -> None:
-    if query.smoothing:
-        raise InputError("this verifier cannot check median smoothing")
     with blame(SubjectError):
         loop = Loop(spec, query, models, audit.workers)
         graph = loop.controller.graph
@@ -34,6 +33,11 @@ def check_safety(
     seeds = _sampled_seeds(starts.seed, starts.count) if isinstance(starts, SampledStarts) else starts
     trees = read_trees(columns, seeds, loop.controller.action_count, query.horizon)
     exclusions = Exclusions(columns, list(filter(None, trees)), loop)
+    medians = None
+    if query.smoothing and isinstance(loop.policy, SmoothedPolicy):
+        medians = Medians(
+            columns, exclusions.radii, loop.policy, query.smoothing, query.horizon, seeds, audit
+        )
     attacks = read_attacks(columns, seeds, loop)
     # No claim rests on the limiting path, which is there for reports.
     steps = int(columns.take("limit.length", UNSIGNED, len(seeds)).sum())
@@ -51,16 +55,22 @@ def check_safety(
         done = 0
         for first in range(0, len(grown), _STARTS_AT_ONCE):
             for node in replay_trees(grown[first : first + _STARTS_AT_ONCE], loop):
-                yield from exclusions.questions(node)
+                yield from exclusions.questions(node, medians.region if medians else exclusions.ball)
                 audit.progress("replaying the tree", done := done + 1, nodes)
 
     bounds = max(require_refuted(graph, questions(), audit.workers), default=0)
     holds = None if sampled else True
     audit.answers["evidence"] = Answer(holds, f"{bounds:,} excluded actions are refuted, at {nodes:,} nodes")
-    replay_attacks([attack for i in chosen if (attack := attacks[i])], loop)
+    seen = replay_attacks([attack for i in chosen if (attack := attacks[i])], loop)
     share = f"{len(chosen):,} of {len(seeds):,} starts"
     detail = f"only a sample was replayed: {share}" if sampled else "every start replays"
-    if audit.fresh and isinstance(starts, SampledStarts):
+    if medians:
+        medians.require_boxes_hold()
+        medians.require_risky(seen)
+        if audit.fresh:
+            medians.require_fresh_agreement(seen)
+            detail += "; a fresh sample does not contradict the claim"
+    elif audit.fresh and isinstance(starts, SampledStarts):
         _require_fresh_agreement(claim.bound or 0, starts, loop)
         detail += "; unattacked runs from fresh starts do not contradict the bound"
     audit.answers["replay"] = Answer(holds, detail)
@@ -93,8 +103,9 @@ def _require_claim(
         certified = (claim.bound or 0) >= starts.at_least
         violated = _upper_limit(broken, starts) + 1e-9 < starts.at_least
     else:
+        confidence = query.smoothing and query.smoothing.confidence
         radius = min(tree.radius for tree in trees if tree) if all(trees) else None
-        require_figures(claim, radius=radius, bound=None, confidence=None)
+        require_figures(claim, radius=radius, bound=None, confidence=confidence)
         certified, violated = proved == len(trees), broken > 0
     require_figures(claim, verdict="certified" if certified else "violated" if violated else "unknown")
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from reinproof_spec.arrays import Array, Floats, Integers
-from reinproof_spec.controller import Controller
 from reinproof_spec.limits import MAX_TREE_NODES
+from reinproof_spec.memory import Memory
 from reinproof_spec.simulators import Visit
 from reinproof_verify.answers import ReplayError, require, require_each
 from reinproof_verify.columns import UNSIGNED, Columns
@@ -44,8 +44,8 @@ class Node:
     def __str__(self) -> str:
         return f"seed {self.tree.seed}, after actions {list(self.actions)}"
 
-    def inputs(self, controller: Controller) -> Floats:
-        return controller.inputs(self.observations, self.actions)
+    def inputs(self, policy: Memory) -> Floats:
+        return policy.inputs(self.observations, self.actions)
 
 
 def read_trees(columns: Columns, seeds: Sequence[int], action_count: int, horizon: int) -> list[Tree | None]:
@@ -124,8 +124,8 @@ def replay_trees(trees: Sequence[Tree], loop: Loop) -> Iterator[Node]:
 def _require_edge(
     parent: Node, action: int, visit: Visit, following: dict[tuple[Tree, int], Node], loop: Loop
 ) -> Node:
-    tree, edge, controller, horizon = parent.tree, (parent.number, action), loop.controller, loop.horizon
-    observations = (*parent.observations, visit.observation)[-controller.frames :]
+    tree, edge, policy, horizon = parent.tree, (parent.number, action), loop.policy, loop.horizon
+    observations = (*parent.observations, visit.observation)[-policy.frames :]
     child = Node(tree, int(tree.targets[edge]), (*parent.actions, action), observations, visit.fingerprint)
     name, depth = str(child), len(child.actions)
     ends = visit.terminated or depth == horizon
@@ -139,6 +139,6 @@ def _require_edge(
         false_merge = f"{name}: a false merge with the node after {list(joined.actions)}"
         same_state = child.fingerprint is not None and child.fingerprint == joined.fingerprint
         require(same_state, f"{false_merge}: the simulator's states are not the same", ReplayError)
-        same_input = np.array_equal(child.inputs(controller), joined.inputs(controller))
+        same_input = np.array_equal(child.inputs(policy), joined.inputs(policy))
         require(same_input, f"{false_merge}: the policy's inputs differ", ReplayError)
     return child
