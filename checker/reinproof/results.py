@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from reinproof_spec.errors import InputError, ReinproofError
-from reinproof_spec.language.spec import Backend
 
-if TYPE_CHECKING:  # these bring NumPy, which `--help` has no time for
+if TYPE_CHECKING:  # `--help` has no time for these
+    from reinproof_spec.language.spec import Backend
     from reinproof_verify.answers import Answer
     from reinproof_verify.claim import Claim, Verdict
 

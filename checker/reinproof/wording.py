@@ -49,15 +49,19 @@ def counted(count: int, noun: str) -> str:
 
 def _safe_radius(spec: Spec, query: SafetyQuery, seeds: tuple[int, ...], claim: Claim) -> str:
     scope = f"for {counted(query.horizon, 'step')} from {_seeds(seeds)}"
-    if claim.radius is None:
+    if claim.radius is None and claim.attack_radius == 0:
+        sentence = f"Not safe {scope}"
+    elif claim.radius is None:
         sentence = f"Not proved safe {scope}, even with no attack"
     else:
         sentence = f"Safe {scope} against {_attacks(spec, claim.radius)}"
+        if claim.radius == query.search_up_to:
+            sentence += ", the most that the spec searches"
         if query.smoothing and claim.confidence is not None:
             risk = rounded_up(query.smoothing.risk)
             sentence += f", but for a risk of {risk}, with {percent(claim.confidence)} confidence"
     if claim.attack_radius == 0:
-        sentence += "; the policy reaches an unsafe state by itself"
+        sentence += "; the policy reaches an unsafe state with no attack"
     elif claim.attack_radius is not None:
         sentence += f"; an attack of {rounded_up(claim.attack_radius)} reaches an unsafe state"
     return f"{sentence} (required: {_requirement(query.radius, claim)})."

@@ -1,6 +1,7 @@
 """`check` and `verify`, on VNN-LIB queries where the back end does not matter: they need no workers."""
 
 import errno
+import math
 import os
 import sys
 from xml.etree import ElementTree
@@ -10,6 +11,7 @@ import pytest
 import reinproof
 import reinproof.network
 import reinproof_spec.models
+import reinproof_spec.workers
 from reinproof.backend import Finding
 from reinproof.results import Status, worst
 from reinproof.signing import default_key_file
@@ -110,6 +112,37 @@ def test_a_surprise_is_an_error_and_sets_the_old_certificate_aside(project, run,
     assert (project.folder / "unsat.cert.json.stale").read_bytes() == earlier
     assert run("check", "unsat.vnnlib", *SUM).status == 0
     assert certificate_files(project) == ["unsat.cert.json"]
+
+
+def test_a_checkpoint_outlives_only_a_run_that_was_stopped(project, monkeypatch):
+    certify = reinproof.network.certify
+
+    def save_then_certify(problem, run):
+        run.checkpoint.write_text("so far")
+        finding = certify(problem, run)
+        if run.deadline < math.inf:
+            run.interrupted.set()
+        return finding
+
+    monkeypatch.setattr(reinproof.network, "certify", save_then_certify)
+    assert reinproof.check("unsat.vnnlib", networks="sum.onnx", timeout=1e6).was_stopped
+    assert certificate_files(project) == ["unsat.cert.json", "unsat.cert.json.partial"]
+    assert not reinproof.check("unsat.vnnlib", networks="sum.onnx").was_stopped
+    assert certificate_files(project) == ["unsat.cert.json"]
+
+
+def test_one_set_of_workers_serves_a_whole_command(project, run, monkeypatch):
+    made, workers = [], reinproof_spec.workers.Workers
+    monkeypatch.setattr(reinproof_spec.workers, "Workers", lambda *given: made.append(given) or workers())
+    run("check", "unsat.vnnlib", "sat.vnnlib", *SUM, "--workers", 3, "--import", "mine", "--ray", "cluster")
+    assert made == [(3, ["mine"], "cluster")]
+
+
+def test_a_sampled_replay_establishes_nothing(issued, run, keys):
+    words = ("verify", issued.folder / "reward.cert.json", "--trust", keys.public, "--workers", 1, "--json")
+    sampled, fresh = run(*words, "--sample", 5), run(*words, "--fresh")
+    assert (sampled.status, sampled.objects[0]["valid"], sampled.objects[0]["bound"]) == (3, None, None)
+    assert (fresh.status, fresh.objects[0]["valid"]) == (0, True)
 
 
 def test_naming_the_wrong_file_leaves_a_certificate_alone(project, run):

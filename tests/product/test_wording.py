@@ -42,7 +42,9 @@ def test_a_safety_claim_tells_both_ends():
         "Safe for 6 steps from seeds 0, 1 against linf attacks up to 0.0171 per step; "
         "an attack of 0.0195 reaches an unsafe state (required: 0.001)."
     )
-    assert summarize(spec, Claim("violated", "tasc", attack_radius=0)).startswith("Not proved safe")
+    assert "up to 1 per step, the most that" in summarize(spec, Claim("certified", "tasc", radius=1.0))
+    assert summarize(spec, Claim("violated", "tasc", attack_radius=0)).startswith("Not safe for 6 steps")
+    assert summarize(spec, Claim("unknown", "tasc")).startswith("Not proved safe")
 
 
 def test_a_reward_claim_that_just_misses_does_not_read_as_met():

@@ -1,5 +1,6 @@
 """The command line. Each command parses options, calls the Python API and prints."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -64,3 +65,4 @@ def main() -> None:
         sys.exit(run(sys.argv[1:]))
     finally:
         sys.stdout = sys.stderr
+        gc.freeze()  # or the interpreter would search every library's objects for cycles before it exits

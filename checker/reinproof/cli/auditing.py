@@ -29,7 +29,7 @@ def verify(
     ray: options.Ray = None,
     as_json: options.Json = False,
 ) -> None:
-    """Re-check certificates: signer, subject, evidence and replay."""
+    """Re-check certificates, independently of the checker."""
     with (
         command() as terminal,
         reinproof.Auditor(

@@ -41,19 +41,7 @@ def check(
     with command() as terminal:
         start_output(junit, unfinished_junit())
         results = []
-        with reinproof.Checker(
-            key=key,
-            out=out,
-            networks=options.parse_networks(networks),
-            imports=imports or (),
-            timeout=timeout,
-            workers=workers,
-            ray=ray,
-            device=device,
-            progress=terminal.progress,
-            announce=terminal.remark,
-            interrupted=terminal.stop_gently(),
-        ) as checker:
+        with open_checker(terminal, key, out, networks, imports, timeout, workers, ray, device) as checker:
             for spec in specs:
                 results.append(checker.check(spec))
                 _print_result(terminal, results[-1], as_json)
@@ -62,6 +50,32 @@ def check(
         if not as_json:
             _print_ending(terminal, checker, results, options.as_words(imports, networks))
         terminal.status = worst(result.status for result in results)
+
+
+def open_checker(
+    terminal: Terminal,
+    key: options.Key,
+    out: options.Out,
+    networks: options.Networks,
+    imports: options.Imports,
+    timeout: options.Timeout,
+    workers: options.Workers,
+    ray: options.Ray,
+    device: options.Device,
+) -> "reinproof.Checker":
+    return reinproof.Checker(
+        key=key,
+        out=out,
+        networks=options.parse_networks(networks),
+        imports=imports or (),
+        timeout=timeout,
+        workers=workers,
+        ray=ray,
+        device=device,
+        progress=terminal.progress,
+        announce=terminal.remark,
+        interrupted=terminal.stop_gently(),
+    )
 
 
 def _print_result(terminal: Terminal, result: Result, as_json: bool) -> None:

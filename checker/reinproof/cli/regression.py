@@ -8,6 +8,7 @@ from typer import Option
 
 import reinproof
 from reinproof.cli import options
+from reinproof.cli.checking import open_checker
 from reinproof.cli.terminal import Terminal, command
 from reinproof.escapes import printable
 from reinproof.files import start_output, write_output
@@ -47,19 +48,7 @@ def regress(
         start_output(markdown, b"### reinproof did not finish\n")
         certificates = reinproof.Baseline(baseline, trust or (), _parse_share(tolerance))
         comparisons = []
-        with reinproof.Checker(
-            key=key,
-            out=out,
-            networks=options.parse_networks(networks),
-            imports=imports or (),
-            timeout=timeout,
-            workers=workers,
-            ray=ray,
-            device=device,
-            progress=terminal.progress,
-            announce=terminal.remark,
-            interrupted=terminal.stop_gently(),
-        ) as checker:
+        with open_checker(terminal, key, out, networks, imports, timeout, workers, ray, device) as checker:
             for spec in specs:
                 comparisons.append(certificates.compare(checker, spec))
                 _print_comparison(terminal, comparisons[-1], as_json)

@@ -100,5 +100,5 @@ def _plane(values: Floats) -> Floats:
 
 def _picture(plane: Floats, colours: str, darkest: float) -> str:
     file = io.BytesIO()
-    imsave(file, plane, vmin=darkest, vmax=1, cmap=colours, format="png", metadata={"Software": None})
+    imsave(file, plane, vmin=darkest, vmax=1, cmap=colours, format="png")
     return data_url("image/png", file.getvalue())

@@ -96,8 +96,8 @@ def _tree(start: StartEvidence, tree: Tree, horizon: int) -> Panel:
     axes.spines["left"].set_visible(False)
     caption = (
         f"Every state that an attack of {rounded_down(start.radius or 0)} might reach is safe: "
-        f"{counted(len(tree.edges) + np.count_nonzero(tree.edges == LEAF), 'state')}, "
-        f"with {counted(np.count_nonzero(tree.edges == EXCLUDED), 'action')} excluded by bounds."
+        f"{counted(len(tree.edges) + (tree.edges == LEAF).sum(), 'state')}, "
+        f"with {counted((tree.edges == EXCLUDED).sum(), 'action')} excluded by bounds."
     )
     return Panel(f"The tree from seed {start.seed}", caption, chart_url(axes))
 

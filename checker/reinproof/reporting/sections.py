@@ -1,6 +1,6 @@
 """One certificate's part of the page."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from reinproof.counterexamples import describe_counterexample
@@ -39,7 +39,7 @@ class Section:
     @property
     def figures(self) -> dict[str, str]:
         claim = self.certificate.contents.claim
-        figures = {
+        figures: dict[str, tuple[float | None, Callable[[float], str]]] = {
             "certified bound": (claim.bound, rounded_down),
             "radius": (claim.radius, rounded_down),
             "attack's radius": (claim.attack_radius, rounded_up),
