@@ -88,7 +88,7 @@ def test_a_wrong_rank_is_rejected(desk, honest):
     (rank,) = honest.evidence["reason.rank"]
     for wrong, cause in (rank + 1, "is not sound"), (rank - 1, "is not the greatest"), (2001, "is not sound"):
         desk.rejects(with_columns(honest, {"reason.rank": [wrong]}), f"rank {wrong} of 2000 .*{cause}")
-    too_far = with_columns(honest, {"reason.rank": [0], "reason.radius": [9]})
+    too_far = with_columns(honest, {"reason.rank": [0], "reason.radius": [1]})
     desk.rejects(too_far, "rank 0 of 2000 samples is not sound")
 
 
