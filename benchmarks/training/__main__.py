@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.training.comparison import METHODS, SCENARIOS, Entry, table
+from benchmarks.training.rewards import reward_table
 
 STAGES = ("train", "drive", "certify")
 
@@ -14,6 +15,7 @@ STAGES = ("train", "drive", "certify")
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.training", description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/comparison"))
+    parser.add_argument("--rewards", action="store_true", help="the table of reward bounds, and no other")
     parser.add_argument("--stages", nargs="*", choices=STAGES, default=STAGES)
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
@@ -24,6 +26,9 @@ def main() -> None:
     options = parser.parse_args()
 
     root, workers = options.out.resolve(), options.workers
+    if options.rewards:
+        print(reward_table(root, workers))
+        return
     entries = [Entry(root, scenario, method) for scenario in options.scenarios for method in options.methods]
     waves = []
     if "train" in options.stages:

@@ -40,7 +40,9 @@ def train(
     config = read_config(config_path)
     folder = Path("runs", config_path.stem) if out is None else Path(out)
 
+    from reinproof_spec.workers import Workers
     from reinproof_train.session import run_session
 
     saved = folder / "checkpoints" if checkpoints is None else Path(checkpoints)
-    return run_session(config, config_path, folder, saved, device, workers, imports, progress)
+    with Workers(workers, imports) as pool:
+        return run_session(config, config_path, folder, saved, device, pool, progress)

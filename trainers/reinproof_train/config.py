@@ -48,11 +48,20 @@ class Phase(Table, frozen=True, kw_only=True, tag_field="method"):
         return str(self.__struct_config__.tag)
 
 
-class Search(Phase, frozen=True, kw_only=True, tag="search"):
+class Evolution(Phase, frozen=True, kw_only=True):
+    """Each of `population` candidates plays the round's episodes."""
+
     episodes: Several = 256
     population: Annotated[int, Meta(ge=4, le=10**4)] = 32
-    filters: Width = 6
     harder: Positive = 1
+
+
+class Search(Evolution, frozen=True, kw_only=True, tag="search"):
+    filters: Width = 6
+
+
+class FilterSearch(Evolution, frozen=True, kw_only=True, tag="filter-search"):
+    pass
 
 
 class Gradient(Phase, frozen=True, kw_only=True):
@@ -122,7 +131,7 @@ class Distil(Robust, frozen=True, kw_only=True, tag="distil"):
     imitation: Amount = 1
 
 
-ControlPhase = Search | Dqn | Ddpg
+ControlPhase = Search | FilterSearch | Dqn | Ddpg
 DrivingPhase = StateDqn | Perception | At | Radial | PsrlAt | PsrlHybrid | SmoothAdv | BoxQ | Distil
 
 
@@ -195,7 +204,8 @@ def _require_consistent(config: Config, path: Path) -> None:
             raise config_error(path, key, f"{name} cannot follow jitters, whose frames have no real outcome")
         if config.network.extra_features and not isinstance(phase, Distil):
             raise config_error(path, "network.extra-features", f"only distil trains these, not {name}")
-    if isinstance(first, Search) and config.network.hidden:
-        raise config_error(path, "network.hidden", "search trains a linear policy, so write hidden = []")
+    if isinstance(first, Evolution) and (config.network.hidden or len(config.phase) > 1):
+        cause = f"{first.method} trains a linear policy from scratch, so write hidden = [] and one phase"
+        raise config_error(path, "network.hidden" if config.network.hidden else "phase", cause)
     if isinstance(first, ControlPhase) and config.network.bands:
         raise config_error(path, "network.bands", f"only image methods use bands, not {first.method}")

@@ -1,7 +1,7 @@
 """From a config to a spec and its models."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -34,14 +34,13 @@ def run_session(
     out: Path,
     checkpoints: Path,
     device: str,
-    worker_count: int | None,
-    imports: Sequence[str],
+    workers: Workers,
     progress: Progress,
 ) -> Trained:
     spec = _read_spec(config, config_path)
     models = _model_paths(spec, out)
     require_device(device)
-    with Workers(worker_count, imports) as workers, _own_torch_state():
+    with _own_torch_state():
         task = _inspect(spec, config, workers)
         torch.manual_seed(derive_seed(config.seed))
         kind = ControlTrainee if isinstance(config.phase[0], ControlPhase) else DrivingTrainee

@@ -85,17 +85,18 @@ def play_round(
     player = frozen_copy(actor).cpu()
     seeds = np.array([derive_seed(this.seed, episode) for episode in range(episodes)])
     units = [unit.tolist() for unit in np.array_split(seeds, _UNITS) if len(unit)]
-    columns = join(this.workers.map(lambda unit: _play(task, player, unit, explore), units))
+    columns = join(this.workers.map(lambda unit: play(task, player, unit, explore), units))
     return columns, {"return": float(columns["reward"].sum()) / episodes} if episodes else {}
 
 
-def _play(task: Task, actor: Actor, seeds: list[int], explore: float) -> Columns:
+def play(task: Task, actor: Actor, seeds: list[int], explore: float) -> Columns:
     """Transitions between the network's inputs. The action is the intended one, before any random-action."""
     rule, random = task.rule, np.random.default_rng([1, *seeds])
     around = [stage for stage in task.spec.policy if not isinstance(stage, Network)]
     policy = Policy(around, {}, rule, FreshNoise(derive_seed(seeds)), reproducible=False)
     simulator = open_batch(task.spec.environment)
-    inputs = policy.outputs(simulator.reset(seeds).observation).astype(np.float32)
+    observations = simulator.reset(seeds).observation
+    inputs = policy.outputs(observations).astype(np.float32)
     live, steps = np.arange(len(seeds)), []
     for step in range(task.steps):
         outputs = actor(torch.from_numpy(inputs)).numpy()
@@ -113,6 +114,7 @@ def _play(task: Task, actor: Actor, seeds: list[int], explore: float) -> Columns
         following = policy.outputs(after.observation).astype(np.float32)
         steps.append(
             {
+                "observation": observations.reshape(len(live), -1),
                 "state": inputs,
                 "action": action,
                 "reward": after.reward.astype(np.float32),
@@ -125,5 +127,5 @@ def _play(task: Task, actor: Actor, seeds: list[int], explore: float) -> Columns
             break
         simulator.keep(going)
         policy.keep(going)
-        inputs, live = following[going], live[going]
+        observations, inputs, live = after.observation[going], following[going], live[going]
     return join(steps)

@@ -5,6 +5,7 @@ budget turns on failures that are too rare to see in a few hundred episodes, so 
 under `harder` times the spec's noise, where they can be told apart.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,16 +15,21 @@ from torch import Tensor
 
 from reinproof.receps.bands import exact_bound
 from reinproof.receps.budgets import budget_at
-from reinproof_spec.arrays import Floats
+from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.episodes.rollout import Rollouts
 from reinproof_spec.episodes.streams import Stream
 from reinproof_spec.language.spec import GaussianNoise, Network, RandomAction, RewardQuery, Stage
 from reinproof_train import config
-from reinproof_train.control.actor import Actor, Window
+from reinproof_train.control.actor import Actor, Window, play
 from reinproof_train.experience import Columns, Experience
+from reinproof_train.loop import derive_seed
 from reinproof_train.method import Figures, Method, Round, Task
+from reinproof_train.networks import frozen_copy
 
 _COVARIANCE_RATE = 0.12
+_FILTER_RATE = 0.1
+_FILTER_EPISODES = 256
+_FILTER_EXPLORATION = 0.02
 
 
 @dataclass(frozen=True)
@@ -40,28 +46,34 @@ class _Linear:
     run_precisely = run
 
 
-class Search(Method):
-    """The cross-entropy method, with the full covariance and the rank-mu update of CMA-ES."""
+class _Evolution(Method):
+    """The cross-entropy method, with the full covariance and the rank-mu update of CMA-ES.
 
+    A candidate gives a weight to each of the features that the rows of `basis` take from the input.
+    """
+
+    basis: Tensor
     mean: Tensor
     covariance: Tensor
 
-    def __init__(self, settings: config.Search, task: Task, query: RewardQuery, actor: Actor) -> None:
+    def __init__(
+        self, settings: config.Evolution, task: Task, query: RewardQuery, actor: Actor, basis: Array
+    ) -> None:
         super().__init__()
-        self.settings, self.task, self.query, self.actor = settings, task, query, actor
+        policy = tuple(_harder(stage, settings.harder) for stage in task.spec.policy)
+        self.task = replace(task, spec=replace(task.spec, policy=policy))
+        self.settings, self.query, self.actor = settings, query, actor
         # Adding one number to every score changes no choice, so the first action's score stays 0.
         self._free_outputs = task.rule.size - (task.rule.choices is not None)
-        self._basis = np.kron(_filters(actor.window.frames, settings.filters), np.eye(actor.window.slot))
-        size = self._free_outputs * (len(self._basis) + 1)
+        size = self._free_outputs * (len(basis) + 1)
+        self.register_buffer("basis", torch.tensor(basis))
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("covariance", torch.eye(size, dtype=torch.float64))
         self._ranked_steps = np.empty((0, size))
 
     def play(self, this: Round) -> tuple[Columns, Figures]:
-        settings, query, rule, seed = self.settings, self.query, self.task.rule, this.seed
-        spec = replace(
-            self.task.spec, policy=tuple(_harder(stage, settings.harder) for stage in self.task.spec.policy)
-        )
+        settings, query, seed = self.settings, self.query, this.seed
+        spec, rule = self.task.spec, self.task.rule
         name = next(stage.name for stage in spec.policy if isinstance(stage, Network))
 
         def score(candidate: Any) -> tuple[float, float]:
@@ -94,7 +106,47 @@ class Search(Method):
     def _candidate(self, parameters: Floats) -> _Linear:
         fixed = self.task.rule.size - self._free_outputs
         rows = np.pad(parameters.reshape(self._free_outputs, -1), ((fixed, 0), (0, 0)))
-        return _Linear(self.actor.window, rows[:, 1:] @ self._basis, rows[:, 0])
+        return _Linear(self.actor.window, rows[:, 1:] @ self.basis.cpu().numpy(), rows[:, 0])
+
+
+class Search(_Evolution):
+    """The features are a few fixed averages, over time, of each input."""
+
+    def __init__(self, settings: config.Search, task: Task, query: RewardQuery, actor: Actor) -> None:
+        basis = np.kron(_filters(actor.window.frames, settings.filters), np.eye(actor.window.slot))
+        super().__init__(settings, task, query, actor, basis)
+
+
+class FilterSearch(_Evolution):
+    """The features are the least-squares estimate of the clean observation from the noisy history.
+
+    That is a Kalman filter learnt from the policy's own episodes, and it leaves only a few gains to search.
+    """
+
+    moments: Tensor
+
+    def __init__(self, settings: config.FilterSearch, task: Task, query: RewardQuery, actor: Actor) -> None:
+        observed = math.prod(task.observation_shape)
+        super().__init__(settings, task, query, actor, np.zeros((observed, actor.size)))
+        self.register_buffer("moments", torch.zeros(2 * [actor.size + observed], dtype=torch.float64))
+
+    def play(self, this: Round) -> tuple[Columns, Figures]:
+        seeds = [derive_seed(this.seed, episode) for episode in range(_FILTER_EPISODES)]
+        latest = this.workers.submit(_moments, self.task, frozen_copy(self.actor).cpu(), seeds).result()
+        self.moments.lerp_(self.moments.new_tensor(latest), _FILTER_RATE)
+        size, moments = self.actor.size, self.moments.cpu().numpy()
+        estimator = np.linalg.lstsq(moments[:size, :size], moments[:size, size:], rcond=1e-9)[0]
+        # In units of each coordinate's own spread, the gains are all about 1.
+        spreads = np.sqrt(np.diag(moments)[size:]).clip(min=1e-9)
+        self.basis.copy_(torch.from_numpy((estimator / spreads).T))
+        return super().play(this)
+
+
+def _moments(task: Task, actor: Actor, seeds: list[int]) -> Floats:
+    """The mean products of the network's inputs and the clean observation, over these episodes."""
+    played = play(task, actor, seeds, _FILTER_EXPLORATION)
+    rows = np.hstack([actor.window.unpadded(played["state"]), played["observation"]], dtype=np.float64)
+    return rows.T @ rows / len(rows)
 
 
 def _filters(frames: int, count: int) -> Floats:

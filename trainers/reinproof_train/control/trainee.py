@@ -1,4 +1,4 @@
-"""The network that dqn, ddpg and search train."""
+"""The network that dqn, ddpg and the searches train."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from reinproof_spec.language.spec import Action, Network, RandomAction, RewardQu
 from reinproof_train import config
 from reinproof_train.control.actor import Actor
 from reinproof_train.control.off_policy import Ddpg, Dqn
-from reinproof_train.control.search import Search
+from reinproof_train.control.search import FilterSearch, Search
 from reinproof_train.method import Method, Task
 from reinproof_train.networks import to_onnx
 
@@ -18,7 +18,7 @@ class ControlTrainee:
         *earlier, last, action = (stage for stage in task.spec.policy if not isinstance(stage, RandomAction))
         if not isinstance(last, Network) or any(isinstance(stage, Network) for stage in earlier):
             raise InputError(f"{first.method} trains one network, just before the action", last.place)
-        wanted = {config.Dqn: Action("argmax"), config.Ddpg: Action("rescaled")}.get(type(first))
+        wanted = {"dqn": Action("argmax"), "ddpg": Action("rescaled")}.get(first.method)
         if wanted and action != wanted:
             cause = f"{first.method} needs (action {wanted.kind}) in {task.spec.path}"
             raise config.config_error(config_path, "phase[0].method", cause)
@@ -33,7 +33,9 @@ class ControlTrainee:
                 return Ddpg(ddpg, self._task, self._actor)
             case config.Search() as search, RewardQuery() as query:
                 return Search(search, self._task, query, self._actor)
-        cause = f"search raises a reward bound, but {self._task.spec.path} has no certify-reward"
+            case config.FilterSearch() as filtered, RewardQuery() as query:
+                return FilterSearch(filtered, self._task, query, self._actor)
+        cause = f"{phase.method} raises a reward bound, but {self._task.spec.path} has no certify-reward"
         raise config.config_error(self._config_path, "phase[0].method", cause)
 
     def export(self) -> list[bytes]:

@@ -78,15 +78,14 @@ class _Variant(DrivingMethod[config.Robust]):
 
 
 class At(_Variant):
-    """Adversarial training, against the frame that most lowers the value of the policy's own choice."""
+    """Adversarial training, against the frame that most turns the policy from its own choice."""
 
     def loss(self, batch: Batch, share: float) -> Tensor:
         frames, recent, actions = batch["frame"], batch["recent"], self.actions(batch)
         scores = self.driver(frames, recent)
-        policy = scores.detach().softmax(1)
 
         def harm(points: Tensor) -> Tensor:
-            return -(policy * self.driver(points, recent).log_softmax(1)).sum()
+            return cross_entropy(self.driver(points, recent), scores.argmax(1))
 
         attacked = attack(harm, frames, ramped_radius(self.settings, share), "linf")
         return cross_entropy(scores, actions) + _ROBUST_WEIGHT * cross_entropy(
