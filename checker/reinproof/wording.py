@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _DIGITS = 4
 _MOST_SEEDS_LISTED = 5
+_TIME_UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
 _NETWORK_SENTENCES = {
     "certified": "No input satisfies the query (unsat).",
     "violated": "An input satisfies the query (sat), and the certificate holds it.",
@@ -47,6 +48,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return "under a second"
+    size, unit = next(((size, unit) for size, unit in _TIME_UNITS if seconds >= 2 * size), (1, "second"))
+    return f"about {counted(round(seconds / size), unit)}"
+
+
 def _safe_radius(spec: Spec, query: SafetyQuery, seeds: tuple[int, ...], claim: Claim) -> str:
     scope = f"for {counted(query.horizon, 'step')} from {_seeds(seeds)}"
     if claim.radius is None and claim.attack_radius == 0:
@@ -64,6 +72,8 @@ def _safe_radius(spec: Spec, query: SafetyQuery, seeds: tuple[int, ...], claim: 
         sentence += "; the policy reaches an unsafe state with no attack"
     elif claim.attack_radius is not None:
         sentence += f"; an attack of {rounded_up(claim.attack_radius)} reaches an unsafe state"
+    if query.smoothing and claim.attack_radius is not None:
+        sentence += " more often than the risk allows"
     return f"{sentence} (required: {_requirement(query.radius, claim)})."
 
 

@@ -45,17 +45,17 @@ def list_exclusions(starts: Sequence[StartEvidence]) -> list[Exclusion]:
 
 def replay_queries(exclusions: Sequence[Exclusion], explorer: Explorer, threat: Threat) -> Iterator[Query]:
     """Observations are not stored in a certificate, so the simulator gives each box's centre."""
-    controller = threat.controller
+    memory = threat.memory
     for first in range(0, len(exclusions), _REPLAYED_AT_ONCE):
         batch = exclusions[first : first + _REPLAYED_AT_ONCE]
         paths = [each.tree.path(each.node) for each in batch]
         windows = [
-            [(each.seed, path[:depth]) for depth in range(len(path) + 1)[-controller.frames :]]
+            [(each.seed, path[:depth]) for depth in range(len(path) + 1)[-memory.frames :]]
             for each, path in zip(batch, paths, strict=True)
         ]
         visits = iter(explorer.visit([request for window in windows for request in window]))
         for each, path, window in zip(batch, paths, windows, strict=True):
-            centre = controller.inputs([next(visits).observation for _ in window], path)
+            centre = memory.inputs([next(visits).observation for _ in window], path)
             floor, ceiling = threat.limits(centre)
             yield Query(
                 name=f"start{each.start}-node{each.node}-action{each.action}",

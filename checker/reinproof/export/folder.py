@@ -89,6 +89,11 @@ def _boxed_safety(spec: Spec | NetworkQuery, path: Path) -> tuple[Spec, SafetyQu
         raise InputError(f"{path}: its spec is a VNN-LIB query already. `reinproof show` prints it")
     if not isinstance(spec.query, SafetyQuery):
         raise InputError(f"{path}: a reward certificate rests on sampling, and has no bounds to export")
+    if spec.query.smoothing:
+        raise InputError(
+            f"{path}: its boxes around the median rest on sampling, which no VNN-LIB tool can check. "
+            "`reinproof verify --fresh` tests them on a sample of your own"
+        )
     if spec.perturbation.norm != "linf":
         raise InputError(
             f"{path}: its bounds are over l2 balls, and VNN-LIB tools take only boxes. Check the spec with "

@@ -70,6 +70,11 @@ def _may_be_noise(old: Unverified, new: Unverified) -> bool:
 
         before, after = read_evidence(old.contents.evidence), read_evidence(new.contents.evidence)
         return bool(before and after and not fell_significantly(before.returns, after.returns, confidence))
+    if smoothing := spec.query.smoothing:
+        from reinproof.median.comparison import sampling_spread
+
+        fall = (old.contents.claim.radius or 0) - (new.contents.claim.radius or 0)
+        return fall <= sampling_spread(spec, smoothing, new.contents.evidence, confidence)
     if isinstance(starts := spec.query.starts, SampledStarts):
         from scipy.stats import fisher_exact
 

@@ -4,13 +4,16 @@ That is the proof's own problem, with gradient descent in place of bounds, so it
 same forest. Where the tree is too wide for that, greedy walks go straight to the horizon.
 """
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 
 from reinproof.bounds import descend
 from reinproof.tasc.evidence import Counterexample
+from reinproof.tasc.exclusion import Excluder
 from reinproof.tasc.forcing import PathForcer
 from reinproof.tasc.forest import UNSAFE, Forest
-from reinproof.tasc.questions import PolicyQuestions
+from reinproof.tasc.questions import PolicyQuestions, Questions
 from reinproof.tasc.radii import NO_RADIUS, round_down
 from reinproof.tasc.search import Search
 from reinproof_spec.arrays import Booleans, Floats, Integers
@@ -27,15 +30,21 @@ _WALKS = 4
 class Descent:
     """The oracle of an attack. Its margins are what a quick descent leaves, so they prove nothing."""
 
-    def __init__(self, forest: Forest, questions: PolicyQuestions) -> None:
-        self._forest, self._questions = forest, questions
+    def __init__(self, forest: Forest, questions: Questions, excluder: Excluder) -> None:
+        self._forest, self._questions, self._excluder = forest, questions, excluder
         self.leads: dict[int, Floats] = {}
 
     def gaps(self, nodes: Integers) -> Floats:
         return self._questions.gaps(self._forest.inputs(nodes))
 
     def margins(self, nodes: Integers, radii: Floats, wanted: Booleans) -> Floats:
+        margins = np.full(wanted.shape, np.nan)
+        if self._excluder.method != "crown":  # then bounds are tight, and far cheaper than a descent
+            bounds = self._excluder.margins(nodes, radii, wanted)
+            margins, wanted = np.where(bounds > 0, bounds, np.nan), wanted & ~(bounds > 0)
         places, actions = np.nonzero(wanted)
+        if not len(places):
+            return margins
         inputs = self._forest.inputs(nodes)[places]
         question = self._questions.can_choose(inputs, actions, radii[places])
         edges = (nodes[places] * self._forest.actions + actions).tolist()
@@ -44,19 +53,18 @@ class Descent:
         _, slack = descend(
             self._questions.network, question, steps=10, restarts=2, start=self._questions.tensor(start)
         )
-        margins = np.full(wanted.shape, np.nan)
         margins[wanted] = slack.nan_to_num(posinf=np.nan).cpu().numpy()  # overflow is no resistance
         return margins
 
 
-class Attacker:
-    def __init__(self, forest: Forest, questions: PolicyQuestions) -> None:
+class Attacker(ABC):
+    def __init__(self, forest: Forest, questions: Questions, excluder: Excluder) -> None:
         self._forest, self._questions = forest, questions
-        self._descent = Descent(forest, questions)
+        self._descent = Descent(forest, questions, excluder)
         self._search = Search(forest, self._descent)
         self._tried: dict[bytes, float] = {}  # each path, and the greatest radius that it was given
         self._walked: set[tuple[int, float]] = set()
-        unsafe_start = Counterexample(0.0, (), np.zeros(0), questions.threat.no_offsets(0))
+        unsafe_start = Counterexample(0.0, (), np.zeros(0), np.zeros((0, 0), np.int8))
         self.counterexamples = [unsafe_start if root == UNSAFE else None for root in forest.roots]
 
     @property
@@ -70,6 +78,9 @@ class Attacker:
         A start whose ceiling is `NO_RADIUS` is left alone.
         """
         starts = np.flatnonzero(ceilings >= 0).tolist()
+        if not starts:
+            return
+        self._search.begin_at(floors)
         for _ in range(_MOST_PATHS):
             self._search.advance(self._goals(ceilings), allowances, _SLACK)
             wanting = self._search.proved() < self._goals(ceilings)
@@ -91,7 +102,7 @@ class Attacker:
         if self._tried.get(path.tobytes(), NO_RADIUS) >= ceiling or self._forest.run.should_stop():
             return False
         self._tried[path.tobytes()] = ceiling
-        found = PathForcer(self._forest, self._questions, path, self._descent.leads).least(floor, ceiling)
+        found = self._least(path, floor, ceiling)
         self.counterexamples[start] = found or self.counterexamples[start]
         return found is not None
 
@@ -100,11 +111,11 @@ class Attacker:
         forest, path = self._forest, []
         node = forest.roots[start]
         while node >= 0:
-            action = self._questions.threat.controller.act(forest.inputs(np.array([node]))[0])
+            action = self._choice(node)
             path.append(node * forest.actions + action)
             (node,) = forest.step(np.array(path[-1:]))
         if node == UNSAFE and path:
-            self.counterexamples[start] = PathForcer(forest, self._questions, np.array(path), {}).least(0, 0)
+            self.counterexamples[start] = self._least(np.array(path), 0, 0)
 
     def radii_to_force(self, edges: Integers, floor: float, ceiling: float) -> Floats:
         """About the least radius at which each edge alone can be forced, as far as it lies in this range."""
@@ -118,6 +129,14 @@ class Attacker:
         self._tried = {
             key: given for key, given in self._tried.items() if edge not in np.frombuffer(key, np.int64)
         }
+
+    @abstractmethod
+    def _least(self, path: Integers, floor: float, ceiling: float) -> Counterexample | None:
+        """The smallest attack found that forces a path, between a safe radius and a ceiling."""
+
+    @abstractmethod
+    def _choice(self, node: int) -> int:
+        """The policy's action with no attack."""
 
     def _better_than_best(self) -> Floats:
         radii = self.radii
@@ -155,3 +174,15 @@ class Attacker:
             unsafe.extend(paths[nodes == UNSAFE])
             nodes, paths, favourites = nodes[nodes >= 0], paths[nodes >= 0], favourites[nodes >= 0]
         return unsafe
+
+
+class PolicyAttacker(Attacker):
+    """Its counterexamples are what the unedited models do."""
+
+    _questions: PolicyQuestions
+
+    def _least(self, path: Integers, floor: float, ceiling: float) -> Counterexample | None:
+        return PathForcer(self._forest, self._questions, path, self._descent.leads).least(floor, ceiling)
+
+    def _choice(self, node: int) -> int:
+        return self._questions.controller.act(self._forest.inputs(np.array([node]))[0])

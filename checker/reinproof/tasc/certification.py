@@ -6,6 +6,7 @@ from dataclasses import replace
 from gymnasium import spaces
 
 from reinproof.backend import Finding, Run
+from reinproof.tasc.attack import PolicyAttacker
 from reinproof.tasc.claims import claim_for
 from reinproof.tasc.columns import write_reasons, write_starts
 from reinproof.tasc.evidence import StartEvidence
@@ -19,11 +20,22 @@ from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
 from reinproof_spec.problem import Problem
-from reinproof_spec.simulators import Explorer, inspect_simulator
+from reinproof_spec.simulators import Explorer, SimulatorFacts, inspect_simulator
 from reinproof_verify.assumptions import assumptions_for
 
 # Starts that share one forest. More are taken a group at a time, which bounds the memory.
 STARTS_AT_ONCE = 64
+
+
+def inspect_world(spec: Spec, query: SafetyQuery, run: Run) -> tuple[SimulatorFacts, int]:
+    """The simulator's facts and its number of actions, if a tree can answer the query in it."""
+    facts = inspect_simulator(spec.environment, run.workers, run.should_stop)
+    facts.require_horizon(query.horizon, query.place)
+    if not isinstance(facts.action_space, spaces.Discrete):
+        raise InputError(
+            f"certify-safety needs discrete actions, and {facts.record.id} has continuous ones", query.place
+        )
+    return facts, int(facts.action_space.n)
 
 
 def certify_safety(problem: Problem, run: Run) -> Finding:
@@ -31,15 +43,9 @@ def certify_safety(problem: Problem, run: Run) -> Finding:
     if not isinstance(spec, Spec) or not isinstance(spec.query, SafetyQuery):
         raise InputError("the tasc back end answers only certify-safety queries")
     query = spec.query
-    facts = inspect_simulator(spec.environment, run.workers, run.should_stop)
-    facts.require_horizon(query.horizon, query.place)
-    if not isinstance(facts.action_space, spaces.Discrete):
-        raise InputError(
-            f"certify-safety needs discrete actions, and {facts.record.id} has continuous ones", query.place
-        )
-    actions = int(facts.action_space.n)
+    facts, actions = inspect_world(spec, query, run)
     controller = Controller(spec.policy, problem.models, facts.observation_space.shape, actions)
-    questions = PolicyQuestions(Threat(spec, controller, facts.observation_space), run.device)
+    questions = PolicyQuestions(controller, Threat(spec, controller, facts.observation_space), run.device)
 
     seeds, sampled = start_seeds(query), isinstance(query.starts, SampledStarts)
     group = STARTS_AT_ONCE if sampled else len(seeds)
@@ -55,13 +61,13 @@ def certify_safety(problem: Problem, run: Run) -> Finding:
         forest = Forest(
             explorer, controller, seeds[len(starts) : len(starts) + group], query.horizon, actions, group_run
         )
-        schedule = Schedule(forest, questions)
+        schedule = Schedule(forest, questions, PolicyAttacker)
         schedule.settle(query.radius, until_stopped=until_stopped)
         if query.search_up_to is not None:
             schedule.maximize(query.search_up_to, until_stopped=until_stopped)
         if forest.is_full:
             run.announce(f"The search stopped at its limit on size, with {len(forest):,} nodes.")
-        found, why = schedule.results(max(query.radius, query.search_up_to or 0))
+        found, _, why = schedule.results(max(query.radius, query.search_up_to or 0))
         starts += found
         reasons += why
     starts += [StartEvidence(seed) for seed in seeds[len(starts) :]]

@@ -19,7 +19,10 @@ def claim_for(query: SafetyQuery, starts: Sequence[StartEvidence], backend: Back
     if not isinstance(query.starts, SampledStarts):
         radii = [start.radius for start in starts if start.radius is not None]
         radius = min(radii) if len(radii) == len(starts) else None
-        return Claim(_verdict(proved == len(starts), broken > 0), backend, radius, attack_radius)
+        verdict, smoothing = _verdict(proved == len(starts), broken > 0), query.smoothing
+        return Claim(
+            verdict, backend, radius, attack_radius, confidence=smoothing.confidence if smoothing else None
+        )
     confidence, at_least = query.starts.confidence, query.starts.at_least
     bound = max(0.0, _lower_limit(proved, len(starts), confidence) - _ROUNDING)
     upper = 1 - _lower_limit(broken, len(starts), confidence)

@@ -7,7 +7,7 @@ import numpy as np
 from reinproof.bounds import Effort, Method, Outcome, Refutation, decide, lower_bounds
 from reinproof.tasc.forest import Forest
 from reinproof.tasc.method import TRIAL_EDGES, choose_method
-from reinproof.tasc.questions import PolicyQuestions
+from reinproof.tasc.questions import Questions
 from reinproof_spec.arrays import Booleans, Floats, Integers
 
 Reason = tuple[float, Refutation]
@@ -17,7 +17,7 @@ Reason = tuple[float, Refutation]
 class Excluder:
     """The oracle of a proof. Its margins are sound bounds, and it remembers the positive ones."""
 
-    def __init__(self, forest: Forest, questions: PolicyQuestions) -> None:
+    def __init__(self, forest: Forest, questions: Questions) -> None:
         self._forest, self._questions = forest, questions
         self._plain: list[tuple[Integers, Floats]] = []  # excluded edges and their radii
         self._refined: dict[int, Reason] = {}

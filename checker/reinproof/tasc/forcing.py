@@ -30,7 +30,7 @@ class PathForcer:
         self, forest: Forest, questions: PolicyQuestions, path: Integers, leads: dict[int, Floats]
     ) -> None:
         self._run, self._questions, self._threat = forest.run, questions, questions.threat
-        self._controller = questions.threat.controller
+        self._controller = questions.controller
         nodes, self._actions = np.divmod(path, forest.actions)
         self._observations = [forest.observations[node] for node in nodes]
         self._clean = np.stack([np.ravel(frame) for frame in self._observations]).astype(np.float64)

@@ -9,13 +9,14 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from reinproof.backend import Run
 from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.limits import MAX_TREE_NODES
+from reinproof_spec.memory import Memory
 from reinproof_spec.simulators import Explorer, Request, Visit
 
 # Where an edge or a start leads, if not to a node.
@@ -23,17 +24,8 @@ UNSTEPPED, ENDED, UNSAFE = -1, -2, -3
 
 # A search that has kept this many bytes of observations steps no more.
 _MOST_OBSERVED_BYTES = 2**30
-_INPUT_NUMBERS_AT_ONCE = 2**16
+_INPUT_NUMBERS_AT_ONCE = 2**17
 _SECONDS_BETWEEN_LOOKS = 0.05
-
-
-class Memory(Protocol):
-    """How a policy turns the end of a path into its input."""
-
-    @property
-    def frames(self) -> int: ...
-
-    def inputs(self, observations: Sequence[Array], actions: Sequence[int]) -> Floats: ...
 
 
 class Wave(NamedTuple):

@@ -7,29 +7,30 @@ paths. One that was trained on intervals is often bounded as well by them alone 
 import numpy as np
 
 from reinproof.bounds import Method, lower_bounds
-from reinproof.tasc.questions import PolicyQuestions
+from reinproof.tasc.questions import Questions
 from reinproof_spec.arrays import Booleans, Floats
 
 TRIAL_EDGES = 4
-_WORTHWHILE_GAIN = 1.1
+# What CROWN-IBP must multiply the radius of interval bounds by, to be worth its cost.
+_CROWN_IBP_GAIN = 1.1
 
 
-def choose_method(questions: PolicyQuestions, inputs: Floats) -> Method:
+def choose_method(questions: Questions, inputs: Floats) -> Method:
     """The method that suits the closest rivals of the best actions at these inputs."""
     if questions.is_small:
         return "crown"
     gaps = questions.gaps(inputs)
     closest = np.where(gaps > 0, gaps, np.inf).argsort(axis=None, kind="stable")[:TRIAL_EDGES]
     places, actions = np.divmod(closest, gaps.shape[1])
+    inputs, network = inputs[places], questions.network
 
     def excluded(radii: Floats, method: Method) -> Booleans:
-        question = questions.can_choose(inputs[places], actions, radii)
-        bounds = lower_bounds(questions.network, question.region, question.rows, method)
-        return (bounds > 0).any(1).cpu().numpy()
+        question = questions.can_choose(inputs, actions, radii)
+        return (lower_bounds(network, question.region, question.rows, method) > 0).any(1).cpu().numpy()
 
     low, high = np.full(len(places), 1e-8), np.full(len(places), 1e4)
     for _ in range(9):
         middle = np.sqrt(low * high)
         held = excluded(middle, "ibp")
         low, high = np.where(held, middle, low), np.where(held, high, middle)
-    return "crown-ibp" if excluded(low * _WORTHWHILE_GAIN, "crown-ibp").mean() >= 0.5 else "ibp"
+    return "crown-ibp" if excluded(low * _CROWN_IBP_GAIN, "crown-ibp").mean() >= 0.5 else "ibp"

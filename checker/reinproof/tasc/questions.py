@@ -1,5 +1,7 @@
 """The policy as the bound engine sees it: can an attacker force this action at this node?"""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,6 +9,8 @@ from torch import Tensor
 from reinproof.bounds import Network, Question, Region, lower_bounds
 from reinproof.tasc.threat import Threat
 from reinproof_spec.arrays import Array, Floats, Integers
+from reinproof_spec.controller import Controller
+from reinproof_spec.graph.nodes import Graph
 
 # Up to this many neurons, CROWN costs less than the simulator steps that it saves.
 SMALL_NETWORK = 2048
@@ -23,12 +27,11 @@ def rival_rows(actions: int) -> Floats:
     return np.stack([np.delete(units, action, axis=0) - units[action] for action in range(actions)])
 
 
-class PolicyQuestions:
+class Questions(ABC):
     """Questions about batches of the policy's inputs, which are [batch, inputs] arrays."""
 
-    def __init__(self, threat: Threat, device: str) -> None:
-        self.threat = threat
-        self.network = Network.from_graph(threat.controller.graph, device)
+    def __init__(self, graph: Graph, device: str) -> None:
+        self.network = Network.from_graph(graph, device)
         self.is_small = self.network.neuron_count <= SMALL_NETWORK
         self._device = device
         self.rows = self.tensor(rival_rows(self.network.output_size))
@@ -44,24 +47,9 @@ class PolicyQuestions:
         scores = self.scores(inputs)
         return np.nan_to_num(scores.max(1, keepdims=True) - scores)
 
-    def winning_margins(self, inputs: Floats) -> Floats:
-        """By how much a counterexample's action must beat the others, near each of these inputs."""
-        scores = self.scores(inputs)
-        rounding = np.abs(self.network.rough(self.tensor(inputs).float()).cpu().numpy() - scores)
-        return _SHARE_OF_SCORES * np.abs(scores).max(1) + _TIMES_ROUNDING * rounding.max(1)
-
+    @abstractmethod
     def region(self, inputs: Floats, radii: Floats) -> Region:
-        controller = self.threat.controller
-        floor, ceiling = self.threat.limits(inputs)
-        return Region.ball(
-            self.tensor(inputs),
-            radii,
-            self.threat.norm,
-            frames=controller.frames,
-            movable=controller.movable,
-            floor=floor,
-            ceiling=ceiling,
-        )
+        """Everything that an attack of each radius can bring to the network."""
 
     def can_choose(self, inputs: Floats, actions: Integers, radii: Floats) -> Question:
         """Can the action score at least as well as every other?"""
@@ -84,3 +72,29 @@ class PolicyQuestions:
             bounds = lower_bounds(self.network.rough, box, rough.rows, "crown-ibp")
             (gradient,) = torch.autograd.grad(bounds.amax(1).sum(), shift)
         return question.region.minimizer(gradient.double().nan_to_num()).cpu().numpy()
+
+
+class PolicyQuestions(Questions):
+    """The network is the whole policy, and the region a ball around its input."""
+
+    def __init__(self, controller: Controller, threat: Threat, device: str) -> None:
+        super().__init__(controller.graph, device)
+        self.controller, self.threat = controller, threat
+
+    def winning_margins(self, inputs: Floats) -> Floats:
+        """By how much a counterexample's action must beat the others, near each of these inputs."""
+        scores = self.scores(inputs)
+        rounding = np.abs(self.network.rough(self.tensor(inputs).float()).cpu().numpy() - scores)
+        return _SHARE_OF_SCORES * np.abs(scores).max(1) + _TIMES_ROUNDING * rounding.max(1)
+
+    def region(self, inputs: Floats, radii: Floats) -> Region:
+        floor, ceiling = self.threat.limits(inputs)
+        return Region.ball(
+            self.tensor(inputs),
+            radii,
+            self.threat.norm,
+            frames=self.controller.frames,
+            movable=self.controller.movable,
+            floor=floor,
+            ceiling=ceiling,
+        )

@@ -15,12 +15,12 @@ from reinproof.tasc.attack import Attacker
 from reinproof.tasc.evidence import StartEvidence
 from reinproof.tasc.exclusion import Excluder, Reason
 from reinproof.tasc.forest import Forest
-from reinproof.tasc.questions import PolicyQuestions
+from reinproof.tasc.questions import Questions
 from reinproof.tasc.radii import NO_RADIUS, round_down
 from reinproof.tasc.refinement import Refiner
 from reinproof.tasc.search import Search
 from reinproof.tasc.trees import proved_starts
-from reinproof_spec.arrays import Floats
+from reinproof_spec.arrays import Floats, Integers
 
 # A start is done once its radius is within this share of its attack's.
 BRACKET = 0.01
@@ -28,7 +28,7 @@ BRACKET = 0.01
 FIRST_EDGES, FIRST_WORK = 512, 2**14
 DEFAULT_TOP_RUNG, HIGHEST_RUNG = 2, 8
 FIRST_STRIDE = 0.6
-_GREATEST_LEAP = 16
+_GREATEST_LEAP = 1024
 # Every edge below the requirement has to be opened anyway, so their order hardly matters.
 _SLACK_BELOW_REQUIREMENT, _SLACK = 3.0, 0.02
 
@@ -45,11 +45,11 @@ class _Climb:
 
 
 class Schedule:
-    def __init__(self, forest: Forest, questions: PolicyQuestions) -> None:
+    def __init__(self, forest: Forest, questions: Questions, attacker: type[Attacker]) -> None:
         self._forest = forest
         self._excluder = Excluder(forest, questions)
         self._search = Search(forest, self._excluder)
-        self._attacker = Attacker(forest, questions)
+        self._attacker = attacker(forest, questions, self._excluder)
         self._climbs = [_Climb() for _ in forest.seeds]
         self._first_pieces = min(max(FIRST_WORK // max(questions.network.neuron_count, 1), 2), 32)
         self._refiner = Refiner(self._search, self._excluder, self._attacker, batch_size=self._first_pieces)
@@ -77,12 +77,12 @@ class Schedule:
             if not self._take_turn(ceilings, cap, _SLACK, top, top):
                 break
 
-    def results(self, cap: float) -> tuple[list[StartEvidence], list[Reason]]:
-        """What is known of each start now, and the reasons for the exclusions of all their trees in order."""
+    def results(self, cap: float) -> tuple[list[StartEvidence], Integers, list[Reason]]:
+        """What is known of each start now, and all their trees' excluded edges in order, with reasons."""
         starts, excluded = proved_starts(self._search, cap)
         reasons = self._excluder.reasons(excluded, np.minimum(self._search.proved(), cap))
         attacks = zip(starts, self._attacker.counterexamples, strict=True)
-        return [replace(start, counterexample=attack) for start, attack in attacks], reasons
+        return [replace(start, counterexample=attack) for start, attack in attacks], excluded, reasons
 
     def _take_turn(self, ceilings: Floats, cap: float, slack: float, edge_top: int, piece_top: int) -> bool:
         """Work on the starts whose turn it is. Say False if none has anything left to do."""
@@ -100,10 +100,15 @@ class Schedule:
         proved, before = self._search.proved(), self._attacker.radii
         short = np.flatnonzero(turn & (proved < ceilings)).tolist()
         paths = {start: self._search.limiting_path(start) for start in short}
-        for start in short:
+        for start, path in paths.items():
             if proved[start] < 0:
                 self._attacker.follow_policy(start)
-        self._attacker.attack(proved, np.where(turn & (proved < ceilings), cap, NO_RADIUS), allowances)
+            # The path that stops the proof is the quickest way to a first counterexample.
+            if path is not None and np.isinf(before[start]) and self._climbs[start].goal is None:
+                self._attacker.force(start, path, proved[start], cap)
+        # A counterexample that was just found may settle its start, which the next turn will show.
+        searching = turn & (proved < ceilings) & (self._attacker.radii == before)
+        self._attacker.attack(proved, np.where(searching, cap, NO_RADIUS), allowances)
         unchanged = self._attacker.radii == before
         for start, path in paths.items():
             climb = self._climbs[start]

@@ -45,6 +45,7 @@ class Search:
         self.forest = forest
         self._oracle = oracle
         self.opened_count = np.zeros(len(forest.seeds), np.int64)
+        self._floors = np.full(len(forest.seeds), NO_RADIUS)
         # By node: the least cost of a path of opened edges to it.
         self._levels = np.empty(0)
         # By edge: the largest radius at which it was excluded, the least at which that failed, and the
@@ -108,6 +109,11 @@ class Search:
     def exclude(self, edges: Integers, radii: Floats) -> None:
         """Record exclusions that took more than the oracle's margins."""
         self.low[edges] = self.high[edges] = radii
+        self._relevel()
+
+    def begin_at(self, floors: Floats) -> None:
+        """Take each start to be safe up to a radius, as a proof has shown to an attack."""
+        self._floors = floors
         self._relevel()
 
     def admit(self, edge: int, radius: float) -> None:
@@ -220,7 +226,9 @@ class Search:
 
     def _relevel(self) -> None:
         self._catch_up()
-        self._levels = np.where(self.forest.depth == 0, NO_RADIUS, np.inf)
+        planted = self.forest.roots >= 0
+        self._levels = np.full(len(self.forest), np.inf)
+        self._levels[self.forest.roots[planted]] = self._floors[planted]
         for layer in self._layers(np.flatnonzero(self._opened & (self.forest.child >= 0))):
             np.minimum.at(self._levels, self.forest.child[layer], self._costs(layer))
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.controller import Controller
 from reinproof_spec.language.spec import Spec
+from reinproof_spec.memory import Memory
 
 if TYPE_CHECKING:
     from gymnasium import spaces
@@ -19,10 +19,10 @@ _SHRINKAGES = (1.0, *(1 - 2.0**-power for power in (22, 19, 16, 13, 10, 8, 6, 5,
 
 
 class Threat:
-    def __init__(self, spec: Spec, controller: Controller, observation_space: "spaces.Box") -> None:
+    def __init__(self, spec: Spec, memory: Memory, observation_space: "spaces.Box") -> None:
         self.norm = spec.perturbation.norm
-        self.controller = controller
-        self.frame_size = controller.frame_size
+        self.memory = memory
+        self.frame_size = memory.frame_size
         self.low, self.high = np.full(self.frame_size, -np.inf), np.full(self.frame_size, np.inf)
         if spec.perturbation.clipped:
             self.low[:], self.high[:] = observation_space.low.ravel(), observation_space.high.ravel()
@@ -30,8 +30,8 @@ class Threat:
     def limits(self, inputs: Floats) -> tuple[Floats, Floats]:
         """The floor and the ceiling within which an attacker must keep these inputs of the policy."""
         floor, ceiling = inputs.copy(), inputs.copy()
-        floor[..., self.controller.movable] = np.tile(self.low, self.controller.frames)
-        ceiling[..., self.controller.movable] = np.tile(self.high, self.controller.frames)
+        floor[..., self.memory.movable] = np.tile(self.low, self.memory.frames)
+        ceiling[..., self.memory.movable] = np.tile(self.high, self.memory.frames)
         return np.minimum(floor, inputs), np.maximum(ceiling, inputs)
 
     def frame(self, observation: Array, scale: float, offset: Array) -> Floats:
@@ -40,7 +40,7 @@ class Threat:
         if scale == 0:
             return clean
         moved = np.clip(clean.ravel() + scale * offset.astype(np.float64), *self._frame_limits(clean))
-        return self.controller.representable(moved).reshape(clean.shape)
+        return self.memory.representable(moved).reshape(clean.shape)
 
     def no_offsets(self, steps: int) -> Array:
         return np.zeros(

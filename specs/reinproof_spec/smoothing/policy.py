@@ -55,7 +55,7 @@ class SmoothedPolicy(Memory):
             raise InputError("median smoothing needs a policy with gaussian-noise and a median")
         if not 1 / _GREATEST_SIGMA <= noise.sigma <= _GREATEST_SIGMA:
             raise InputError(
-                f"samples are drawn in float32, so sigma must be from {1 / _GREATEST_SIGMA:g} to {_GREATEST_SIGMA:g}",
+                f"sigma must be from {1 / _GREATEST_SIGMA:g} to {_GREATEST_SIGMA:g}, for float32 to hold it",
                 noise.place,
             )
         first, last = stages.index(noise), stages.index(median)

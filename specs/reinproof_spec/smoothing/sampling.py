@@ -51,13 +51,14 @@ def draw_samples(
     Fewer `samples_a_task` make the parts come more often, and change no sample.
     """
     rows = block_rows(smoothed)
-    blocks = math.ceil(count / rows)
     most = min(samples_a_task, _TASK_INPUTS / smoothed.input_size, _TASK_OUTPUTS / smoothed.output_size)
     rounds = math.ceil(len(centers) * count / most / workers.count)
-    tasks = min(rounds * workers.count, blocks)
-    ends = [min(blocks * task // tasks * rows, count) for task in range(tasks + 1)]
+    length = math.ceil(count / (rounds * workers.count))
+    if length > rows:
+        length += -length % rows  # whole blocks, so that none is made twice
+    spans = pairwise([*range(0, count, length), count])
     kept = _KEPT_NOISE_BYTES // workers.count // (4 * rows * smoothed.input_size)
-    return workers.map(partial(_sample_rows, smoothed, centers, seed, kept), pairwise(ends))
+    return workers.map(partial(_sample_rows, smoothed, centers, seed, kept), spans)
 
 
 def _sample_rows(smoothed: Smoothed, centers: Floats, seed: int, kept: int, span: tuple[int, int]) -> Array:
@@ -68,12 +69,12 @@ def _sample_rows(smoothed: Smoothed, centers: Floats, seed: int, kept: int, span
         if smoothed.takes_float32 and np.array_equal(centers.astype(np.float32), centers):
             centers = centers.astype(np.float32)
     parts = []
-    for start in range(first, end, rows):
-        block = start // rows
+    for block in range(first // rows, math.ceil(end / rows)):
         noise = stored[block] if block in stored else noise_block(smoothed, seed, block)
         if len(stored) < kept:
             stored[block] = noise
-        parts.append(np.stack([smoothed(noise[: end - start] + center) for center in centers]))
+        noise = noise[max(first - block * rows, 0) : end - block * rows]
+        parts.append(np.stack([smoothed(noise + center) for center in centers]))
     return np.concatenate(parts, axis=1)
 
 
@@ -91,6 +92,6 @@ def _require_known_stream() -> None:
     """NumPy may change its samplers. That must read as "cannot replay here", never as a forgery."""
     if _generator(0, SAMPLE_STREAM, 0).standard_normal(2**16)[-1] != -0.17341736917192732:
         raise RunError(
-            f"NumPy {np.__version__} draws other random numbers than median smoothing is defined with, so its "
-            "samples cannot be drawn here; NumPy 2.4 draws the right ones"
+            f"NumPy {np.__version__} draws other random numbers than median smoothing is defined with, so "
+            "its samples cannot be drawn here; NumPy 2.4 draws the right ones"
         )

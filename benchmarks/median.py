@@ -1,0 +1,137 @@
+"""Median smoothing: a node's cost and memory, and its radius beside the deterministic bound and an attack.
+
+`python -m benchmarks.median` prints the table of docs/median.md.
+"""
+
+import re
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+import reinproof
+from benchmarks.table import Row
+from reinproof.backend import Run
+from reinproof.median.boxes import Boxes
+from reinproof.median.ranks import Ranks
+from reinproof.median.samplers import WorkerSampler
+from reinproof.tasc.evidence import read_starts
+from reinproof_spec.language import parse_spec, read_spec
+from reinproof_spec.problem import load_problem
+from reinproof_spec.simulators import Explorer
+from reinproof_spec.smoothing import SmoothedPolicy
+from reinproof_spec.workers import Workers
+from reinproof_verify.certificate import read_certificate
+
+EXAMPLE = Path(__file__).parents[1] / "specs" / "examples" / "highway-median.rlspec"
+BATCH_SIZES = (16, 32, 64, 256)
+
+
+def example(**clauses):
+    """The example's text, with some clauses replaced (or, given None, dropped), to be saved anywhere."""
+    text = EXAMPLE.read_text(encoding="utf-8").replace('"models/', f'"{EXAMPLE.parent}/models/')
+    for name, value in clauses.items():
+        head = name.replace("_", "-")
+        text = re.sub(rf"\({head} [^()]*\)", "" if value is None else f"({head} {value})", text)
+    return text
+
+
+def bare_seconds(model, frame, samples):
+    """onnxruntime alone at its best batch size, on noisy frames that are already made."""
+
+    def seconds(batch, count):
+        noisy = (frame + 32 * np.random.default_rng(0).standard_normal((batch, frame.size))).astype(
+            np.float32
+        )
+        start = time.process_time()
+        for _ in range(count // batch):
+            model.batched(noisy, {})
+        return (time.process_time() - start) * count / (count // batch * batch)
+
+    return seconds(min(BATCH_SIZES, key=lambda batch: seconds(batch, 1024)), samples)
+
+
+def sample_nodes(samples, waves):
+    """CPU seconds a node, ours and bare, and both processes' peak bytes, for waves of so many new nodes."""
+    spec = parse_spec(example(samples=samples), EXAMPLE)
+    query, models = spec.query, load_problem(spec).models
+    with Workers(1) as workers:
+        explorer = Explorer(spec.environment, query.unsafe, workers)
+        visits = explorer.visit([(seed, ()) for seed in range(sum(waves))])
+        frames = np.array([visit.observation.ravel() for visit in visits], float)
+        policy = SmoothedPolicy(
+            spec.policy, models, visits[0].observation.shape, explorer.facts.action_space.n
+        )
+        sampler = WorkerSampler(policy.smoothed, query.smoothing, workers)
+        ranks = Ranks(policy, query, query.smoothing)
+        boxes = Boxes(policy.smoothed, query.smoothing, ranks, sampler, Run(workers))
+
+        def clock():
+            return time.process_time() + workers.submit(time.process_time).result()
+
+        ours = bare = 0
+        for wave in np.split(frames, np.cumsum(waves)[:-1]):
+            start = clock()
+            boxes.ends(wave, np.full(len(wave), query.radius))
+            ours += clock() - start
+            bare += bare_seconds(models["perception"], wave[0], samples) * len(wave)
+        peaks = peak_bytes() + workers.submit(peak_bytes).result()
+    return ours / len(boxes), bare / len(frames), peaks
+
+
+def peak_bytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def run():
+    rows = []
+    for samples, waves in ((4000, (3, 4, 4, 8, 8, 8)), (100_000, (3, 8))):
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            ours, bare, peaks = fresh.submit(sample_nodes, samples, waves).result()
+        rows.append(
+            Row(
+                f"median smoothing, a node of {samples:,} samples of a 128x32 image (CPU time)",
+                "bare batched inference",
+                f"{bare:.3g} s",
+                f"{ours:.3g} s",
+                bare / ours,
+                "0.77 (at most 1.3 times its cost), under 2 GB",
+                f"{sum(waves)} nodes, making the noise included; peak memory {peaks / 1e9:.2f} GB",
+            )
+        )
+    return rows
+
+
+def brackets(folder, text, timeout=None):
+    """Each seed's certified radius and attack, and the seconds that checking and verifying took."""
+    spec, keys = folder / "highway.rlspec", reinproof.keygen(Path(tempfile.mkdtemp(dir=folder)) / "key")
+    spec.write_text(text, encoding="utf-8")
+    result, start = reinproof.check(spec, key=keys.private, timeout=timeout), time.monotonic()
+    if not (audit := reinproof.verify(result.certificate, [keys.public], spec=spec)).valid:
+        raise RuntimeError(audit.message)
+    starts = read_starts(read_spec(spec), read_certificate(result.certificate).evidence)
+    return starts, result.seconds, time.monotonic() - start
+
+
+def print_comparison():
+    bare = dict.fromkeys(("gaussian_noise", "median", "samples", "confidence", "risk", "radius"))
+    texts = {
+        "median smoothing": example(radius=None, search_up_to=1000),
+        "no noise, `tasc`": example(**bare, search_up_to=1000),
+    }
+    seeds = read_spec(EXAMPLE).query.starts
+    print(f"| policy | {' | '.join(f'seed {seed}' for seed in seeds)} | check | verify |")
+    print("|-" * (len(seeds) + 3) + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in texts.items():
+            starts, checking, verifying = brackets(Path(folder), text)
+            cells = " | ".join(f"{start.radius} to {start.attack_radius}" for start in starts)
+            print(f"| {name} | {cells} | {checking:.0f} s | {verifying:.0f} s |", flush=True)
+
+
+if __name__ == "__main__":
+    print_comparison()

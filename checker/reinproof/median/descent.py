@@ -1,0 +1,87 @@
+"""Gradient descent through the noise and the median, on all the frames of a path together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reinproof.bounds import Question, Region, descend
+from reinproof.median.questions import BoxQuestions
+from reinproof.median.replica import Replica, replicate
+from reinproof.tasc.forest import Forest
+from reinproof.tasc.threat import Threat
+from reinproof_spec.arrays import Array, Floats, Integers
+from reinproof_spec.smoothing import SmoothedPolicy
+
+_STEPS = 20
+# A step takes its median over as many draws as fit in so many numbers, within these limits.
+_NUMBERS_A_STEP, _FEWEST_DRAWS, _MOST_DRAWS = 2**18, 9, 255
+
+
+@dataclass(frozen=True)
+class Target:
+    """The closed loop that is attacked."""
+
+    forest: Forest
+    threat: Threat
+    questions: BoxQuestions
+
+    @cached_property
+    def replica(self) -> Replica | None:
+        return replicate(self.questions.policy.smoothed, "cpu")
+
+
+class PathDescent:
+    """`inputs` and `frames` are the path's, by step and with no attack."""
+
+    def __init__(
+        self, target: Target, replica: Replica, inputs: Floats, frames: Floats, actions: Sequence[int]
+    ) -> None:
+        self._threat, self._questions, self._replica = target.threat, target.questions, replica
+        self._policy = policy = target.questions.policy
+        self._clean = torch.as_tensor(frames.reshape(1, -1))
+        self._frames, self._steps = self._clean, len(frames)
+        self._rows = torch.block_diag(*target.questions.rows[list(actions)])[None]
+        centers = np.stack([policy.centers(row) for row in inputs])
+        # Each coordinate of a center follows one of a frame, so a single difference gives every slope.
+        nudge = 1e-6 * (np.abs(inputs).max() or 1)
+        nudged = np.stack([policy.centers(row + nudge * policy.movable) for row in inputs])
+        self._centers, self._slopes = _single(centers), _single((nudged - centers) / nudge)
+        self._sources = torch.as_tensor(_sources(policy, self._steps).reshape(centers.shape))
+        self._unattacked = _single(target.questions.medians(inputs))
+        self._draws = min(max(_NUMBERS_A_STEP // centers.size, _FEWEST_DRAWS), _MOST_DRAWS)
+        self._generator = torch.Generator().manual_seed(0)
+
+    def __call__(self, radius: float) -> Floats:
+        """Frames within the radius that favour the path, starting from the last that were found."""
+        floor, ceiling = np.tile(self._threat.low, self._steps), np.tile(self._threat.high, self._steps)
+        region = Region.ball(self._clean, radius, "l2", frames=self._steps, floor=floor, ceiling=ceiling)
+        question = Question(region, self._rows, self._rows.new_zeros(self._rows.shape[:2]))
+        self._frames, _ = descend(self._scores, question, steps=_STEPS, restarts=1, start=self._frames)
+        return self._frames.numpy().reshape(self._steps, -1)
+
+    def _scores(self, frames: Tensor) -> Tensor:
+        """From the path's flat frames to its flat scores, under new noise at each call."""
+        centers = self._centers + self._slopes * (frames - self._clean).flatten().float()[self._sources]
+        noise = self._policy.sigma * torch.randn((self._draws, *centers.shape), generator=self._generator)
+        samples = self._replica((centers + noise).flatten(0, 2)).reshape(self._draws, self._steps, -1)
+        # The median's own gradient is that of a single draw, so the mean's stands in for it.
+        mean, values = samples.mean(0), self._unattacked.clone()
+        values[:, self._policy.controller.movable] = mean + (samples.median(0).values - mean).detach()
+        return self._questions.network.rough(values).reshape(1, -1).to(frames.dtype)
+
+
+def _sources(policy: SmoothedPolicy, steps: int) -> Integers:
+    """For each coordinate of each step's centers, the place in the flat frames that it follows."""
+    size = policy.frame_size
+    slots = np.maximum(np.arange(steps)[:, None] + np.arange(1 - policy.frames, 1), 0)
+    sources = np.zeros((steps, policy.input_size), np.int64)  # a past action follows none: its slope is 0
+    sources[:, policy.movable] = (slots[:, :, None] * size + np.arange(size)).reshape(steps, -1)
+    return sources if policy.smooths_whole_input else sources[:, policy.movable]
+
+
+def _single(values: Array) -> Tensor:
+    return torch.as_tensor(values, dtype=torch.float32)

@@ -1,0 +1,104 @@
+"""Which order statistics of the unattacked samples bound the attacked median.
+
+Theorem. Let an attack move the center of the noise by at most s deviations. A value that an unattacked draw
+exceeds with probability at most Phi(Phi^-1(t) - s) is exceeded by an attacked one with probability at most t
+(Neyman-Pearson), and so by the median of m with probability at most I_t((m + 1)/2, (m + 1)/2). The j-th
+greatest of n samples is such a value unless fewer than j samples fall in that tail. Neither step needs the
+draws to be continuous.
+
+A run has 2dT ends of boxes, which share the risk; the starts share the confidence as well.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cache
+from itertools import takewhile
+
+from scipy.special import betaincc, betainccinv, betaincinv, ndtr, ndtri
+
+from reinproof.tasc.radii import round_down
+from reinproof.tasc.starts import start_seeds
+from reinproof.wording import rounded_down, rounded_up
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import (
+    GaussianNoise,
+    History,
+    Normalize,
+    SafetyQuery,
+    Scale,
+    Smoothing,
+    Stage,
+)
+from reinproof_spec.limits import MAX_SAMPLES
+from reinproof_spec.smoothing import SmoothedPolicy
+
+# Added to the attack, in deviations, so that the verifier's own last bits cannot undo a rank.
+_ROUNDING = 2.0**-20
+
+
+def radius_of_one_deviation(stages: Sequence[Stage]) -> float:
+    """Sigma, over the most that the stages before the noise can stretch an attack."""
+    stretch = 1.0
+    for stage in takewhile(lambda stage: not isinstance(stage, GaussianNoise), stages):
+        match stage:
+            case Scale():
+                stretch *= abs(stage.factor)
+            case Normalize():
+                stretch /= min(stage.std)
+            case History():
+                stretch *= math.sqrt(stage.frames)
+    noise = next(stage for stage in stages if isinstance(stage, GaussianNoise))
+    if not 1e-200 < stretch < 1e200:
+        raise InputError(f"the stages before the noise stretch an attack {stretch:g} times", noise.place)
+    return noise.sigma / stretch
+
+
+class Ranks:
+    def __init__(self, policy: SmoothedPolicy, query: SafetyQuery, smoothing: Smoothing) -> None:
+        self._query, self._samples = query, smoothing.samples
+        ends, majority = 2 * policy.size * query.horizon, (policy.draws + 1) // 2
+        self._level = (1 - smoothing.confidence) / (ends * len(start_seeds(query)))
+        self._unattacked = float(ndtri(betaincinv(majority, majority, smoothing.risk / ends))) - _ROUNDING
+        self._deviation = radius_of_one_deviation(policy.stages)
+        self.at = cache(self._greatest_rank)
+
+    @property
+    def reach(self) -> float:
+        """The largest radius that has a rank. It is negative if there is none."""
+        least_tail = betainccinv(1, self._samples, self._level)
+        radius = self._deviation * (self._unattacked - float(ndtri(least_tail)))
+        return float(round_down(radius * (1 - 1e-6))) if radius > 0 else radius
+
+    def samples_needed(self, radius: float) -> float:
+        """The fewest samples whose extremes serve at a radius."""
+        log_of_miss = math.log1p(-self._tail(radius))
+        needed = math.log(self._level) / log_of_miss if log_of_miss < 0 else math.inf
+        return math.ceil(needed) if needed < 1e15 else math.inf
+
+    def require_enough_samples(self) -> str:
+        """Say how the samples compare with what the requirement needs, or refuse too few."""
+        radius, needed = self._query.radius, self.samples_needed(self._query.radius)
+        asked = f"radius {rounded_up(radius)} at this risk and confidence needs"
+        reach = f"{self._samples:,} reach " + (rounded_down(self.reach) if self.reach >= 0 else "no radius")
+        if self.at(radius):
+            return f"The {asked} at least {needed:,} samples a state; {reach} at most."
+        amount, way_out = f"at least {needed:,} samples", f"write (samples {needed}) or more, or raise"
+        if needed > MAX_SAMPLES:
+            amount, way_out = f"more samples than the limit of {MAX_SAMPLES:,}", "raise"
+        raise InputError(
+            f"{asked} {amount}, and {reach}: {way_out} sigma, the median's draws or the risk",
+            self._query.place,
+        )
+
+    def _tail(self, radius: float) -> float:
+        return float(ndtr(self._unattacked - radius / self._deviation))
+
+    def _greatest_rank(self, radius: float) -> int:
+        """Counted from either end of the samples, from 1. It is 0 if even the extremes do not serve."""
+        count, tail = self._samples, self._tail(radius)
+        return bisect_left(
+            range(1, count + 1),
+            True,
+            key=lambda rank: not betaincc(rank, count - rank + 1, tail) <= self._level,
+        )
