@@ -43,6 +43,8 @@ def _safety(query: SafetyQuery, facts: "SimulatorFacts") -> list[str]:
     # A trial can show that steps are random, but not that they never are.
     when = "Since the simulator's steps are random" if facts.step_is_random else "If any step is random"
     sentences.append(f"{when}, each start is covered only for its own seed's stream.")
+    if facts.snapshots_rest_on_author:
+        sentences.append("The simulator's attributes are its whole state, as its author declares.")
     if query.smoothing:
         sentences += [
             "The claim covers the randomised policy, with fresh noise that the attacker cannot foresee.",

@@ -10,11 +10,21 @@ def workers():
         yield pool
 
 
+def vouching(creator):
+    def create():
+        return creator()
+
+    create.keeps_state_in_attributes = True
+    return create
+
+
 @pytest.fixture
 def register(monkeypatch):
     """Registers an environment for one test, and gives its id."""
 
-    def add(creator, **settings):
+    def add(creator, *, vouch=False, **settings):
+        if vouch:
+            creator = vouching(creator)
         spec = gymnasium.envs.registration.EnvSpec("Temporary-v0", creator, **settings)
         monkeypatch.setitem(gymnasium.registry, spec.id, spec)
         return spec.id

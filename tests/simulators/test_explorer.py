@@ -157,7 +157,7 @@ class Remembering(gymnasium.Wrapper):
     "creator", [Nested, Drawing, Spawning, Aliasing, Signed, Glimpsing, lambda: Remembering(Line())]
 )
 def test_states_that_differ_anywhere_do_not_merge(creator, workers, register):
-    explorer = Explorer(declare(register(creator)), NEVER, workers)
+    explorer = Explorer(declare(register(creator, vouch=True)), NEVER, workers)
     explorer.visit(level(0))
     first, second = fingerprints(explorer, level(1, (0, 1)))
     assert len({first, second, None}) == 3
@@ -206,7 +206,7 @@ class Rewinding(Counting):
 
 @pytest.mark.parametrize("creator", [Closing, Slotted, Hooked, Viewing, Counting, Rewinding])
 def test_state_that_could_hide_means_replay_and_no_fingerprint(creator, workers, register):
-    explorer = Explorer(declare(register(creator)), NEVER, workers)
+    explorer = Explorer(declare(register(creator, vouch=True)), NEVER, workers)
     assert fingerprints(explorer, level(1)) == [None] * 3
 
 
@@ -216,7 +216,7 @@ def test_state_that_hides_only_late_is_replayed_from_before(workers, register):
             self.memory = iter(()) if self.steps == 30 else None
             return super().move(action)
 
-    explorer = Explorer(declare(register(Late)), NEVER, workers)
+    explorer = Explorer(declare(register(Late, vouch=True)), NEVER, workers)
     visits = [explorer.visit([(0, (2,) * depth)])[0] for depth in (30, 31, 32)]
     assert [(v.observation[0], v.fingerprint is None) for v in visits] == [
         (30, False),
@@ -238,7 +238,7 @@ def test_a_class_attribute_that_changes_only_late_ends_the_use_of_snapshots(regi
             return Latching.latch
 
     with Workers(1) as workers:
-        explorer, path = Explorer(declare(register(Latching)), NEVER, workers), (1,) * 30
+        explorer, path = Explorer(declare(register(Latching, vouch=True)), NEVER, workers), (1,) * 30
         assert fingerprints(explorer, [(0, path)]) != [None]
         visits = explorer.visit([(0, (*path, 0)), (0, (*path, 1))])
     assert [(visit.observation[0], visit.fingerprint) for visit in visits] == [(1, None), (0, None)]
@@ -252,7 +252,10 @@ def test_a_cache_that_fills_once_is_no_obstacle(workers, register):
             Caching.table = Caching.table or [-1.0, 0.0, 1.0]
             return Caching.table[action]
 
-    assert len(set(fingerprints(Explorer(declare(register(Caching)), NEVER, workers), level(2)))) == 5
+    assert (
+        len(set(fingerprints(Explorer(declare(register(Caching, vouch=True)), NEVER, workers), level(2))))
+        == 5
+    )
 
 
 def test_observations_are_freed_without_the_garbage_collector():

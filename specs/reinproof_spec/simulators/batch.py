@@ -1,6 +1,7 @@
 """Many episodes side by side. Row i is, bit for bit, the episode that `reset(seed=seeds[i])` begins."""
 
 import weakref
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +21,7 @@ from reinproof_spec.simulators.simulator import (
     Transition,
     checked_actions,
 )
-from reinproof_spec.simulators.trials import play, trial_actions
+from reinproof_spec.simulators.trials import irreproducible, play, trial_actions
 
 Steps = Transition[Floats, Booleans]
 
@@ -52,6 +53,13 @@ class BatchSimulator(ABC):
     @abstractmethod
     def keep(self, mask: Booleans) -> None:
         """Go on with only these rows, in their order."""
+
+    @abstractmethod
+    def require_replay(self) -> None:
+        """Once the episodes are over: RunError if the first goes otherwise alone, on a new instance.
+
+        A trial's short episodes miss what a user's simulator leaks only late, or only under a good policy.
+        """
 
 
 def open_batch(environment: Environment) -> BatchSimulator:
@@ -100,20 +108,39 @@ class ListedBatch(BatchSimulator):
         self._fleet = fleet
         self._opened: list[Simulator] = []
         self._running: list[Simulator] = []
+        self._first_actions: list[Any] = []
+        self._first_steps: list[int] = []  # checksums, since images would fill the memory
         weakref.finalize(self, fleet.spare.extend, self._opened)
 
     def reset(self, seeds: Sequence[int] | Array) -> Steps:
         self._opened += [self._fleet.take() for _ in range(len(seeds) - len(self._opened))]
         self._running = self._opened[: len(seeds)]
+        self._first_actions, self._first_steps = [], []
         return self._stack([row.reset(seed) for row, seed in zip(self._running, seeds, strict=True)])
 
     def step(self, actions: Array) -> Steps:
+        if self._watches_first:
+            self._first_actions.append(np.array(actions[0]))
         return self._stack([row.step(action) for row, action in zip(self._running, actions, strict=True)])
 
     def keep(self, mask: Booleans) -> None:
         self._running = [row for row, kept in zip(self._running, mask, strict=True) if kept]
 
+    def require_replay(self) -> None:
+        if self._first_steps:
+            adapter, seed = self._fleet.model.adapter, self._opened[0].position.seed
+            for step, replayed in enumerate(play(Simulator(adapter), seed, self._first_actions)):
+                if zlib.crc32(replayed.to_bytes()) != self._first_steps[step]:
+                    raise irreproducible(adapter.environment.id, f"seed {seed}, step {step}, in a batch")
+
+    @property
+    def _watches_first(self) -> bool:
+        is_running = bool(self._running) and self._running[0] is self._opened[0]
+        return is_running and not self._fleet.model.adapter.is_stock
+
     def _stack(self, rows: list[Step]) -> Steps:
+        if self._watches_first:
+            self._first_steps.append(zlib.crc32(rows[0].to_bytes()))
         space, states = self.observation_space, self._fleet.model.adapter.environment.states
         return Transition(
             np.array([row.observation for row in rows], space.dtype).reshape(len(rows), *space.shape),
@@ -161,6 +188,9 @@ class VectorBatch(BatchSimulator):
     def keep(self, mask: Booleans) -> None:
         self._state = self._state.compress(mask, axis=1)
         self._seeds, self._terminated = self._seeds[mask], self._terminated[mask]
+
+    def require_replay(self) -> None:
+        """The arrays are the whole state, so there is nothing to leak."""
 
     @property
     def true_states(self) -> Array:

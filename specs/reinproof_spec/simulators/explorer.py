@@ -29,7 +29,7 @@ _LARGEST_UNIT = 256
 class Explorer:
     """A node is a seed and the actions taken since its reset, and its `Visit` depends on nothing else.
 
-    A child of a visited node costs one step, where the simulator's snapshots have passed their test.
+    A child of a visited node costs one step, where the simulator's snapshots can be trusted.
     Any other node is replayed from its nearest remembered ancestor or from its seed, so forgetting
     a node only ever costs time. Asking for a node beyond the end of its episode is a RunError.
     """

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from reinproof_spec.errors import InputError, Place, RunError
 from reinproof_spec.language.spec import Environment
 from reinproof_spec.simulators.adapters import adapter_for
-from reinproof_spec.simulators.adapters.generic import RewardFloor
+from reinproof_spec.simulators.adapters.generic import VOUCHER, RewardFloor
 from reinproof_spec.simulators.batch import open_batch
 from reinproof_spec.simulators.record import SimulatorRecord
 from reinproof_spec.simulators.simulator import Simulator, Step
@@ -35,6 +35,8 @@ class SimulatorFacts:
     reward_floor: RewardFloor | None = None
     obstacle_to_snapshots: str | None = None
     """Why a tree search must replay every node from its seed, and cannot merge any; None if it need not."""
+    snapshots_rest_on_author: bool = False
+    """Whether snapshots are used on the word of the simulator's author, and not of an adapter."""
     first_episode: bytes = field(default=b"", repr=False)
     """A digest, which another process must reproduce."""
 
@@ -100,6 +102,8 @@ def examine(environment: Environment, episodes: int = 1, length: int | None = No
         if not adapter.is_stock:
             trial.require_clean_reset()
         obstacle = obstacle or trial.obstacle_to_snapshots(other)
+    if not (obstacle or adapter.is_stock or adapter.is_vouched_for):
+        obstacle = f"its class does not set `{VOUCHER} = True`"
     return SimulatorFacts(
         adapter.record(simulator.env),
         simulator.observation_space,
@@ -109,6 +113,7 @@ def examine(environment: Environment, episodes: int = 1, length: int | None = No
         open_batch(environment).preferred_size,
         adapter.reward_floor(core) if adapter.is_stock else None,
         obstacle,
+        obstacle is None and not adapter.is_stock,
         _digest(trials[0].steps),
     )
 

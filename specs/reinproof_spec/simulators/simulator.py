@@ -65,8 +65,8 @@ class Simulator:
     def __init__(self, adapter: Adapter, *, closes_env: bool = True) -> None:
         self.adapter = adapter
         self.env = adapter.open()
-        if closes_env:  # a long run opens thousands, and each may hold a connection to an engine
-            weakref.finalize(self, self.env.close)
+        # A long run opens thousands, and each may hold a connection to an engine.
+        self.close = weakref.finalize(self, self.env.close if closes_env else lambda: None)
         self.observation_space = cast(spaces.Box, self.env.observation_space)
         self.action_space = self.env.action_space
         self.position = Position(0, terminated=True)
@@ -116,7 +116,7 @@ class Simulator:
             fault = "that is not finite"
         else:
             copy = given.astype(space.dtype, order="C")
-            if copy.dtype == given.dtype or copy.dtype.kind == "f" or np.array_equal(copy, given):
+            if copy.dtype in (given.dtype, np.float32, np.float64) or np.array_equal(copy, given):
                 return copy
             fault = f"of type {given.dtype}, where its space has {space.dtype}"
         raise RunError(f"{self._environment.id} returned an observation {fault} ({self.position})")

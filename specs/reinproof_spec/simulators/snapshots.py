@@ -2,7 +2,8 @@
 
 Both cover every attribute of the environment and of its wrappers, generators included, and so are
 offered only when all of that is plain data. One handle to C, closure or custom pickling hook could
-hide state, and then there is neither.
+hide state, and then there is neither. State outside the attributes cannot be ruled out from here, so
+they are used only where an adapter or the simulator's author vouches that there is none.
 """
 
 import enum

@@ -92,12 +92,19 @@ class _Walker:
                 restore(self._simulator, snapshots[ancestor])
                 break
         else:
-            depth, latest = 0, self._simulator.reset(seed)
+            depth, latest = 0, self._start(seed)
         for action in actions[depth:]:
             latest = self._simulator.step(action)
         self._node = node
         self._steps += len(actions) - depth
         return latest
+
+    def _start(self, seed: int) -> Step:
+        """A user's `reset` may forget an attribute, which would carry one path's events into the next."""
+        if not self._simulator.adapter.is_stock:
+            self._simulator.close()
+            self._simulator = Simulator(self._simulator.adapter)
+        return self._simulator.reset(seed)
 
     def _capture(self, latest: Step) -> tuple[Snapshot, bytes] | tuple[None, None]:
         try:

@@ -24,6 +24,8 @@ from reinproof_spec.simulators.record import SimulatorRecord
 
 Env = gymnasium.Env[Any, Any]
 
+VOUCHER = "keeps_state_in_attributes"
+
 
 @dataclass(frozen=True)
 class RewardFloor:
@@ -72,6 +74,15 @@ class Adapter:
         library = getattr(self.creator, "__module__", "").partition(".")[0].replace("_", "-")
         is_class = isinstance(self.creator, type)
         return is_class and library in self.packages and not self.registration.additional_wrappers
+
+    @property
+    def is_vouched_for(self) -> bool:
+        """Whether its author says that the attributes are its whole state, which no trial can show.
+
+        The word of a base class does not cover a subclass, nor a class's the wrappers added to it.
+        """
+        vouches = getattr(self.creator, "__dict__", {}).get(VOUCHER) is True
+        return vouches and not self.registration.additional_wrappers
 
     def describe_settings(self) -> Setting:
         parameters = parameters_of(self.creator)
