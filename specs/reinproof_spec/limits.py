@@ -8,6 +8,10 @@ MAX_NUMBER_LENGTH = 1_200  # any float64, written out exactly, is shorter
 MAX_TENSOR_RANK = 32
 MAX_TENSOR_SIZE = 10_000_000
 
+# The first run of a model. Each limit grows with the size of its weights.
+MAX_MODEL_SECONDS = 10
+MAX_MODEL_MEMORY = 2 * 2**30
+
 # What a spec may ask for.
 MAX_STAGES = 100
 MAX_HISTORY = 10_000

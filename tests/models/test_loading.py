@@ -4,6 +4,7 @@ import hashlib
 import pickle
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -16,7 +17,7 @@ from reinproof_spec.errors import InputError, Place, ReinproofError, RunError
 from reinproof_spec.graph import evaluate
 from reinproof_spec.graph.builder import combine
 from reinproof_spec.language.spec import Network, NetworkDeclaration, TensorDeclaration
-from reinproof_spec.models import batching, load_model, lowering
+from reinproof_spec.models import batching, load_model, loading, lowering
 from tests.models.build import Net, load, random_layers, write_cnn, write_random_mlp
 from tests.models.oracles import runtime_outputs
 
@@ -366,7 +367,8 @@ def test_a_damaged_file_loads_faithfully_or_is_refused(tmp_path_factory, positio
     content[position % len(content)] = byte
     path.write_bytes(content)
     try:
-        model = load(path)
+        with patch.object(loading, "rehearse"):  # a process for each would take minutes
+            model = load(path)
         inputs = np.ones((2, model.input_size))
         found, expected = evaluate(model.graph(), inputs), model.run(inputs)
     except ReinproofError as error:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -9,10 +10,12 @@ import onnx
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Network
 from reinproof_spec.limits import MAX_TENSOR_SIZE
+from reinproof_spec.models.ambiguity import require_one_meaning
+from reinproof_spec.models.appetite import is_plainly_small, rehearse
 from reinproof_spec.models.batching import ROWS, SCORES, batched_model
 from reinproof_spec.models.files import read_model
 from reinproof_spec.models.heads import before_argmax, before_softmax
-from reinproof_spec.models.model import Model
+from reinproof_spec.models.model import Model, ModelFile
 from reinproof_spec.models.program import Program
 from reinproof_spec.models.sessions import Runnable
 from reinproof_spec.models.signature import check_declaration, chosen_output, example_feeds
@@ -24,6 +27,13 @@ _MOST_NUMBERS = 2**25
 
 def load(network: Network, path: Path) -> Model:
     proto, files = read_model(path)
+    require_one_meaning(proto)
+    if not is_plainly_small(proto, example_feeds(proto.graph, network)):
+        rehearse(partial(_build, network, path, proto, files), proto.ByteSize())
+    return _build(network, path, proto, files)
+
+
+def _build(network: Network, path: Path, proto: onnx.ModelProto, files: tuple[ModelFile, ...]) -> Model:
     feeds = example_feeds(proto.graph, network)
     whole = trace(proto, feeds, chosen_output(proto.graph, network))
     check_declaration(network, whole)

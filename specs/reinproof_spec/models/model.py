@@ -109,7 +109,7 @@ class Model:
     def lower(self, value: Tensor, *, order_only: bool = False) -> Tensor:
         """Add the model to a larger graph. With `order_only`, a final softmax gives way to its logits."""
         from reinproof_spec.models.heads import before_softmax
-        from reinproof_spec.models.lowering import lower_program
+        from reinproof_spec.models.lowering import lower_program, require_same_windows
 
         with about(self.network, self.path):
             program, operations = self._program
@@ -117,7 +117,9 @@ class Model:
                 program, operations = before_softmax(program)
             if program.output not in self._compared:
                 alone = Builder(self.input_size)
-                self._compare(alone.finish(lower_program(program, alone.input)), program)
+                graph = alone.finish(lower_program(program, alone.input))
+                require_same_windows(program)
+                self._compare(graph, program)
             scores = lower_program(program, value)
             return blur_ties(scores, operations) if operations else scores
 

@@ -1,6 +1,12 @@
 """Translates a program to the graph form, one small function an operator."""
 
-from reinproof_spec.graph.builder import Tensor
+import math
+from typing import cast
+
+import numpy as np
+
+from reinproof_spec.graph.builder import Builder, Tensor
+from reinproof_spec.graph.evaluation import evaluate, rounding_scale
 from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.lowering import elementwise, layers, layout
 from reinproof_spec.models.lowering.operands import Operands, Rule
@@ -8,6 +14,7 @@ from reinproof_spec.models.program import Program
 
 RULES: dict[str, Rule] = elementwise.RULES | layers.RULES | layout.RULES
 
+_WINDOWED = ("AveragePool", "Conv", "ConvTranspose", "MaxPool")
 _ONE_HOT = "Make the observation one-hot in the environment, and export the layers that follow"
 _LOGITS = "Export the scores that it reads"
 _WAYS_OUT = {
@@ -44,3 +51,21 @@ def lower_program(program: Program, value: Tensor) -> Tensor:
     if program.output not in tensors:
         raise program.steps[-1].refusal(f"gives a side output, which cannot be bounded. {_WAY_OUT}")
     return tensors[program.output].reshape(-1)
+
+
+def require_same_windows(program: Program) -> None:
+    """Compare each windowed operator of a program that can be lowered with onnxruntime, on its own.
+
+    A runtime's geometry can differ from the standard's, and in a whole model the layers before may hide that.
+    """
+    for step in (step for step in program.steps if step.operator in _WINDOWED):
+        name, shape = step.inputs[0], program.shapes[step.inputs[0]]
+        builder = Builder(math.prod(shape))
+        operands = Operands(program, step, {name: builder.input.reshape(*shape)})
+        graph = builder.finish(cast(Tensor, RULES[step.operator](operands)))
+        images = np.random.default_rng(0).normal(size=(2, *shape)).astype(np.float32)
+        expected = [outputs[0].ravel() for outputs in operands.run(*({name: image} for image in images))]
+        if (np.abs(evaluate(graph, images) - expected) > 16 * rounding_scale(graph, images)).any():
+            raise step.refusal(
+                "has windows that onnxruntime places unlike the ONNX standard. Give explicit pads"
+            )

@@ -1,0 +1,55 @@
+"""Refuses a file that onnxruntime would read in one way, and we in another.
+
+Comparing outputs on a few inputs cannot find such a difference, since it may lie behind a unit that
+those inputs leave off.
+"""
+
+from collections.abc import Iterator
+
+import onnx
+
+from reinproof_spec.errors import InputError
+from reinproof_spec.models.program import Step
+
+_RUNTIME_DOMAINS = ("ai.onnx", "com.microsoft", "com.ms.", "org.pytorch.aten")
+
+
+def require_one_meaning(model: onnx.ModelProto) -> None:
+    for fault in (*_opsets(model), *_names(model.graph), *_functions(model)):
+        raise InputError(f"{fault}, so runtimes disagree on what it computes. Export the model again")
+
+
+def _opsets(model: onnx.ModelProto) -> Iterator[str]:
+    for owner in (model, *model.functions):
+        versions: dict[str, int] = {}
+        for entry in owner.opset_import:
+            domain = entry.domain or "ai.onnx"
+            if versions.setdefault(domain, entry.version) != entry.version:
+                yield f"it imports two versions of the operators of {domain!r}"
+
+
+def _names(graph: onnx.GraphProto) -> Iterator[str]:
+    definitions = [
+        *((tensor.name, tensor) for tensor in graph.initializer),
+        *((tensor.values.name, tensor) for tensor in graph.sparse_initializer),
+        *((name, node) for node in graph.node for name in node.output if name),
+    ]
+    first: dict[str, object] = {}
+    for name, definition in definitions:
+        if first.setdefault(name, definition) is not definition and first[name] != definition:
+            yield f"it gives the tensor {name!r} two values"
+
+
+def _functions(model: onnx.ModelProto) -> Iterator[str]:
+    """A runtime prefers its own operator to a function's body, and onnx's inliner drops default values."""
+    defaults: dict[tuple[str, str], set[str]] = {}
+    for function in model.functions:
+        if not function.domain or function.domain.startswith(_RUNTIME_DOMAINS):
+            yield f"it defines its own {function.name!r} among the runtime's operators"
+        names = defaults.setdefault((function.domain, function.name), set())
+        names.update(attribute.name for attribute in function.attribute_proto)
+    nodes = (node for owner in (model.graph, *model.functions) for node in owner.node)
+    for call in (step.node for node in nodes for step in Step(node).with_nested()):
+        given = {attribute.name for attribute in call.attribute if not attribute.ref_attr_name}
+        for name in sorted(defaults.get((call.domain, call.op_type), set()) - given):
+            yield f"it leaves the attribute {name!r} of its function {call.op_type!r} to a default"

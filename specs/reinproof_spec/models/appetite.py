@@ -1,0 +1,119 @@
+"""Keeps a small file with a huge Loop, Pad or Expand from hanging us or exhausting the memory.
+
+onnxruntime can be neither capped nor interrupted while it folds constants. So a model that is not plainly
+small is first loaded in another process, under the operating system's limits.
+"""
+
+import math
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import onnx
+
+from reinproof_spec.arrays import Array
+from reinproof_spec.errors import InputError, ReinproofError
+from reinproof_spec.limits import MAX_MODEL_MEMORY, MAX_MODEL_SECONDS
+from reinproof_spec.models.batching import STATICALLY_SHAPED
+
+_SMALL_NUMBERS = 2**25
+_SMALL_PRODUCTS = 2**32
+_COPIES_OF_WEIGHTS = 16
+_BYTES_A_SECOND = 2**24
+_OUT_OF_MEMORY = ("Failed to allocate", "bad_alloc")
+_WAY_OUT = "Look for a huge Loop, Pad, Expand, Tile or ConstantOfShape"
+
+
+def is_plainly_small(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> bool:
+    """Whether every shape follows from the inputs', and all are small.
+
+    None of these operators takes more steps than the size of its output times that of its largest input.
+    """
+    graph, known = model.graph, {*STATICALLY_SHAPED, "Constant"}
+    if model.functions or graph.sparse_initializer:
+        return False
+    if any(node.domain or node.op_type not in known for node in graph.node):
+        return False
+    sizes = _inferred_sizes(model, feeds)
+    products = sum(
+        sizes.get(output, math.inf)
+        * max((sizes.get(name, math.inf) for name in node.input if name), default=1)
+        for node in graph.node
+        for output in filter(None, node.output)
+    )
+    return sum(sizes.values()) <= _SMALL_NUMBERS and products <= _SMALL_PRODUCTS
+
+
+def _inferred_sizes(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> dict[str, int]:
+    """From the nodes alone, since the shapes that a file declares could be false."""
+    bare = onnx.ModelProto(ir_version=10, opset_import=model.opset_import)
+    bare.graph.node.extend(model.graph.node)
+    bare.graph.initializer.extend(model.graph.initializer)
+    for name, value in feeds.items():
+        element = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+        bare.graph.input.append(onnx.helper.make_tensor_value_info(name, element, value.shape))
+    try:
+        graph = onnx.shape_inference.infer_shapes(bare).graph
+    except (ValueError, RuntimeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        return {}
+    shapes = {tensor.name: list(tensor.dims) for tensor in graph.initializer}
+    for tensor in (*graph.input, *graph.value_info):
+        shapes[tensor.name] = [length.dim_value for length in tensor.type.tensor_type.shape.dim]
+        if not tensor.type.tensor_type.HasField("shape"):
+            del shapes[tensor.name]
+    return {name: math.prod(shape) for name, shape in shapes.items() if min(shape, default=1) > 0}
+
+
+def rehearse(load: Callable[[], object], weight_bytes: int) -> None:
+    """Call `load` in a process with limited time and memory, and raise its fault here as an InputError."""
+    if sys.platform == "win32":  # which has no such limits, and runs neither check nor verify
+        return
+    seconds = MAX_MODEL_SECONDS + weight_bytes // _BYTES_A_SECOND
+    memory = MAX_MODEL_MEMORY + _COPIES_OF_WEIGHTS * weight_bytes
+    child = subprocess.run(
+        [sys.executable, "-P", "-c", f"from {__name__} import _perform; _perform({seconds}, {memory})"],
+        input=pickle.dumps(load),
+        capture_output=True,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
+        check=False,
+    )
+    if child.returncode == -signal.SIGXCPU:
+        raise InputError(f"a first run of the model exceeds the limit of {seconds} CPU seconds. {_WAY_OUT}")
+    if child.returncode:
+        fault = (
+            child.stderr.decode(errors="replace").strip() or f"it crashes onnxruntime ({child.returncode})"
+        )
+        if any(words in fault for words in _OUT_OF_MEMORY):
+            fault = f"a first run of the model exceeds the limit of {memory / 2**30:.1f} GiB. {_WAY_OUT}"
+        raise InputError(fault)
+
+
+def _perform(seconds: int, memory: int) -> None:
+    import resource
+
+    # Only the fault is to reach the parent, and nothing that a library prints.
+    report = os.fdopen(os.dup(2), "w", errors="backslashreplace")
+    os.dup2(1, 2)
+    load = pickle.load(sys.stdin.buffer)
+    statistics = Path("/proc/self/statm")
+    in_use = int(statistics.read_text().split()[0]) * resource.getpagesize() if statistics.exists() else 0
+    limits = {
+        resource.RLIMIT_CPU: math.ceil(sum(os.times()[:2])) + seconds,
+        resource.RLIMIT_AS: in_use + memory,
+        resource.RLIMIT_CORE: 0,
+    }
+    for kind, limit in limits.items():
+        with suppress(ValueError, OSError):  # a lower limit is already in force
+            resource.setrlimit(kind, (limit, resource.getrlimit(kind)[1]))
+    try:
+        load()
+    except (ReinproofError, MemoryError) as error:
+        print(_OUT_OF_MEMORY[0] if isinstance(error, MemoryError) else error, file=report, flush=True)
+        sys.exit(1)
+    except UnicodeDecodeError:
+        pass  # the parent meets it too, and explains it
