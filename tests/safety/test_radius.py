@@ -33,6 +33,12 @@ def test_the_verdict_turns_at_the_exact_radius(desk, factor, verdict):
     assert desk.check(POLE, f"(horizon 8) (seeds 0) (radius {radius})").claim.verdict == verdict
 
 
+def test_an_attack_that_needs_the_whole_requirement_violates_it(desk):
+    write_watcher(desk.model, np.uint8)
+    claim = desk.check(line("PictureLine"), "(horizon 3) (seeds 0) (radius 6)").claim
+    assert (claim.verdict, claim.attack_radius) == ("violated", 6)
+
+
 def test_a_tie_at_the_requirement_is_not_certified(desk):
     write_mlp(desk.model, HOMING)
     # At 2, an attack of 1.5 makes staying tie with going home. At 2.5, going further ties with staying.

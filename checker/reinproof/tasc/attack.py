@@ -102,7 +102,7 @@ class Attacker(ABC):
         if self._tried.get(path.tobytes(), NO_RADIUS) >= ceiling or self._forest.run.should_stop():
             return False
         self._tried[path.tobytes()] = ceiling
-        found = self._least(path, floor, ceiling)
+        found = self._least(path, float(floor), float(ceiling))
         self.counterexamples[start] = found or self.counterexamples[start]
         return found is not None
 

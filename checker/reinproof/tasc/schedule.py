@@ -108,6 +108,8 @@ class Schedule:
                 self._attacker.force(start, path, proved[start], cap)
         # A counterexample that was just found may settle its start, which the next turn will show.
         searching = turn & (proved < ceilings) & (self._attacker.radii == before)
+        # Where the proof's tree is too wide to reach an unsafe state, so is the attack's: it only walks.
+        allowances[[start for start, path in paths.items() if path is None]] = 0
         self._attacker.attack(proved, np.where(searching, cap, NO_RADIUS), allowances)
         unchanged = self._attacker.radii == before
         for start, path in paths.items():
