@@ -85,7 +85,7 @@ def replay_samples(samples: dict[str, Sample], episodes: Episodes, audit: Audit)
 def _require_replay(sample: Sample, entries: Integers, episodes: Episodes, audit: Audit) -> None:
     stored, played = sample.returns[entries], sample.play(episodes, entries, audit)
     require_each(
-        np.abs(played - stored) <= 1e-9 * np.ptp(episodes.query.return_range),
+        np.abs(played - stored) <= 1e-9 * np.minimum(np.ptp(episodes.query.return_range), 1 + np.abs(played)),
         lambda i: f"{sample.column}[{entries[i]}] is stored as {stored[i]}, but replays to {played[i]}",
         ReplayError,
     )
