@@ -54,7 +54,6 @@ def compare(freeway_episodes: int):
         train_freeway(freeway)
         for name, spec, radii in (
             ("CartPole l2", read_spec(EXAMPLES / "cartpole-l2.rlspec"), (0.2, 0.6, 1.0)),
-            ("CartPole l0", read_spec(EXAMPLES / "cartpole-l0.rlspec"), (1, 3)),
             ("MountainCar l2", read_spec(EXAMPLES / "mountaincar-l2.rlspec"), (0.5, 1.0, 1.5)),
             ("Freeway l2", freeway, FREEWAY_SIGMA * np.array([0.5, 1, 2])),
         ):
@@ -133,7 +132,7 @@ def _planned(ale) -> int:
 
 
 if __name__ == "__main__":
-    for name, radius, mean, bounds in compare(freeway_episodes=1000):
+    for name, radius, mean, bounds in compare(freeway_episodes=500):
         print(
             f"| {name} | {mean:.2f} | {radius:g} |",
             " | ".join(f"{bound:.2f}" for bound in bounds.values()),

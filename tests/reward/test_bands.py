@@ -101,3 +101,8 @@ def test_a_small_real_fall_is_significant_and_a_rise_is_not():
     for old, new in [(perfect, np.append(perfect[20:], np.arange(20))), (uniform, 0.97 * uniform[::-1])]:
         assert fell_significantly(old, new, 0.99)
         assert not fell_significantly(new, old, 0.99)
+
+
+def test_a_generous_ceiling_costs_nothing():
+    returns, budget = RETURNS["bell"](np.random.default_rng(7)), GaussianBudget(1)
+    assert exact_bound(returns, (0, 1e12), 0.99, budget) == exact_bound(returns, (0, 200), 0.99, budget)

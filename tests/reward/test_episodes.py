@@ -109,6 +109,7 @@ def test_a_return_outside_the_range_is_an_error_but_rounding_is_not(tmp_path, wo
     ("write", "message"),
     [
         (lambda folder: cartpole(folder, return_range="20 100"), "can return as little as"),
+        (lambda folder: cartpole(folder, return_range="20 1e12"), "can return as little as"),
         (lambda folder: cartpole(folder, horizon=501), "500"),
         (lambda folder: cartpole(folder, frames=2), "takes 8 numbers .* has 4"),
         (
@@ -148,4 +149,10 @@ def test_returns_are_those_of_float64_whatever_float32_gives(write, tmp_path, wo
 def test_an_episode_that_is_cut_short_never_counts_as_complete(tmp_path, workers):
     path = cliff(tmp_path, 50, options='(option "patience" 7)', horizon=8, return_range="0 8")
     with pytest.raises(ReinproofError, match="truncated"):
+        Episodes(problem_of(path), workers).returns(Stream.MAIN, range(2))
+
+
+def test_a_generous_range_hides_no_return_below_its_floor(tmp_path, workers):
+    path = cliff(tmp_path, 50, options='(option "wage" -5.0)', return_range="0 1e12")
+    with pytest.raises(InputError, match="returned -5, which is outside"):
         Episodes(problem_of(path), workers).returns(Stream.MAIN, range(2))

@@ -29,15 +29,14 @@ class Band:
     level: float | None = None
 
     def bound(self, budget: Budget) -> float:
-        low, high = self.return_range
-        widths = np.diff(self.thresholds, prepend=low) / (high - low)
-        return rounded_down(math.fsum(widths * budget.least_probability(self.survival)), self.return_range)
+        low, top = self.return_range[0], float(self.thresholds[-1])
+        gain = math.fsum(np.diff(self.thresholds, prepend=low) * budget.least_probability(self.survival))
+        return rounded_down(low, gain, top - low)
 
 
-def rounded_down(share: float, return_range: tuple[float, float]) -> float:
-    """The return at this share of the range, low enough to stay under another machine's figure."""
-    low, high = return_range
-    return low + (high - low) * max(0.0, share - _ROUNDING_MARGIN)
+def rounded_down(low: float, gain: float, span: float) -> float:
+    """low + gain, where the gain is a part of `span`, lowered to stay under another machine's figure."""
+    return low + max(0.0, gain - _ROUNDING_MARGIN * span)
 
 
 def is_narrow(return_range: tuple[float, float]) -> bool:

@@ -48,4 +48,5 @@ def _dual_bound(
     point = solver.choose_point(query.divergence, duals.rescaled(pilot, query.return_range), budget, slack)
     share = point.value(duals.rescaled(returns, query.return_range), budget, slack)
     evidence = {"dual.point": np.array([point.eta, point.nu, point.order], np.float64)}
-    return bands.rounded_down(share, query.return_range), evidence
+    low, high = query.return_range
+    return bands.rounded_down(low, share * (high - low), high - low), evidence

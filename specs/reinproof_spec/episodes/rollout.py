@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from reinproof_spec.models import Model
     from reinproof_spec.simulators import BatchSimulator
 
-_RANGE_TOLERANCE = 1e-9
+ROUNDING = 1e-9
+"""Relative to a return. It never grows with the declared range, which may be any size."""
 _kept: dict[str, tuple[Mapping[str, Model], BatchSimulator]] = {}
 
 
@@ -97,7 +98,8 @@ class Rollouts:
     def _within_range(self, returns: Floats, indices: Integers, attacked: bool) -> Floats:
         low, high = self.query.return_range
         clipped = np.clip(returns, low, high)
-        for row in np.flatnonzero(~(np.abs(returns - clipped) <= _RANGE_TOLERANCE * (high - low))):
+        leeway = ROUNDING * np.maximum(np.abs(clipped), min(1, high - low))
+        for row in np.flatnonzero(~(np.abs(returns - clipped) <= leeway)):
             raise InputError(
                 f"{'under attack, ' * attacked}episode {indices[row]} returned {returns[row]:.10g}, "
                 f"which is outside (return-range {low:.10g} {high:.10g}); it must hold every possible return",

@@ -13,7 +13,7 @@ import numpy as np
 
 from reinproof_spec.arrays import Floats, Integers
 from reinproof_spec.episodes.attacker import Attack, Plan
-from reinproof_spec.episodes.rollout import Rollouts
+from reinproof_spec.episodes.rollout import ROUNDING, Rollouts
 from reinproof_spec.episodes.streams import Stream, require_known_streams
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import RewardQuery, Spec
@@ -125,8 +125,8 @@ class Episodes:
     def _require_true_floor(self) -> None:
         query = self.query
         floor = 0 if query.event else self.facts.return_floor(query.horizon, query.discount)
-        low, high = query.return_range
-        if floor is not None and low > floor + 1e-9 * (high - low):
+        low = query.return_range[0]
+        if floor is not None and low > floor + ROUNDING * abs(floor):
             raise InputError(
                 f"return-range starts at {low:.10g}, but an attacked episode can return as little as "
                 f"{floor:.10g}; a bound holds only if the range starts at or below that",
