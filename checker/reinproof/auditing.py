@@ -1,7 +1,7 @@
 """`verify`: the independent verifier, given the auditor's keys, models and workers."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -69,6 +69,10 @@ class Auditor(Session):
         except FAILURES as error:
             self.recover_from(error)
             return Audit(certificate=path, error=error)
+
+    def verify_all(self, certificates: Sequence[PathLike]) -> Iterator[Audit]:
+        """Yield each certificate's audit, in order. On a Ray cluster, several are verified at once."""
+        return self.each(Auditor.verify, certificates)
 
 
 def verify(certificate: PathLike, trust: Paths, **options: Unpack[VerifyOptions]) -> Audit:

@@ -9,7 +9,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -97,6 +97,12 @@ class Checker(Session):
             stale = _beside(target, "stale")
             kept = stale if os.path.lexists(stale) else None
             return Result(spec=path, error=error, stale=kept, seconds=time.monotonic() - start)
+
+    def check_all(self, spec_paths: Sequence[PathLike]) -> Iterator[Result]:
+        """Yield each spec's result, in order. On a Ray cluster, several specs are checked at once."""
+        for path in map(Path, spec_paths):  # of two specs with one stem, the first gets the name
+            self._spec_of_certificate.setdefault(self.certificate_path(path).resolve(), path)
+        return self.each(Checker.check, spec_paths)
 
     def certificate_path(self, spec_path: Path) -> Path:
         return (spec_path.parent if self.out is None else Path(self.out)) / certificate_name(spec_path)

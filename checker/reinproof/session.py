@@ -1,14 +1,15 @@
 """What the specs or certificates of one command share: worker processes and loaded models."""
 
+import copy
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypedDict
+from typing import TYPE_CHECKING, Self, TypedDict, TypeVar
 
 from reinproof.files import PathLike
-from reinproof_spec.errors import InputError
+from reinproof_spec.errors import InputError, ReinproofError
 from reinproof_spec.language.spec import Network
 
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 # A simulator that calls sys.exit(0) must not end a command with the status of a proof.
 FAILURES = (Exception, SystemExit)
 _MODELS_KEPT = 8
+
+Outcome = TypeVar("Outcome")
 
 
 class SessionOptions(TypedDict, total=False):
@@ -52,6 +55,9 @@ class Session:
             raise InputError(f"--workers must be at least 1, not {self.workers}")
         given = self.networks if isinstance(self.networks, Mapping) else {"": self.networks}
         self.network_files = {name: Path(file) for name, file in given.items()}
+        self._start_empty()
+
+    def _start_empty(self) -> None:
         self._resources = ExitStack()
         self._pool: Workers | None = None
         self._models: dict[tuple[Network, Path], Model] = {}
@@ -79,6 +85,49 @@ class Session:
         """A failed run may leave workers dead or busy, so the next input gets new ones."""
         if not isinstance(error, InputError):
             self.stop_workers()
+
+    def each(
+        self, work: Callable[[Self, PathLike], Outcome], inputs: Sequence[PathLike]
+    ) -> Iterator[Outcome]:
+        """Yield each input's outcome, in order. On a cluster, several inputs are under way at once.
+
+        Each of those has a copy of this session with workers of its own, so that one's failure ends no other.
+        """
+        if len(inputs) < 2 or not self._joins_a_cluster():
+            yield from (work(self, each) for each in inputs)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+        from queue import SimpleQueue
+
+        from reinproof_spec.workers.cluster import INPUTS_AT_ONCE
+
+        idle: SimpleQueue[Self] = SimpleQueue()
+
+        def work_in_a_copy(each: PathLike) -> Outcome:
+            session = idle.get()
+            try:
+                return work(session, each)
+            finally:
+                idle.put(session)
+
+        threads = ThreadPoolExecutor(INPUTS_AT_ONCE)
+        with ExitStack() as copies:
+            for _ in range(INPUTS_AT_ONCE):
+                session = copy.copy(self)
+                session._start_empty()
+                session.progress = lambda *_: None
+                idle.put(copies.enter_context(session))
+            copies.callback(threads.shutdown, wait=False, cancel_futures=True)
+            for done, outcome in enumerate(threads.map(work_in_a_copy, inputs), 1):
+                self.progress("inputs", done, len(inputs))
+                yield outcome
+
+    def _joins_a_cluster(self) -> bool:
+        """Connect, for the copies to share. If that fails, each input in turn will report why."""
+        try:
+            return self.ray is not None and self.pool.count > 1
+        except ReinproofError:
+            return False
 
     def load_model(self, network: Network, path: Path) -> "Model":
         """Load a model, or reuse the one loaded before if its files still hold the same bytes."""

@@ -133,7 +133,7 @@ def test_a_checkpoint_outlives_only_a_run_that_was_stopped(project, monkeypatch)
 
 def test_one_set_of_workers_serves_a_whole_command(project, run, monkeypatch):
     made, workers = [], reinproof_spec.workers.Workers
-    monkeypatch.setattr(reinproof_spec.workers, "Workers", lambda *given: made.append(given) or workers())
+    monkeypatch.setattr(reinproof_spec.workers, "Workers", lambda *given: made.append(given) or workers(1))
     run("check", "unsat.vnnlib", "sat.vnnlib", *SUM, "--workers", 3, "--import", "mine", "--ray", "cluster")
     assert made == [(3, ["mine"], "cluster")]
 

@@ -95,7 +95,7 @@ def certify(folder, keys, out, **options):
     """The certificates of every spec. Ed25519 is deterministic, so equal evidence gives equal files."""
     options |= {"key": keys.private, "out": folder / out, "imports": [str(folder / "mine.py")]}
     with reinproof.Checker(**options) as checker:
-        results = [checker.check(folder / f"{name}.rlspec") for name in SPECS]
+        results = list(checker.check_all([folder / f"{name}.rlspec" for name in SPECS]))
     assert [(result.error, result.verdict) for result in results] == [(None, "certified")] * len(SPECS)
     return [Path(result.certificate).read_bytes() for result in results]
 
@@ -115,6 +115,12 @@ def test_a_cluster_issues_a_local_runs_certificates_even_if_it_loses_a_node(
         with pytest.raises(RunError, match="a worker died"):
             workers.submit(os._exit, 1).result()
         assert certify(tmp_path, keys, "whole", ray=cluster.address) == expected
+
+        options = {"ray": cluster.address, "imports": [str(tmp_path / "mine.py")], "trust": keys.public}
+        with reinproof.Auditor(networks=tmp_path / "policy.onnx", **options) as auditor:
+            issued = sorted((tmp_path / "whole").glob("*.cert.json"))
+            audits = list(auditor.verify_all([tmp_path / "missing.cert.json", *issued]))
+        assert [audit.verdict for audit in audits] == ["error", "certified", "certified"]
 
         # The simulator now holds the second node in the middle of a work unit, until that node is killed.
         def kill_the_second_node():

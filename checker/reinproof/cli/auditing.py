@@ -44,8 +44,7 @@ def verify(
             progress=terminal.progress,
         ) as auditor,
     ):
-        for certificate in certificates:
-            audit = auditor.verify(certificate)
+        for audit in auditor.verify_all(certificates):
             _print_audit(terminal, audit, as_json)
             terminal.status = worst([terminal.status, audit.status])
 

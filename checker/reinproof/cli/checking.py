@@ -42,9 +42,9 @@ def check(
         start_output(junit, unfinished_junit())
         results = []
         with open_checker(terminal, key, out, networks, imports, timeout, workers, ray, device) as checker:
-            for spec in specs:
-                results.append(checker.check(spec))
-                _print_result(terminal, results[-1], as_json)
+            for result in checker.check_all(specs):
+                results.append(result)
+                _print_result(terminal, result, as_json)
         if junit:
             write_output(junit, junit_xml("reinproof check", [_junit_case(result) for result in results]))
         if not as_json:

@@ -28,7 +28,10 @@ from reinproof_spec.workers.user_code import UserCode
 try:
     import ray
 except ImportError as missing:
-    raise InputError("running on a Ray cluster needs `pip install 'reinproof[ray]'`") from missing
+    raise InputError("running on a Ray cluster needs the ray extra: `pip install ray`") from missing
+
+INPUTS_AT_ONCE = 4
+"""How many `Workers` a driver may use side by side. A node keeps a process warm for each."""
 
 _RETRIES = 3
 _PACKAGES_THAT_MUST_MATCH = ("reinproof", "numpy", "gymnasium", "highway-env", "onnxruntime")
@@ -173,9 +176,8 @@ def _run_on_node(shipment: list[Any], call: bytes) -> bytes:
     key = shipment[0].hex()
     try:
         if key not in _on_this_node:
-            for _, worker in _on_this_node.values():
-                worker.release()
-            _on_this_node.clear()
+            if len(_on_this_node) >= INPUTS_AT_ONCE:
+                _on_this_node.pop(next(iter(_on_this_node)))[1].release()
             code = ray.get(shipment[0]).unpack()
             _on_this_node[key] = code, LocalWorker(code.imports)
         code, worker = _on_this_node[key]

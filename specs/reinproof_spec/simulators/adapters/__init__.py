@@ -71,6 +71,6 @@ def _registration(environment: Environment) -> EnvSpec:
 
 def _hint(env_id: str, known: Collection[str]) -> str:
     if env_id.startswith("ALE/") and "ale_py" not in sys.modules:
-        return "; Atari games need `pip install 'reinproof[atari]'`"
+        return "; Atari games need the atari extra: `pip install ale-py`"
     near_miss = suggestion(env_id, known) or "."
     return f"{near_miss} If it is your own, name the module that registers it with --import"
