@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from reinproof.receps.survey import survey
 from reinproof_spec.episodes import Attack, Episodes, Plan, Stream
 from reinproof_spec.episodes.attacker import Attacker
 from reinproof_spec.errors import InputError
-from tests.reward.worlds import cartpole, cliff, problem_of, slippery
+from tests.reward.worlds import cartpole, cliff, problem_of, slippery, write_spec
 
 ROWS = 40
 
@@ -68,3 +69,19 @@ def test_a_changed_action_is_still_randomised(tmp_path, workers):
 def test_a_malformed_attack_is_refused(attack, radius, tmp_path, workers):
     with pytest.raises(InputError, match="attack"):
         Episodes(problem_of(cliff(tmp_path, 1)), workers).attacked(Stream.CURVE, attack, [radius], range(2))
+
+
+def test_slopes_are_measured_on_a_real_past(tmp_path, workers):
+    """This network sees the first coordinate only once some action has been executed."""
+    path = write_spec(
+        tmp_path,
+        ([[1, 0, 100, 100]], [-50]),
+        ([[0], [1]], [60, 0]),
+        environment='"RewardLedge-v0"',
+        policy="(gaussian-noise 1) (history 1 with-actions) {network} (action argmax)",
+        horizon=3,
+        return_range="0 3",
+        radius=1,
+    )
+    seen = survey(Episodes(problem_of(path), workers).rollouts, 2, (2, 2))
+    assert seen.slopes.tolist() == [[0, 0], [1, 0]]

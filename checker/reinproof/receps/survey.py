@@ -7,11 +7,13 @@ import numpy as np
 from reinproof_spec.arrays import Array, Booleans, Floats
 from reinproof_spec.episodes import Stream
 from reinproof_spec.episodes.rollout import Rollouts
-from reinproof_spec.language.spec import GaussianNoise
+from reinproof_spec.language.spec import GaussianNoise, History
+from reinproof_spec.language.stages import find_stage
 from reinproof_spec.policy import Policy
 
 _FRAMES_KEPT = 32
 _PROBES = 4096
+_LONGEST_LEAD_IN = 16
 _NUMBERS_AT_ONCE = 2**18
 
 
@@ -69,16 +71,24 @@ def _slopes(rollouts: Rollouts, frames: Floats, step: float) -> Floats:
     size, query = frames.shape[1], rollouts.query
     groups = min(size, max(256, query.episodes * query.horizon // 100))
     group_of = np.arange(size) * groups // size
-    frames = frames[: max(1, _PROBES // groups)]
 
-    def scores(pushed: Floats) -> Floats:
+    # A first frame fills the window by itself, but a policy that sees actions can tell that from a real past.
+    history = find_stage(rollouts.spec.policy, History)
+    lead_in = min(history.frames, _LONGEST_LEAD_IN) if history and history.with_actions else 0
+    frames = frames[: max(1, _PROBES // (groups * (1 + lead_in)))]
+
+    def scores(clean: Floats, pushed: Floats) -> Floats:
         shadow = rollouts.shadow(reproducible=False)
+        if lead_in:
+            shadow.execute(shadow.intend(clean))
+        for _ in range(lead_in - 1):
+            shadow.outputs(pushed)
         return shadow.rule.scores(shadow.outputs(pushed))
 
     differences = []
     probes = np.arange(len(frames) * groups)
     for part in np.array_split(probes, min(len(probes), 1 + len(probes) * size // _NUMBERS_AT_ONCE)):
         clean, push = frames[part // groups], step * (group_of == (part % groups)[:, None])
-        differences.append(scores(clean + push) - scores(clean - push))
+        differences.append(scores(clean, clean + push) - scores(clean, clean - push))
     mean = np.concatenate(differences).reshape(len(frames), groups, -1).mean(axis=0)
     return (mean / (2 * step * np.bincount(group_of))[:, None])[group_of].T.copy()
