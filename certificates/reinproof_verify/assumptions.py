@@ -65,6 +65,7 @@ def _reward(spec: Spec, query: RewardQuery) -> list[str]:
     )
     return [
         "The claim covers the spec's randomised policy, with fresh noise, and not the bare network.",
+        "The policy computes as load_policy does: in float64, with a continuous action rounded to a grid.",
         attacker,
         f"No episode, attacked or not, returns less than {low!r} or, for a violation, more than {high!r}. "
         "Sampling cannot check this.",

@@ -40,7 +40,7 @@ def test_exact_is_within_one_percent_of_clopper_pearson_and_dkw(name, shift):
     )
 
 
-@pytest.mark.parametrize("shift", [0, 1])
+@pytest.mark.parametrize("shift", [0, 1, 2, 3])
 def test_exact_is_within_one_percent_of_dkw_where_dkw_is_at_its_best(shift):
     for successes in range(4000, 6000, 97):
         returns = 200.0 * (np.arange(COUNT) < successes)

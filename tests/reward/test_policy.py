@@ -50,7 +50,7 @@ def test_a_masked_score_does_not_widen_ties():
 @pytest.mark.parametrize("error", [1e-7, 1e-5])
 def test_another_cpus_float32_error_never_changes_an_action(rule, error):
     random, settled = np.random.default_rng(0), []
-    screen = Screen()
+    screen = Screen(rule.differ)
     forms = (lambda x: x + error * random.uniform(-1, 1, x.shape), lambda x: settled.append(len(x)) or x)
     outputs = random.normal(scale=0.01, size=(50, 2000, 2))
     for batch in outputs:

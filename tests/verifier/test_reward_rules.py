@@ -273,3 +273,18 @@ def test_a_fresh_seed_exposes_a_lucky_one(desk, exact, violated, monkeypatch):
     desk.rejects(exact, "on a fresh seed the bound can be at most", "replay", fresh=True)
     luck = 1.0
     desk.rejects(violated, "on a fresh seed the mean is at least", "replay", fresh=True)
+
+
+def test_a_wide_range_buys_no_room_to_alter_returns(desk, exact):
+    text = cliff(span="0 1e12", at_least=100)
+    honest = issue(desk, text, "unknown", lambda _: 0, pilot=False, band_level=[2e-5])
+    desk.accepts(honest)
+    raised = with_columns(honest, {"returns": honest.evidence["returns"] + 900})
+    desk.rejects(with_claim(raised, verdict="certified", bound=100.0), "but replays to", "replay")
+
+
+def test_a_wide_range_does_not_magnify_a_dual_points_rounding(desk, exact):
+    """The exact value of this point is below 0, and float64 makes it 4e-11."""
+    text = cliff("(divergence hockey-stick)", span="0 1e12", at_least=10, radius=0)
+    forged = issue(desk, text, "certified", lambda _: 11, dual_point=[999999.0, 999999.0, 1.9e-16])
+    desk.rejects(forged, "the claim's bound is")

@@ -11,7 +11,8 @@ from reinproof_spec.language.spec import Divergence
 from reinproof_verify.answers import require
 from reinproof_verify.reward.budgets import Budget
 
-_LARGEST_TERM = 1e6  # past which rounding could matter
+_LARGEST_TERM = 1e6
+_ROUNDING = 2.0**-40  # of the terms, which may cancel; a wide range would magnify what is left
 
 
 def dual_value(divergence: Divergence, point: Floats, budget: Budget, scaled: Floats, alpha: float) -> float:
@@ -26,6 +27,7 @@ def dual_value(divergence: Divergence, point: Floats, budget: Budget, scaled: Fl
         f"the dual point's eta, cost and greatest loss are {terms}, and the limit is {_LARGEST_TERM:g}",
     )
     allowance = (losses[0] - losses[1]) * np.sqrt(np.log(1 / alpha) / (2 * len(scaled)))
+    allowance += _ROUNDING * np.abs(terms).sum()
     return max(0.0, float(point[0] - cost - losses[2:].mean() - allowance))
 
 

@@ -16,6 +16,10 @@ from reinproof_verify.claim import Claim, Verdict
 
 def certify(problem: Problem, run: Run) -> Finding:
     """A run that is stopped before its last episode claims nothing, because their number is fixed."""
+    if run.device != "cpu":
+        from reinproof.receps.device import on_device  # late, since it brings torch
+
+        problem = on_device(problem, run)
     episodes = Episodes(problem, run.workers, should_stop=run.should_stop)
     spec, query = episodes.spec, episodes.query
 

@@ -16,6 +16,7 @@ from reinproof_spec.arrays import Floats
 from reinproof_spec.language.spec import Divergence
 
 _LARGEST_TERM = 1e6
+_ROUNDING = 2.0**-40  # of the terms, which may cancel
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class DualPoint:
         cost, (worst, best) = self.cost(budget), self.loss(np.array([0.0, 1.0]))
         if not (feasible and all(abs(term) <= _LARGEST_TERM / 2 for term in (self.eta, cost, worst))):
             return -math.inf
-        return float(self.eta - cost - self.loss(shares).mean() - (worst - best) * slack)
+        rounding = _ROUNDING * (abs(self.eta) + abs(cost) + abs(worst))
+        return float(self.eta - cost - self.loss(shares).mean() - (worst - best) * slack - rounding)
 
 
 def hoeffding_slack(count: int, alpha: float) -> float:

@@ -93,6 +93,8 @@ class Rollouts:
             totals, weight = totals + weight * latest.reward, weight * query.discount
             ended = latest.terminated  # the simulator refuses to step an episode that it has truncated
         returns[live] = totals
+        simulator.require_replay()
+        policy.require_float32_agreed()
         return self._within_range(returns, indices, attacked=attacker is not None)
 
     def _within_range(self, returns: Floats, indices: Integers, attacked: bool) -> Floats:

@@ -52,6 +52,9 @@ class DiscreteRule:
     def doubtful(self, outputs: Floats, error: float) -> Booleans:
         return nearly_tied(outputs, error)
 
+    def differ(self, left: Floats, right: Floats) -> Booleans:
+        return self.decide(left) != self.decide(right)
+
     def scores(self, outputs: Floats) -> Floats:
         return outputs
 
@@ -94,6 +97,11 @@ class ContinuousRule:
         steps = outputs / spacing
         near = (0.5 - np.abs(steps - np.rint(steps))) * spacing <= leeway(outputs, error)
         return np.logical_or.reduce(near, axis=1)
+
+    def differ(self, left: Floats, right: Floats) -> Booleans:
+        """The rows whose actions differ by more than falling on either side of a step explains."""
+        far = np.abs(left - right) > self._spacing
+        return np.logical_or.reduce(far & (self.decide(left) != self.decide(right)), axis=1)
 
     def scores(self, outputs: Floats) -> Floats:
         """How strongly the policy wants each end of each coordinate."""

@@ -29,11 +29,17 @@ class DeployedPolicy:
     ) -> None:
         from gymnasium.spaces import flatdim
 
+        from reinproof_spec.controller import Controller  # which imports this package
+
         self._spec, self._models, self._noise = spec, models, FreshNoise(seed)
         self.observation_space: Space[Any] = env.observation_space
         self.action_space: Space[Any] = env.action_space
         self._size = flatdim(self.observation_space)
         rule, _ = fit_policy(spec, models, self._size, self.action_space)
+        self._needs_whole_numbers = (
+            spec.backend == "tasc"
+            and Controller(spec.policy, models, (self._size,), rule.size).takes_integers
+        )
         self._policy = Policy(spec.policy, models, rule, self._noise, reproducible=spec.backend == "receps")
 
     def reset(self) -> None:
@@ -74,6 +80,12 @@ class DeployedPolicy:
             raise InputError(f"the policy takes one observation {wanted}: {error}") from error
         if not np.isfinite(frame).all():
             raise InputError("the observation holds NaN or infinity")
+        if self._needs_whole_numbers and (frame != np.rint(frame)).any():
+            # Rounding would turn a perturbation of 0.6 into one of 1, which may be outside the ball.
+            raise InputError(
+                "the network takes integers, and its certificate covers only observations that are whole "
+                "numbers. To certify it with rounding, put (scale 1) before it"
+            )
         return frame
 
 

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from reinproof_spec.models import Model
 
 _MEDIAN_NUMBERS_AT_ONCE = 2**22
+# Ordinary near-ties overrule far fewer decisions than this share, and this count beyond it.
+_OVERRULED_SHARE, _OVERRULED_BY_CHANCE = 0.02, 4
 
 
 class Noise(Protocol):
@@ -108,7 +110,7 @@ class Policy:
             ),
             default=0,
         )
-        self._screen = Screen()
+        self._screen = Screen(rule.differ)
 
     def outputs(self, observations: Array, doubtful: Doubt | None = None) -> Floats:
         """Take in one observation for each episode, and give what reaches the `action` stage.
@@ -139,6 +141,18 @@ class Policy:
         if self._remembers:
             self._last_action = self.rule.encode(executed)
         return executed
+
+    def require_float32_agreed(self) -> None:
+        """Refuse a policy whose float64 meaning has, so far, been another policy than its file's."""
+        overruled, decisions = self._screen.overruled, self._screen.decisions
+        if overruled > _OVERRULED_SHARE * decisions + _OVERRULED_BY_CHANCE:
+            network = next(stage for stage in reversed(self._stages) if isinstance(stage, Network))
+            raise InputError(
+                f"float32 rounding changed {overruled:,} of {decisions:,} actions, so a bound would not "
+                "describe this model as it is deployed. If its scores end in a saturated Sigmoid or Tanh, "
+                "export the logits",
+                network.place,
+            )
 
     def restart(self) -> None:
         """Begin new episodes."""

@@ -22,9 +22,11 @@ _CALLS_PER_PROBE = 16
 
 
 class Screen:
-    """Remembers the error of one function's float32 form."""
+    """Remembers the error of one function's float32 form, and how often float64 overruled its decision."""
 
-    def __init__(self) -> None:
+    def __init__(self, differ: Callable[[Floats, Floats], Booleans]) -> None:
+        self.decisions = self.overruled = 0
+        self._differ = differ
         self._error = 0.0
         self._probes_owed = _FIRST_PROBES
         self._calls = 0
@@ -33,6 +35,7 @@ class Screen:
         # Column-major, because NumPy reduces along short rows many times slower.
         outputs = np.array(fast(inputs), np.float64, order="F")
         self._calls += 1
+        self.decisions += len(inputs)
         self._probes_owed += self._calls % _CALLS_PER_PROBE == 0
         pending = doubtful(outputs, self._error)
         pending[: self._probes_owed] = True
@@ -41,6 +44,7 @@ class Screen:
         while len(rows := np.flatnonzero(pending)):
             exact = precise(inputs[rows])
             error = _SAFETY_FACTOR * float(np.abs(exact - outputs[rows]).max())
+            self.overruled += int(self._differ(outputs[rows], exact).sum())
             outputs[rows] = exact
             if error <= self._error:
                 break
