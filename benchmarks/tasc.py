@@ -233,7 +233,7 @@ def grow_tree(horizon):
     return int(evidence["tree.nodes"].sum()), megabytes, sum(column.nbytes for column in evidence.values())
 
 
-def memory(horizon=17):
+def memory(horizon=18):
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         nodes, megabytes, size = process.submit(grow_tree, horizon).result()
     return Row(

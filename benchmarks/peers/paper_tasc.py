@@ -95,7 +95,7 @@ def driver_actions(driver, path, controller, method) -> ActionSet:
     driver.load_state_dict(
         {name: weights[next(key for key in weights if key.endswith(name))] for name in driver.state_dict()}
     )
-    perceive, library = _Perception(driver), auto_lirpa()
+    perceive, library = _Perception(driver).eval(), auto_lirpa()
 
     def split(inputs):
         values = torch.tensor(inputs).float()

@@ -57,3 +57,14 @@ def test_a_real_highway_policy_reaches_the_radius_of_plain_crown(desk, real_data
     model = real_data / "policies" / "cogs188_dqn_highway.onnx"
     outcome = desk.check(HIGHWAY, f"(horizon 5) (seeds {seed}) (radius {radius})", model=model)
     assert outcome.claim.verdict == "certified"
+
+
+def test_a_search_at_its_limit_on_size_says_so_and_keeps_its_radius(desk, monkeypatch):
+    monkeypatch.setattr("reinproof.tasc.forest.MAX_TREE_NODES", 100)
+    balancer(desk.model)
+    remarks = []
+    query = f"(horizon 9) (seeds 0) (radius {0.9 * exact_radius(0, 9)})"
+    claim = desk.check(POLE, query, announce=remarks.append).claim
+    assert claim.verdict == "unknown"
+    assert claim.radius > 0
+    assert any("limit on size" in remark for remark in remarks)

@@ -54,15 +54,25 @@ def test_a_cap_far_above_the_radius_changes_nothing(desk):
     assert 2.45 < claim.radius < 2.5 < claim.attack_radius < 2.52
 
 
-def test_branch_and_bound_closes_the_bracket_on_a_relu_policy(desk):
+def write_rough_balancer(path):
     (first, shift), (second, lift), (last, _) = random_layers([4, 24, 24, 2], seed=3)
     # The balancer, plus a random network that makes the plain bound loose.
     first = np.vstack([4 * first, BALANCE, -BALANCE])
     second = np.block([[second, np.zeros((24, 2))], [np.zeros((2, 24)), np.eye(2)]])
     last = np.hstack([0.3 * last, [[0, 0], [1, -1]]])
-    write_mlp(
-        desk.model, [(first, np.append(shift, [0, 0])), (second, np.append(lift, [0, 0])), (last, [0, 0])]
-    )
+    write_mlp(path, [(first, np.append(shift, [0, 0])), (second, np.append(lift, [0, 0])), (last, [0, 0])])
+
+
+def test_refutations_that_the_certificate_has_no_room_for_are_not_used(desk, monkeypatch):
+    monkeypatch.setattr("reinproof.tasc.certification.ROOM_FOR_REFUTATIONS", 0)
+    write_rough_balancer(desk.model)
+    outcome = desk.check(POLE, "(horizon 8) (seeds 0) (search-up-to 2)")
+    assert not outcome.evidence["proof.pieces"].any()
+    assert 0 < outcome.claim.radius < 0.98 * outcome.claim.attack_radius
+
+
+def test_branch_and_bound_closes_the_bracket_on_a_relu_policy(desk):
+    write_rough_balancer(desk.model)
     outcome = desk.check(POLE, "(horizon 8) (seeds 0 2) (search-up-to 2)")
     assert outcome.evidence["proof.pieces"].any()
     for start in outcome.starts:

@@ -13,12 +13,13 @@ from reinproof.tasc.evidence import StartEvidence
 from reinproof.tasc.exclusion import Reason
 from reinproof.tasc.forest import Forest
 from reinproof.tasc.questions import PolicyQuestions
-from reinproof.tasc.schedule import Schedule
+from reinproof.tasc.schedule import ROOM_FOR_REFUTATIONS, Schedule
 from reinproof.tasc.starts import start_seeds
 from reinproof.tasc.threat import Threat
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
+from reinproof_spec.limits import MAX_TREE_NODES
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import Explorer, SimulatorFacts, inspect_simulator
 from reinproof_verify.assumptions import assumptions_for
@@ -54,6 +55,7 @@ def certify_safety(problem: Problem, run: Run) -> Finding:
     group_run = run if len(seeds) <= group else replace(run, progress=lambda *_: None)
     starts: list[StartEvidence] = []
     reasons: list[Reason] = []
+    room, steps = ROOM_FOR_REFUTATIONS, 0
     while len(starts) < len(seeds) and not run.should_stop():
         if len(seeds) > group:
             run.progress("start states", len(starts), len(seeds))
@@ -61,15 +63,19 @@ def certify_safety(problem: Problem, run: Run) -> Finding:
         forest = Forest(
             explorer, controller, seeds[len(starts) : len(starts) + group], query.horizon, actions, group_run
         )
-        schedule = Schedule(forest, questions, PolicyAttacker)
+        schedule = Schedule(forest, questions, PolicyAttacker, room)
         schedule.settle(query.radius, until_stopped=until_stopped)
         if query.search_up_to is not None:
             schedule.maximize(query.search_up_to, until_stopped=until_stopped)
-        if forest.is_full:
-            run.announce(f"The search stopped at its limit on size, with {len(forest):,} nodes.")
         found, _, why = schedule.results(max(query.radius, query.search_up_to or 0))
         starts += found
         reasons += why
+        room -= sum(refutation.size for _, refutation in why)
+        steps += forest.steps
+        # A forest holds little more than half of the limit, so one more always fits.
+        if forest.is_full or (steps > MAX_TREE_NODES // 3 and len(starts) < len(seeds)):
+            run.announce(f"The search stopped at its limit on size, after {steps:,} simulator steps.")
+            break
     starts += [StartEvidence(seed) for seed in seeds[len(starts) :]]
     evidence = {**write_starts(starts), **write_reasons(reasons)}
     return Finding(claim_for(query, starts, "tasc"), evidence, assumptions_for(spec, facts), facts.record)

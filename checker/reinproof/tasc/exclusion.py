@@ -17,14 +17,11 @@ Reason = tuple[float, Refutation]
 class Excluder:
     """The oracle of a proof. Its margins are sound bounds, and it remembers the positive ones."""
 
-    def __init__(self, forest: Forest, questions: Questions) -> None:
+    def __init__(self, forest: Forest, questions: Questions, room: int) -> None:
         self._forest, self._questions = forest, questions
+        self._room = room  # for refutations, in bytes
         self._plain: list[tuple[Integers, Floats]] = []  # excluded edges and their radii
         self._refined: dict[int, Reason] = {}
-
-    @property
-    def refined_bytes(self) -> int:
-        return sum(refutation.size for _, refutation in self._refined.values())
 
     @cached_property
     def method(self) -> Method:
@@ -47,15 +44,24 @@ class Excluder:
         return margins
 
     def refine(self, edges: Integers, radii: Floats, pieces: int, method: Method) -> list[Outcome]:
-        """Try to exclude each edge at its radius, by optimised slopes and branch and bound."""
+        """Try to exclude each edge at its radius, by optimised slopes and branch and bound.
+
+        A refutation for which the certificate has no room counts as a failure.
+        """
         nodes, actions = np.divmod(edges, self._forest.actions)
         question = self._questions.can_choose(self._forest.inputs(nodes), actions, radii)
         outcomes = decide(
             self._questions.network, question, Effort(pieces, self._forest.run.should_stop), method
         )
-        for edge, radius, outcome in zip(edges.tolist(), radii.tolist(), outcomes, strict=True):
-            if outcome.refutation:
-                self._refined[edge] = (radius, outcome.refutation)
+        for place, (edge, radius) in enumerate(zip(edges.tolist(), radii.tolist(), strict=True)):
+            if (refutation := outcomes[place].refutation) is None:
+                continue
+            growth = refutation.size - (self._refined[edge][1].size if edge in self._refined else 0)
+            if growth > self._room:
+                outcomes[place] = outcomes[place]._replace(refutation=None)
+            else:
+                self._refined[edge] = (radius, refutation)
+                self._room -= growth
         return outcomes
 
     def reasons(self, edges: Integers, start_radii: Floats) -> list[Reason]:

@@ -16,7 +16,6 @@ from reinproof.tasc.forest import UNSAFE
 from reinproof.tasc.radii import round_down
 from reinproof.tasc.search import Search
 from reinproof_spec.arrays import Floats, Integers
-from reinproof_spec.limits import MAX_EVIDENCE_BYTES
 
 # An edge's difficulty runs from 0, at the radius of the plain bound, to 1, at the radius that forces it.
 # The pieces that it takes grow about as exp(GROWTH * difficulty).
@@ -38,7 +37,7 @@ class Refiner:
     def cut(self, start: int, goal: float, ceiling: float, pieces: int) -> bool:
         """Raise some edges to the goal, or learn that they resist. Say False if no cut is left to try."""
         edges = self._search.dangerous_edges(start, goal)
-        if not len(edges) or self._excluder.refined_bytes > MAX_EVIDENCE_BYTES // 4:
+        if not len(edges):
             return False
         forced = self._attacker.radii_to_force(edges, goal, max(4 * goal, 1e-12))
         estimates = zip(edges.tolist(), self._search.estimates(edges).tolist(), strict=True)

@@ -21,6 +21,7 @@ from reinproof.tasc.refinement import Refiner
 from reinproof.tasc.search import Search
 from reinproof.tasc.trees import proved_starts
 from reinproof_spec.arrays import Floats, Integers
+from reinproof_spec.limits import MAX_EVIDENCE_BYTES
 
 # A start is done once its radius is within this share of its attack's.
 BRACKET = 0.01
@@ -29,6 +30,7 @@ FIRST_EDGES, FIRST_WORK = 512, 2**14
 DEFAULT_TOP_RUNG, HIGHEST_RUNG = 2, 8
 FIRST_STRIDE = 0.6
 _GREATEST_LEAP = 1024
+ROOM_FOR_REFUTATIONS = MAX_EVIDENCE_BYTES // 4
 # Every edge below the requirement has to be opened anyway, so their order hardly matters.
 _SLACK_BELOW_REQUIREMENT, _SLACK = 3.0, 0.02
 
@@ -45,9 +47,11 @@ class _Climb:
 
 
 class Schedule:
-    def __init__(self, forest: Forest, questions: Questions, attacker: type[Attacker]) -> None:
+    def __init__(
+        self, forest: Forest, questions: Questions, attacker: type[Attacker], room: int = ROOM_FOR_REFUTATIONS
+    ) -> None:
         self._forest = forest
-        self._excluder = Excluder(forest, questions)
+        self._excluder = Excluder(forest, questions, room)
         self._search = Search(forest, self._excluder)
         self._attacker = attacker(forest, questions, self._excluder)
         self._climbs = [_Climb() for _ in forest.seeds]
