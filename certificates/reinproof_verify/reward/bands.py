@@ -76,7 +76,7 @@ def _weighted_ranks(count: int) -> tuple[Integers, Floats]:
     while ranks[-1] < count:
         ranks.append(ranks[-1] + max(1, min(min(ranks[-1], count - ranks[-1]) // 128, count // 2048)))
     k = np.array(ranks)
-    return k, 1 + 24 / k**2 + 20 * (4 * (k / count) * (1 - k / count)) ** 4
+    return k, 1 + 24 / k**2 + 26 * (4 * (k / count) * (1 - k / count)) ** 4
 
 
 def _reach(variance: float) -> float:

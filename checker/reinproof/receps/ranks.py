@@ -31,7 +31,7 @@ def weights(count: int) -> Floats:
     """
     rank = ranks(count)
     share = rank / count
-    return 1 + 24 / rank**2 + 20 * (4 * share * (1 - share)) ** 4
+    return 1 + 24 / rank**2 + 26 * (4 * share * (1 - share)) ** 4
 
 
 def survival_limits(count: int, level: float, alpha: float) -> Floats:
