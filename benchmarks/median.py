@@ -4,7 +4,6 @@
 """
 
 import re
-import resource
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -26,9 +25,12 @@ from reinproof_spec.simulators import Explorer
 from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_spec.workers import Workers
 from reinproof_verify.certificate import read_certificate
+from tests.models.build import write_cnn
 
 EXAMPLE = Path(__file__).parents[1] / "specs" / "examples" / "highway-median.rlspec"
-BATCH_SIZES = (16, 32, 64, 256)
+NODES_A_WAVE = 3  # new nodes that the example's search samples together, on average
+TASC_SECONDS = 300
+BATCH_SIZES = (8, 16, 32, 64)
 
 
 def example(**clauses):
@@ -40,7 +42,7 @@ def example(**clauses):
     return text
 
 
-def bare_seconds(model, frame, samples):
+def bare_seconds_a_sample(model, frame):
     """onnxruntime alone at its best batch size, on noisy frames that are already made."""
 
     def seconds(batch, count):
@@ -50,18 +52,18 @@ def bare_seconds(model, frame, samples):
         start = time.process_time()
         for _ in range(count // batch):
             model.batched(noisy, {})
-        return (time.process_time() - start) * count / (count // batch * batch)
+        return (time.process_time() - start) / count
 
-    return seconds(min(BATCH_SIZES, key=lambda batch: seconds(batch, 1024)), samples)
+    return seconds(min(BATCH_SIZES, key=lambda batch: seconds(batch, 512)), 8192)
 
 
-def sample_nodes(samples, waves):
-    """CPU seconds a node, ours and bare, and both processes' peak bytes, for waves of so many new nodes."""
+def sample_nodes(samples, waves, perception):
+    """CPU seconds a node, ours and bare, and the peak bytes of this process and its worker."""
     spec = parse_spec(example(samples=samples), EXAMPLE)
-    query, models = spec.query, load_problem(spec).models
+    query, models = spec.query, load_problem(spec, {"perception": perception}).models
     with Workers(1) as workers:
         explorer = Explorer(spec.environment, query.unsafe, workers)
-        visits = explorer.visit([(seed, ()) for seed in range(sum(waves))])
+        visits = explorer.visit([(seed, ()) for seed in range(waves * NODES_A_WAVE)])
         frames = np.array([visit.observation.ravel() for visit in visits], float)
         policy = SmoothedPolicy(
             spec.policy, models, visits[0].observation.shape, explorer.facts.action_space.n
@@ -74,39 +76,47 @@ def sample_nodes(samples, waves):
             return time.process_time() + workers.submit(time.process_time).result()
 
         ours = bare = 0
-        for wave in np.split(frames, np.cumsum(waves)[:-1]):
+        for wave in np.split(frames, waves):
             start = clock()
             boxes.ends(wave, np.full(len(wave), query.radius))
             ours += clock() - start
-            bare += bare_seconds(models["perception"], wave[0], samples) * len(wave)
+            bare += bare_seconds_a_sample(models["perception"], wave[0]) * samples * len(wave)
         peaks = peak_bytes() + workers.submit(peak_bytes).result()
     return ours / len(boxes), bare / len(frames), peaks
 
 
 def peak_bytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    """Not getrusage's, which a new process inherits from its parent."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def run():
     rows = []
-    for samples, waves in ((4000, (3, 4, 4, 8, 8, 8)), (100_000, (3, 8))):
-        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            ours, bare, peaks = fresh.submit(sample_nodes, samples, waves).result()
-        rows.append(
-            Row(
-                f"median smoothing, a node of {samples:,} samples of a 128x32 image (CPU time)",
-                "bare batched inference",
-                f"{bare:.3g} s",
-                f"{ours:.3g} s",
-                bare / ours,
-                "0.77 (at most 1.3 times its cost), under 2 GB",
-                f"{sum(waves)} nodes, making the noise included; peak memory {peaks / 1e9:.2f} GB",
+    with tempfile.TemporaryDirectory() as folder:
+        small = EXAMPLE.parent / "models" / "highway-median-perception.onnx"
+        large = write_cnn(Path(folder) / "large.onnx", (1, 128, 32), 8, channels=(32, 64, 64))
+        for name, perception, samples, waves in (
+            ("the example's CNN", small, 4000, 25),
+            ("the example's CNN", small, 100_000, 3),
+            ("a CNN of 32, 64 and 64 channels", large, 100_000, 1),
+        ):
+            with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+                ours, bare, peaks = fresh.submit(sample_nodes, samples, waves, perception).result()
+            rows.append(
+                Row(
+                    f"median smoothing, a node of {samples:,} images through {name} (CPU time)",
+                    "bare batched inference",
+                    f"{bare:.3g} s",
+                    f"{ours:.3g} s",
+                    bare / ours,
+                    "0.77 (1.3 times its cost), under 2 GB",
+                    f"{waves * NODES_A_WAVE} nodes, the noise included; peak memory {peaks / 1e9:.2f} GB",
+                )
             )
-        )
     return rows
 
 
-def brackets(folder, text, timeout=None):
+def brackets(folder, text, timeout):
     """Each seed's certified radius and attack, and the seconds that checking and verifying took."""
     spec, keys = folder / "highway.rlspec", reinproof.keygen(Path(tempfile.mkdtemp(dir=folder)) / "key")
     spec.write_text(text, encoding="utf-8")
@@ -120,15 +130,15 @@ def brackets(folder, text, timeout=None):
 def print_comparison():
     bare = dict.fromkeys(("gaussian_noise", "median", "samples", "confidence", "risk", "radius"))
     texts = {
-        "median smoothing": example(radius=None, search_up_to=1000),
-        "no noise, `tasc`": example(**bare, search_up_to=1000),
+        "median smoothing": (example(), None),
+        "no noise, `tasc`": (example(**bare), TASC_SECONDS),
     }
     seeds = read_spec(EXAMPLE).query.starts
     print(f"| policy | {' | '.join(f'seed {seed}' for seed in seeds)} | check | verify |")
     print("|-" * (len(seeds) + 3) + "|")
     with tempfile.TemporaryDirectory() as folder:
-        for name, text in texts.items():
-            starts, checking, verifying = brackets(Path(folder), text)
+        for name, (text, timeout) in texts.items():
+            starts, checking, verifying = brackets(Path(folder), text, timeout)
             cells = " | ".join(f"{start.radius} to {start.attack_radius}" for start in starts)
             print(f"| {name} | {cells} | {checking:.0f} s | {verifying:.0f} s |", flush=True)
 

@@ -47,7 +47,8 @@ def _unsafe_path(certificate: Unverified, spec: Spec) -> list[str]:
         return [f"Counterexample: the start state of seed {seed} is unsafe."]
     cause = f"perturbations of at most {rounded_up(attack.radius)}" if attack.radius else "no attack"
     actions = _listed(attack.actions)
-    return [f"Counterexample: from seed {seed}, with {cause}, actions {actions} reach an unsafe state."]
+    line = f"Counterexample: from seed {seed}, with {cause}, actions {actions} reach an unsafe state."
+    return [line + " The policy takes them more often than the risk allows." * (spec.backend != "tasc")]
 
 
 def _listed(values: Iterable[object]) -> str:

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import reinproof
-from reinproof.authoring import lint
 from reinproof_spec import limits
 from reinproof_spec.language import read_spec
 from tests.models.build import write_mlp
@@ -37,10 +36,7 @@ def test_an_example_runs(folder, number):
     path.write_text(EXAMPLES[number])
     backend = read_spec(path).backend
     networks = folder / "models" / "pole.onnx" if backend == "network" else {}
-    if backend == "median-smoothing":
-        assert lint(path).passed
-    else:
-        assert reinproof.check(path, key=folder / "key", networks=networks).verdict == "certified"
+    assert reinproof.check(path, key=folder / "key", networks=networks).verdict == "certified"
 
 
 def test_every_limit_is_documented_with_its_value():

@@ -7,14 +7,12 @@ import numpy as np
 from reinproof.authoring.emptiness import is_contradiction
 from reinproof.authoring.findings import Level, LintFinding
 from reinproof.authoring.rehearsal import Rehearsal
-from reinproof.wording import counted
+from reinproof.wording import counted, duration
 from reinproof_spec.arrays import Floats
 from reinproof_spec.language.spec import Expression, Median, RewardQuery, SafetyQuery, SampledStarts, Spec
 from reinproof_spec.language.stages import find_stage
 from reinproof_spec.limits import MAX_TREE_NODES
 from reinproof_spec.simulators import SimulatorFacts
-
-_UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
 
 
 def of_behaviour(nominal: Rehearsal) -> Iterator[LintFinding]:
@@ -124,29 +122,20 @@ def of_search_cost(
     spec: Spec, query: SafetyQuery, nominal: Rehearsal, actions: int, workers: int
 ) -> LintFinding:
     starts = query.starts.count if isinstance(query.starts, SampledStarts) else len(query.starts)
-    seconds = nominal.seconds_a_step / workers
+    seconds = nominal.seconds_a_step
     if query.smoothing and (median := find_stage(spec.policy, Median)):
         seconds += nominal.policy_seconds / max(nominal.steps, 1) * query.smoothing.samples / median.draws
-    least = starts * query.horizon
+    least, seconds = starts * query.horizon, seconds / workers
     with np.errstate(over="ignore"):
         most = starts * (float(actions) ** np.arange(1, query.horizon + 1)).sum()
-    message = f"At least {counted(least, 'state')} ({_duration(least * seconds)}), and "
+    message = f"At least {counted(least, 'state')} ({duration(least * seconds)}), and "
     if most <= MAX_TREE_NODES:
-        message += f"at most {int(most):,} ({_duration(most * seconds)}), plus the bounds."
+        message += f"at most {int(most):,} ({duration(most * seconds)}), plus the bounds."
     else:
         message += "exponentially more where an attacker can choose actions; --timeout caps the search."
     return LintFinding("cost", "ok", message)
 
 
 def of_sampling_cost(query: RewardQuery, seconds_an_episode: float, workers: int) -> LintFinding:
-    episodes, duration = counted(query.episodes, "episode"), _duration(query.episodes * seconds_an_episode)
-    return LintFinding(
-        "cost", "ok", f"{episodes}: {duration} on {counted(workers, 'worker')}, plus the attacks."
-    )
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 1:
-        return "under a second"
-    size, unit = next(((size, unit) for size, unit in _UNITS if seconds >= 2 * size), (1, "second"))
-    return f"about {counted(round(seconds / size), unit)}"
+    episodes, time = counted(query.episodes, "episode"), duration(query.episodes * seconds_an_episode)
+    return LintFinding("cost", "ok", f"{episodes}: {time} on {counted(workers, 'worker')}, plus the attacks.")

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from reinproof.authoring import judgement
 from reinproof.authoring.findings import LintFinding, Preflight, Topic
 from reinproof.authoring.rehearsal import LONGEST_EPISODE, Actor, Rehearsal, rehearse
+from reinproof.median.ranks import Ranks
 from reinproof.session import Session
 from reinproof.wording import counted
 from reinproof_spec.arrays import Floats
@@ -16,12 +17,11 @@ from reinproof_spec.controller import Controller
 from reinproof_spec.episodes import Episodes, StoppedError, Stream
 from reinproof_spec.errors import ReinproofError
 from reinproof_spec.language.describe import describe
-from reinproof_spec.language.spec import Expression, Median, NetworkQuery, RewardQuery, SafetyQuery, Spec
-from reinproof_spec.language.stages import find_stage
+from reinproof_spec.language.spec import Expression, NetworkQuery, RewardQuery, SafetyQuery, Spec
 from reinproof_spec.policy.pipeline import fit_policy
-from reinproof_spec.policy.stages import size_after
 from reinproof_spec.problem import Problem, load_problem
 from reinproof_spec.simulators import SimulatorFacts, check_conformance, inspect_simulator
+from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_spec.workers import Workers
 
 _EPISODES = 10
@@ -92,6 +92,10 @@ def _try_policy(
         aimless = workers.submit(rehearse, environment, None, range(_AIMLESS_EPISODES), length, predicate)
     with report.attempt("operators"):
         report.ok("operators", _bound_operators(spec, problem, facts, rule.size))
+    if isinstance(query, SafetyQuery) and query.smoothing:
+        with report.attempt("cost"):
+            policy = SmoothedPolicy(spec.policy, problem.models, facts.observation_space.shape, rule.size)
+            report.ok("cost", Ranks(policy, query, query.smoothing).require_enough_samples())
 
     nominal = whole.result()
     _try_replay(spec, nominal, workers, report)
@@ -111,14 +115,10 @@ def _try_policy(
 def _bound_operators(spec: Spec, problem: Problem, facts: SimulatorFacts, actions: int) -> str:
     if spec.backend == "receps":
         return "The networks are only run, so any deterministic operator serves."
-    stages, shape = spec.policy, facts.observation_space.shape
-    if median := find_stage(stages, Median):
-        size, split = facts.observation_space.low.size, stages.index(median)
-        for stage in stages[:split]:
-            size = size_after(stage, size, problem.models, actions)
-        stages, shape = stages[split + 1 :], (size,)
-    _ = Controller(stages, problem.models, shape, actions).graph
-    return f"Every operator{' after the median' if median else ''} can be bounded."
+    parts = spec.policy, problem.models, facts.observation_space.shape, actions
+    is_smoothed = spec.backend == "median-smoothing"
+    _ = (SmoothedPolicy(*parts).controller if is_smoothed else Controller(*parts)).graph
+    return f"Every operator{' after the median' * is_smoothed} can be bounded."
 
 
 def _try_replay(spec: Spec, nominal: Rehearsal, workers: Workers, report: _Report) -> None:

@@ -72,7 +72,8 @@ class PathAttack:
     def _bisect(
         self, force: Callable[[float], Floats], floor: float, requirement: float, ceiling: float
     ) -> Counterexample | None:
-        best, radius = None, requirement if floor < requirement else ceiling
+        # The requirement comes first, since it decides the verdict. An attack is seldom far above a proof.
+        best, radius = None, requirement if floor < requirement else min(2 * floor or ceiling, ceiling)
         for _ in range(_MOST_ATTEMPTS):
             if radius <= floor or self._target.forest.run.should_stop():
                 break

@@ -1,4 +1,7 @@
-"""Gradient descent through the noise and the median, on all the frames of a path together."""
+"""Gradient descent through the noise and the median, on all the frames of a path together.
+
+`reinproof.bounds.descend` keeps its best point, which under noise is only its luckiest. This keeps its last.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reinproof.bounds import Question, Region, descend
+from reinproof.bounds import Region
 from reinproof.median.questions import BoxQuestions
 from reinproof.median.replica import Replica, replicate
 from reinproof.tasc.forest import Forest
@@ -16,7 +19,8 @@ from reinproof.tasc.threat import Threat
 from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.smoothing import SmoothedPolicy
 
-_STEPS = 20
+_STEPS, _FIRST_STRIDE, _LAST_STRIDE = 12, 0.7, 0.15  # strides are shares of the radius
+_APPROACH = (4, 2)
 # A step takes its median over as many draws as fit in so many numbers, within these limits.
 _NUMBERS_A_STEP, _FEWEST_DRAWS, _MOST_DRAWS = 2**18, 9, 255
 
@@ -44,7 +48,7 @@ class PathDescent:
         self._policy = policy = target.questions.policy
         self._clean = torch.as_tensor(frames.reshape(1, -1))
         self._frames, self._steps = self._clean, len(frames)
-        self._rows = torch.block_diag(*target.questions.rows[list(actions)])[None]
+        self._rows = target.questions.rows[list(actions)].float()
         centers = np.stack([policy.centers(row) for row in inputs])
         # Each coordinate of a center follows one of a frame, so a single difference gives every slope.
         nudge = 1e-6 * (np.abs(inputs).max() or 1)
@@ -52,26 +56,42 @@ class PathDescent:
         self._centers, self._slopes = _single(centers), _single((nudged - centers) / nudge)
         self._sources = torch.as_tensor(_sources(policy, self._steps).reshape(centers.shape))
         self._unattacked = _single(target.questions.medians(inputs))
+        self._is_median = torch.as_tensor(policy.controller.movable)
         self._draws = min(max(_NUMBERS_A_STEP // centers.size, _FEWEST_DRAWS), _MOST_DRAWS)
         self._generator = torch.Generator().manual_seed(0)
 
     def __call__(self, radius: float) -> Floats:
         """Frames within the radius that favour the path, starting from the last that were found."""
+        if self._frames is self._clean:
+            # Training against attacks leaves misleading gradients near the frames, so come in from outside.
+            for times in _APPROACH:
+                self._descend(times * radius)
+        return self._descend(radius)
+
+    def _descend(self, radius: float) -> Floats:
         floor, ceiling = np.tile(self._threat.low, self._steps), np.tile(self._threat.high, self._steps)
         region = Region.ball(self._clean, radius, "l2", frames=self._steps, floor=floor, ceiling=ceiling)
-        question = Question(region, self._rows, self._rows.new_zeros(self._rows.shape[:2]))
-        self._frames, _ = descend(self._scores, question, steps=_STEPS, restarts=1, start=self._frames)
-        return self._frames.numpy().reshape(self._steps, -1)
+        frames, momentum = region.project(self._frames), torch.zeros_like(self._frames)
+        for stride in np.geomspace(_FIRST_STRIDE, _LAST_STRIDE, _STEPS).tolist():
+            with torch.enable_grad():
+                slacks = (self._rows @ self._scores(frames.requires_grad_()).unsqueeze(-1)).amax((1, 2))
+                # A frame that serves several steps helps most those that are lost.
+                (gradient,) = torch.autograd.grad(slacks.relu().sum() + slacks.sum() / 8, frames)
+            momentum.lerp_(gradient.nan_to_num(), 0.5)
+            direction = torch.nn.functional.normalize(momentum.reshape(self._steps, -1), eps=1e-300)
+            frames = region.project(frames.detach() - stride * radius * direction.reshape(1, -1))
+        self._frames = frames
+        return frames.numpy().reshape(self._steps, -1)
 
     def _scores(self, frames: Tensor) -> Tensor:
-        """From the path's flat frames to its flat scores, under new noise at each call."""
+        """From the path's flat frames to each step's scores, under new noise at each call."""
         centers = self._centers + self._slopes * (frames - self._clean).flatten().float()[self._sources]
         noise = self._policy.sigma * torch.randn((self._draws, *centers.shape), generator=self._generator)
         samples = self._replica((centers + noise).flatten(0, 2)).reshape(self._draws, self._steps, -1)
         # The median's own gradient is that of a single draw, so the mean's stands in for it.
         mean, values = samples.mean(0), self._unattacked.clone()
-        values[:, self._policy.controller.movable] = mean + (samples.median(0).values - mean).detach()
-        return self._questions.network.rough(values).reshape(1, -1).to(frames.dtype)
+        values[:, self._is_median] = mean + (samples.median(0).values - mean).detach()
+        return self._questions.network.rough(values)
 
 
 def _sources(policy: SmoothedPolicy, steps: int) -> Integers:

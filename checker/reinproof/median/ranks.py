@@ -82,7 +82,7 @@ class Ranks:
         asked = f"radius {rounded_up(radius)} at this risk and confidence needs"
         reach = f"{self._samples:,} reach " + (rounded_down(self.reach) if self.reach >= 0 else "no radius")
         if self.at(radius):
-            return f"The {asked} at least {needed:,} samples a state; {reach} at most."
+            return f"{asked.capitalize()} at least {needed:,} samples a state; {reach} at most."
         amount, way_out = f"at least {needed:,} samples", f"write (samples {needed}) or more, or raise"
         if needed > MAX_SAMPLES:
             amount, way_out = f"more samples than the limit of {MAX_SAMPLES:,}", "raise"

@@ -38,6 +38,8 @@ def counterexample_panel(session: Session, spec: Spec, seed: int, attack: Counte
         f"An attack of {rounded_up(attack.radius)} ends in an unsafe state: {state}. "
         "Red coordinates were raised and blue ones lowered."
     )
+    if spec.backend == "median-smoothing" and actions:
+        caption += " The policy adds its own noise, and takes this path more often than the risk allows."
     if len(steps) < len(actions):
         caption += f" These are the last {len(steps)} of {len(actions)} steps."
     return Panel(f"A counterexample from seed {seed}", caption, steps=tuple(steps))
