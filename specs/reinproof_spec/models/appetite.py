@@ -80,6 +80,7 @@ def rehearse(load: Callable[[], object], weight_bytes: int) -> None:
         input=pickle.dumps(load),
         capture_output=True,
         env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
+        start_new_session=True,  # or Ctrl-C would read as a crash
         check=False,
     )
     if child.returncode == -signal.SIGXCPU:
