@@ -1,7 +1,8 @@
 """Which bound to use at every node, found by a short trial that depends on no clock.
 
-On a large network CROWN can cost as much as a hundred simulator steps, so it is kept for the edges of unsafe
-paths. One that was trained on intervals is often bounded as well by them alone as by CROWN-IBP.
+On a large network CROWN costs many simulator steps. One that was trained on intervals is bounded nearly as
+well by them, so CROWN is kept for the edges of unsafe paths. On one that was not, intervals are hundreds of
+times too wide, and would leave every action open.
 """
 
 import numpy as np
@@ -11,8 +12,8 @@ from reinproof.tasc.questions import Questions
 from reinproof_spec.arrays import Booleans, Floats
 
 TRIAL_EDGES = 4
-# What CROWN-IBP must multiply the radius of interval bounds by, to be worth its cost.
-_CROWN_IBP_GAIN = 1.1
+# What a method must multiply the radius of interval bounds by, to be worth its cost.
+_CROWN_IBP_GAIN, _CROWN_GAIN = 1.1, 16
 
 
 def choose_method(questions: Questions, inputs: Floats) -> Method:
@@ -33,4 +34,6 @@ def choose_method(questions: Questions, inputs: Floats) -> Method:
         middle = np.sqrt(low * high)
         held = excluded(middle, "ibp")
         low, high = np.where(held, middle, low), np.where(held, high, middle)
-    return "crown-ibp" if excluded(low * _CROWN_IBP_GAIN, "crown-ibp").mean() >= 0.5 else "ibp"
+    if excluded(low * _CROWN_IBP_GAIN, "crown-ibp").mean() < 0.5:
+        return "ibp"
+    return "crown" if excluded(low * _CROWN_GAIN, "crown").mean() >= 0.5 else "crown-ibp"
