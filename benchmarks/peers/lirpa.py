@@ -1,7 +1,7 @@
 """auto_LiRPA 0.3 on today's torch and NumPy.
 
-Its release pins a torch that is years old, so it is installed with `--no-deps`, and three names that have moved
-since are put back before it is imported.
+Its release pins a torch that is years old, so it is installed with `--no-deps`, and three names that have
+moved since are put back before it is imported.
 """
 
 import sys
