@@ -117,30 +117,31 @@ def run():
 
 
 def brackets(folder, text, timeout):
-    """Each seed's certified radius and attack, and the seconds that checking and verifying took."""
+    """Each seed's certified radius and attack, from a certificate that verifies."""
     spec, keys = folder / "highway.rlspec", reinproof.keygen(Path(tempfile.mkdtemp(dir=folder)) / "key")
     spec.write_text(text, encoding="utf-8")
-    result, start = reinproof.check(spec, key=keys.private, timeout=timeout), time.monotonic()
+    result = reinproof.check(spec, key=keys.private, timeout=timeout)
     if not (audit := reinproof.verify(result.certificate, [keys.public], spec=spec)).valid:
         raise RuntimeError(audit.message)
-    starts = read_starts(read_spec(spec), read_certificate(result.certificate).evidence)
-    return starts, result.seconds, time.monotonic() - start
+    return read_starts(read_spec(spec), read_certificate(result.certificate).evidence)
 
 
 def print_comparison():
     bare = dict.fromkeys(("gaussian_noise", "median", "samples", "confidence", "risk", "radius"))
     texts = {
-        "median smoothing": (example(), None),
-        "no noise, `tasc`": (example(**bare), TASC_SECONDS),
+        "smoothed": (example(), None),
+        "bare": (example(**bare), TASC_SECONDS),
     }
     seeds = read_spec(EXAMPLE).query.starts
-    print(f"| policy | {' | '.join(f'seed {seed}' for seed in seeds)} | check | verify |")
-    print("|-" * (len(seeds) + 3) + "|")
+    print(f"| policy | figure | {' | '.join(f'seed {seed}' for seed in seeds)} |")
+    print("|-" * (len(seeds) + 2) + "|")
     with tempfile.TemporaryDirectory() as folder:
         for name, (text, timeout) in texts.items():
-            starts, checking, verifying = brackets(Path(folder), text, timeout)
-            cells = " | ".join(f"{start.radius} to {start.attack_radius}" for start in starts)
-            print(f"| {name} | {cells} | {checking:.0f} s | {verifying:.0f} s |", flush=True)
+            starts = brackets(Path(folder), text, timeout)
+            for figure, field in (("certified", "radius"), ("attack", "attack_radius")):
+                radii = (getattr(start, field) for start in starts)
+                cells = " | ".join("none" if radius is None else f"{radius:g}" for radius in radii)
+                print(f"| {name} | {figure} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Verdicts, refusals, stopping, and the other commands on a median certificate."""
 
+import re
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from reinproof.export import export_vnnlib
 from reinproof.tasc.evidence import read_starts
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.language import read_spec
-from tests.median.worlds import DECIDE, LINE, PLAIN, SEE, TERMS, true_radius
+from tests.median.worlds import DECIDE, LINE, PICTURE, PLAIN, SEE, TERMS, true_radius
 from tests.models.build import Net, write_mlp
 
 TRUTH = true_radius(1, 0.5, 1)
@@ -27,6 +29,30 @@ def test_a_policy_that_falls_by_itself_is_violated_even_as_a_black_box(desk):
     desk.move_above(-1.5)
     claim = desk.check(desk.spec()).claim
     assert (claim.verdict, claim.radius, claim.attack_radius) == ("violated", None, 0)
+
+
+def test_attention_is_smoothed_as_a_black_box(desk):
+    net, rng = Net([1, 16, 16]), np.random.default_rng(0)
+    tokens = net.MatMul(net.Div(net.input, 255.0), rng.normal(size=(16, 16)) / 4)
+    weights = net.Softmax(net.MatMul(tokens, net.Transpose(tokens, perm=[0, 2, 1])), axis=-1)
+    features = net.Flatten(net.Erf(net.Add(net.MatMul(weights, tokens), tokens)))
+    net.save(desk.folder / "see.onnx", net.dense(features, rng.normal(size=(1, 256)) / 16, [0]))
+    desk.move_above(2.0)
+    stages, terms = PLAIN.replace("0.5", "60"), TERMS.replace("20000", "1000")
+    assert (
+        desk.check(desk.spec(stages, "(radius 60)", world=PICTURE, terms=terms)).claim.verdict == "certified"
+    )
+
+
+def test_the_highway_example_meets_its_requirement(desk):
+    """From its first seed, and without the search beyond the requirement."""
+    examples = Path(__file__).parents[2] / "specs" / "examples"
+    text = (examples / "highway-median.rlspec").read_text(encoding="utf-8")
+    text = re.sub(r"\(search-up-to \d+\)", "", text.replace("(seeds 0 1 2)", "(seeds 0)"))
+    spec = desk.folder / "highway.rlspec"
+    spec.write_text(text.replace('"models/', f'"{examples}/models/'), encoding="utf-8")
+    claim = desk.check(spec).claim
+    assert (claim.verdict, claim.radius) == ("certified", 48)
 
 
 def test_an_unsafe_start_is_violated(desk):

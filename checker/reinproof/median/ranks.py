@@ -86,10 +86,8 @@ class Ranks:
         amount, way_out = f"at least {needed:,} samples", f"write (samples {needed}) or more, or raise"
         if needed > MAX_SAMPLES:
             amount, way_out = f"more samples than the limit of {MAX_SAMPLES:,}", "raise"
-        raise InputError(
-            f"{asked} {amount}, and {reach}: {way_out} sigma, the median's draws or the risk",
-            self._query.place,
-        )
+        levers = "sigma, " * (radius > 0) + "the median's draws or the risk"
+        raise InputError(f"{asked} {amount}, and {reach}: {way_out} {levers}", self._query.place)
 
     def _tail(self, radius: float) -> float:
         return float(ndtr(self._unattacked - radius / self._deviation))

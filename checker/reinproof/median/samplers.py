@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from reinproof.backend import Run
+from reinproof.devices import without_tf32
 from reinproof.median.replica import Replica, replicate
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.errors import RunError
@@ -60,8 +61,8 @@ class DeviceSampler:
         return (np.stack([self._run(noise + center) for center in on_device]) for noise in self._parts)
 
     def _run(self, noisy: torch.Tensor) -> Array:
-        # TF32, which cuDNN uses by default, would put the samples far from those of the verifier.
-        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        # TF32 would put the samples far from those of the verifier.
+        with torch.no_grad(), without_tf32():
             samples = self._replica(noisy).cpu().numpy()
         if not np.isfinite(samples).all():
             raise RunError("a value before the median is NaN or infinite")
