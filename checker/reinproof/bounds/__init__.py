@@ -1,6 +1,6 @@
 """The bound engine: sound for float32 execution, batched, and differentiable."""
 
-from reinproof.bounds.branching import Effort, Outcome, decide, refute
+from reinproof.bounds.branching import Effort, Outcome, decide
 from reinproof.bounds.descent import descend
 from reinproof.bounds.network import Network
 from reinproof.bounds.propagation import Method, interval_bounds, lower_bounds
@@ -21,5 +21,4 @@ __all__ = [
     "encode_refutations",
     "interval_bounds",
     "lower_bounds",
-    "refute",
 ]

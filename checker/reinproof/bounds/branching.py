@@ -86,12 +86,6 @@ def decide(network: Network, question: Question, effort: Effort, method: Method 
         return _Search(network, question, effort, method).run()
 
 
-def refute(
-    network: Network, question: Question, effort: Effort, method: Method = "crown"
-) -> list[Refutation | None]:
-    return [outcome.refutation for outcome in decide(network, question, effort, method)]
-
-
 class _Search:
     def __init__(self, network: Network, question: Question, effort: Effort, method: Method) -> None:
         self.network, self.question, self.effort, self.method = network, question, effort, method

@@ -22,7 +22,6 @@ from reinproof.bounds import (
 )
 from reinproof.bounds.refutation import narrowest
 from reinproof.network.witness import confirm
-from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import NetworkQuery
 from reinproof_spec.models import Model
 from reinproof_spec.problem import Problem
@@ -41,10 +40,6 @@ def certify(problem: Problem, run: Run) -> Finding:
     if not isinstance(query, NetworkQuery):
         raise TypeError("the network back end takes a VNN-LIB query")
     model = problem.models[query.network.name]
-    if model.ends_in_argmax:
-        raise InputError(
-            f"{query.path}: the model ends in ArgMax, which leaves no outputs to constrain; export its scores"
-        )
     verdict, evidence = _Solver(query, model, run).solve()
     return Finding(Claim(verdict, "network"), evidence, assumptions_for(query, None))
 

@@ -36,8 +36,8 @@ class Operands:
     def tensor(self, position: int) -> Tensor:
         return self.tensors[self.step.inputs[position]]
 
-    def weights(self, position: int, default: float = 0.0) -> Floats:
-        return np.asarray(self.program.setting(self.step, "weights", position, default), np.float64)
+    def weights(self, position: int) -> Floats:
+        return np.asarray(self.program.setting(self.step, "weights", position, 0.0), np.float64)
 
     def attribute(self, name: str, default: Any = None) -> Any:
         return self.step.attributes.get(name, default)
