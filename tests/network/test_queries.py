@@ -2,6 +2,7 @@ import csv
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 import reinproof
 from benchmarks.peers.marabou import solve_with_marabou
@@ -96,6 +97,16 @@ def test_overflow_is_never_a_proof(tmp_path, key):
     model = build.write_mlp(tmp_path / "m.onnx", [([[-1e30]], [0]), ([[1]], [1])])
     query = write_query(tmp_path / "q.vnnlib", [(1e7, 2e7)], 1, "(assert (<= Y_0 0))")
     assert check_and_verify(query, model, key).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("dtype", "greatest"), [(bool, 1), (np.uint8, 255), (np.int64, 300)])
+def test_a_witness_is_a_value_of_the_inputs_type(tmp_path, key, dtype, greatest):
+    net = build.Net([1, 1], dtype)
+    model = net.save(tmp_path / "m.onnx", net.dense(net.Cast(net.input, to=TensorProto.FLOAT), *IDENTITY[0]))
+    query = write_query(tmp_path / "q.vnnlib", [(0, 300.5)], 1, f"(assert (>= Y_0 {greatest - 0.5}))")
+    result = check_and_verify(query, model, key)
+    assert result.verdict == "violated"
+    assert read_certificate(result.certificate).evidence["network.input"].tolist() == [greatest]
 
 
 def test_a_timeout_is_never_a_proof(tmp_path, key):

@@ -10,9 +10,7 @@ from reinproof_spec.models import Model
 
 
 def confirm(candidate: Floats, case: Case, model: Model) -> Floats | None:
-    witness = _round_into_box(
-        candidate, np.array(case.lower), np.array(case.upper), np.dtype(model.input_dtype)
-    )
+    witness = _round_into_box(candidate, np.array(case.lower), np.array(case.upper), model)
     if witness is None:
         return None
     outputs = [Fraction(value) for value in model.run_as_exported(witness).ravel().tolist()]
@@ -23,13 +21,11 @@ def confirm(candidate: Floats, case: Case, model: Model) -> Floats | None:
     return witness
 
 
-def _round_into_box(point: Floats, lower: Floats, upper: Floats, dtype: np.dtype) -> Floats | None:
-    if dtype.kind != "f":
-        low, high = (
-            np.ceil(lower).clip(min=np.iinfo(dtype).min),
-            np.floor(upper).clip(max=np.iinfo(dtype).max),
-        )
+def _round_into_box(point: Floats, lower: Floats, upper: Floats, model: Model) -> Floats | None:
+    if limits := model.input_range:
+        low, high = np.maximum(np.ceil(lower), limits[0]), np.minimum(np.floor(upper), limits[1])
         return point.round().clip(low, high) if (low <= high).all() else None
+    dtype = model.input_dtype
     with np.errstate(over="ignore"):
         low, high, rounded = lower.astype(dtype), upper.astype(dtype), point.astype(dtype)
     low = np.where(low < lower, np.nextafter(low, dtype.type(np.inf)), low)
