@@ -14,7 +14,7 @@ from reinproof.session import Session
 from reinproof.wording import counted
 from reinproof_spec.arrays import Floats
 from reinproof_spec.controller import Controller
-from reinproof_spec.episodes import Episodes, StoppedError, Stream
+from reinproof_spec.episodes import Episodes, Stream
 from reinproof_spec.errors import ReinproofError
 from reinproof_spec.language.describe import describe
 from reinproof_spec.language.spec import Expression, NetworkQuery, RewardQuery, SafetyQuery, Spec
@@ -22,7 +22,7 @@ from reinproof_spec.policy.pipeline import fit_policy
 from reinproof_spec.problem import Problem, load_problem
 from reinproof_spec.simulators import SimulatorFacts, check_conformance, inspect_simulator
 from reinproof_spec.smoothing import SmoothedPolicy
-from reinproof_spec.workers import Workers
+from reinproof_spec.workers import StoppedError, Workers
 
 _EPISODES = 10
 _AIMLESS_EPISODES = 40

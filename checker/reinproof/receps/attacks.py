@@ -10,6 +10,7 @@ from reinproof.receps.budgets import curve_radii
 from reinproof.receps.survey import survey
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.episodes import Attack, Episodes, Plan, Stream
+from reinproof_spec.workers import wait_for
 
 _MOST_VIOLATION_EPISODES = 10_000
 # The most promising first, because a small allowance tries only the first few.
@@ -58,7 +59,8 @@ def attack_evidence(
 def _tune(episodes: Episodes, run: Run, radius: float, allowance: int) -> Attack:
     """The attack that does most harm with this budget, in about `allowance` episodes of trials."""
     watched = min(max(1, allowance // 16), episodes.batch_size, 16)
-    seen = episodes.wait_for(run.workers.submit(survey, episodes.rollouts, watched, episodes.slopes_shape))
+    surveying = run.workers.submit(survey, episodes.rollouts, watched, episodes.slopes_shape)
+    seen = wait_for(surveying, run.should_stop)
     on_actions = episodes.spec.perturbation.norm == "l0"
     strikes = [1] if on_actions else dict.fromkeys(min(count, episodes.query.horizon) for count in _STRIKES)
     # Just under a gap, because one that recurs exactly would be a tie that CPUs could break differently.

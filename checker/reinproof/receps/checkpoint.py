@@ -20,8 +20,9 @@ import numpy as np
 from reinproof.backend import Run
 from reinproof.files import replace_file
 from reinproof_spec.arrays import Floats
-from reinproof_spec.episodes import Episodes, StoppedError, Stream
+from reinproof_spec.episodes import Episodes, Stream
 from reinproof_spec.language.spec import Environment
+from reinproof_spec.workers import StoppedError, wait_for
 
 SECONDS_BETWEEN_SAVES = 3.0
 _DIGEST_BYTES = 32
@@ -94,7 +95,7 @@ def _identity(episodes: Episodes, run: Run) -> bytes:
     models = [
         (name, [file.sha256 for file in model.files]) for name, model in episodes.rollouts.models.items()
     ]
-    code = episodes.wait_for(run.workers.submit(_user_code_digests, spec.environment))
+    code = wait_for(run.workers.submit(_user_code_digests, spec.environment), run.should_stop)
     parts = (version("reinproof"), spec.text, sorted(models), episodes.facts.record, code)
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).digest()
 

@@ -8,7 +8,7 @@ the same simulator state and the same policy input, and so the same future.
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.limits import MAX_TREE_NODES
 from reinproof_spec.memory import Memory
 from reinproof_spec.simulators import Explorer, Request, Visit
+from reinproof_spec.workers import StoppedError, wait_for
 
 # Where an edge or a start leads, if not to a node.
 UNSTEPPED, ENDED, UNSAFE = -1, -2, -3
@@ -25,7 +26,6 @@ UNSTEPPED, ENDED, UNSAFE = -1, -2, -3
 # A search that has kept this many bytes of observations steps no more.
 _MOST_OBSERVED_BYTES = 2**30
 _INPUT_NUMBERS_AT_ONCE = 2**17
-_SECONDS_BETWEEN_LOOKS = 0.05
 
 
 class Wave(NamedTuple):
@@ -116,11 +116,10 @@ class Forest:
         self._grow(starts, np.zeros_like(starts))
 
     def _wait(self, future: Future[list[Visit]]) -> list[Visit] | None:
-        while not self.run.should_stop():
-            if wait([future], _SECONDS_BETWEEN_LOOKS).done:
-                return future.result()
-        future.cancel()
-        return None
+        try:
+            return wait_for(future, self.run.should_stop)
+        except StoppedError:
+            return None
 
     def _classify(self, edge: int, visit: Visit, start: int, depth: int) -> int:
         if visit.unsafe:

@@ -4,7 +4,7 @@ The checker and the verifier both play episodes through this package. docs/forma
 """
 
 from reinproof_spec.episodes.attacker import Attack, Plan
-from reinproof_spec.episodes.schedule import Episodes, StoppedError
+from reinproof_spec.episodes.schedule import Episodes
 from reinproof_spec.episodes.streams import Stream
 
-__all__ = ["Attack", "Episodes", "Plan", "StoppedError", "Stream"]
+__all__ = ["Attack", "Episodes", "Plan", "Stream"]

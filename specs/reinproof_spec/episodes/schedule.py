@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
-from itertools import islice, pairwise
-from typing import TYPE_CHECKING, TypeVar
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,14 +23,8 @@ if TYPE_CHECKING:
     from reinproof_spec.workers import Workers
 
 Indices = Sequence[int] | Integers
-Result = TypeVar("Result")
 
 _NUMBERS_PER_BATCH = 2**19
-_POLL_SECONDS = 0.1
-
-
-class StoppedError(Exception):
-    """`should_stop` came true while episodes were being played."""
 
 
 class Episodes:
@@ -80,21 +73,8 @@ class Episodes:
         workers, count = self._workers.count, len(indices)
         pieces = min(count, workers * math.ceil(count / (workers * self.batch_size)))
         edges = (count * piece // max(pieces, 1) for piece in range(pieces + 1))
-        futures = (
-            self._workers.submit(
-                self.rollouts.play, stream, np.asarray(indices[a:b], np.int64), plan and plan[a:b]
-            )
-            for a, b in pairwise(edges)
-        )
-        ahead = deque(islice(futures, 2 * workers))
-        try:
-            while ahead:
-                returns = self.wait_for(ahead.popleft())
-                ahead.extend(islice(futures, 1))
-                yield returns
-        finally:
-            for future in ahead:
-                future.cancel()
+        parts = ((np.asarray(indices[a:b], np.int64), plan and plan[a:b]) for a, b in pairwise(edges))
+        return self._workers.map(partial(_play, self.rollouts, stream), parts, self._should_stop)
 
     def returns(self, stream: Stream, indices: Indices, plan: Plan | None = None) -> Floats:
         return np.concatenate([np.zeros(0), *self.batches(stream, indices, plan)])
@@ -114,14 +94,6 @@ class Episodes:
         plan = Plan(attack.slopes, budgets, strikes, thresholds)
         return self.returns(stream, np.tile(indices, len(radii)), plan).reshape(len(radii), len(indices))
 
-    def wait_for(self, future: Future[Result]) -> Result:
-        """The result of a worker's call, or StoppedError, however long the simulator takes."""
-        while not self._should_stop():
-            if wait([future], _POLL_SECONDS).done:
-                return future.result()
-        future.cancel()
-        raise StoppedError
-
     def _require_true_floor(self) -> None:
         query = self.query
         floor = 0 if query.event else self.facts.return_floor(query.horizon, query.discount)
@@ -132,3 +104,7 @@ class Episodes:
                 f"{floor:.10g}; a bound holds only if the range starts at or below that",
                 query.place,
             )
+
+
+def _play(rollouts: Rollouts, stream: Stream, part: tuple[Integers, Plan | None]) -> Floats:
+    return rollouts.play(stream, *part)

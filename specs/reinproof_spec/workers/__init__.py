@@ -2,5 +2,6 @@
 
 from reinproof_spec.workers.pool import Workers
 from reinproof_spec.workers.user_code import import_user_module
+from reinproof_spec.workers.waiting import StoppedError, wait_for
 
-__all__ = ["Workers", "import_user_module"]
+__all__ = ["StoppedError", "Workers", "import_user_module", "wait_for"]

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.workers.user_code import UserCode, local_registrations, pickle_registration
+from reinproof_spec.workers.waiting import wait_for
 
 if TYPE_CHECKING:
     from gymnasium.envs.registration import EnvSpec
@@ -113,13 +114,18 @@ class Workers:
             self._changed.notify()
         return future
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """`function` of each item, in order. Only a few items for each worker are drawn ahead."""
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        should_stop: Callable[[], bool] = lambda: False,
+    ) -> Iterator[Result]:
+        """`function` of each item, in order, or StoppedError. Only a few items a worker are drawn ahead."""
         futures = (self.submit(function, item) for item in items)
         ahead = deque(islice(futures, 2 * self.count + 1))
         try:
             while ahead:
-                result = ahead.popleft().result()
+                result = wait_for(ahead.popleft(), should_stop)
                 ahead.extend(islice(futures, 1))
                 yield result
         finally:
