@@ -13,7 +13,7 @@ from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.language.spec import Action, Network, Normalize, Scale, Shape, Stage
 from reinproof_spec.memory import Memory, split_at_history
 from reinproof_spec.models import Model
-from reinproof_spec.policy.stages import normalize, scale, size_after, statistics
+from reinproof_spec.policy.stages import normalize, scale, size_after, statistics, takes_integers
 
 
 def run_stages(
@@ -43,6 +43,7 @@ class Controller(Memory):
     ) -> None:
         super().__init__(stages, observation_shape, action_count)
         self._models = models
+        self.takes_integers = takes_integers(stages, models)
         body = [stage for stage in stages if stage != Action("argmax")]
         self._each_frame, self._all_frames = split_at_history(body)
 
@@ -78,11 +79,6 @@ class Controller(Memory):
                 self._first.place,
             )
         return window
-
-    @property
-    def takes_integers(self) -> bool:
-        """Whether the ball is over an integer input's values, so that an attack must be whole numbers."""
-        return isinstance(self._first, Network) and self._models[self._first.name].input_range is not None
 
     def representable(self, inputs: Array) -> Floats:
         if isinstance(self._first, Network):

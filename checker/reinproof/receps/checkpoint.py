@@ -22,6 +22,7 @@ from reinproof.files import replace_file
 from reinproof_spec.arrays import Floats
 from reinproof_spec.episodes import Episodes, Stream
 from reinproof_spec.language.spec import Environment
+from reinproof_spec.simulators import open_simulator
 from reinproof_spec.workers import StoppedError, wait_for
 
 SECONDS_BETWEEN_SAVES = 3.0
@@ -102,8 +103,6 @@ def _identity(episodes: Episodes, run: Run) -> bytes:
 
 def _user_code_digests(environment: Environment) -> list[str]:
     """The digest of each loaded file outside the installed packages, such as a simulator's own imports."""
-    from reinproof_spec.simulators import open_simulator
-
     open_simulator(environment).env.close()
     installed = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
     modules = (module for name, module in list(sys.modules.items()) if not name.startswith("reinproof"))

@@ -14,12 +14,11 @@ from reinproof_spec.models.ambiguity import require_one_meaning
 from reinproof_spec.models.appetite import is_plainly_small, rehearse
 from reinproof_spec.models.batching import ROWS, SCORES, batched_model
 from reinproof_spec.models.files import read_model
-from reinproof_spec.models.heads import before_argmax, before_softmax
 from reinproof_spec.models.model import Model, ModelFile
-from reinproof_spec.models.program import Program
+from reinproof_spec.models.scores import exposing, scores_of
 from reinproof_spec.models.sessions import Runnable
 from reinproof_spec.models.signature import check_declaration, chosen_output, example_feeds
-from reinproof_spec.models.tracing import trace, without_functions
+from reinproof_spec.models.tracing import trace
 
 _CACHED_NUMBERS = 2**18  # a layer's values for one call should stay in the processor's cache
 _MOST_NUMBERS = 2**25
@@ -37,7 +36,7 @@ def _build(network: Network, path: Path, proto: onnx.ModelProto, files: tuple[Mo
     feeds = example_feeds(proto.graph, network)
     whole = trace(proto, feeds, chosen_output(proto.graph, network))
     check_declaration(network, whole)
-    scores, ends_in_argmax, _ = _scores(whole)
+    scores, ends_in_argmax, _ = scores_of(whole)
     output_size = math.prod(scores.shapes[scores.output])
     if not 0 < output_size <= MAX_TENSOR_SIZE:
         raise InputError(f"the output has {output_size:,} numbers, and must have 1 to {MAX_TENSOR_SIZE:,}")
@@ -62,28 +61,3 @@ def _build(network: Network, path: Path, proto: onnx.ModelProto, files: tuple[Mo
         if candidate.batches_faithfully():
             return candidate
     return model
-
-
-def scores_program(model: Model) -> tuple[Program, int]:
-    """The program for `Model.run`'s result, and the number of softmax-like operations left off its end."""
-    proto = onnx.ModelProto.FromString(model.exported.content)
-    scores, _, operations = _scores(
-        trace(proto, example_feeds(proto.graph, model.network), model.exported.output)
-    )
-    return scores, operations
-
-
-def _scores(whole: Program) -> tuple[Program, bool, int]:
-    scores = before_argmax(whole)
-    if scores is None:
-        return whole, False, 0
-    logits, operations = before_softmax(scores)
-    return logits, True, operations
-
-
-def exposing(exported: Runnable, scores: Program) -> Runnable:
-    """The exported model with its scores as a further output."""
-    proto = without_functions(onnx.ModelProto.FromString(exported.content))
-    if all(output.name != scores.output for output in proto.graph.output):
-        proto.graph.output.append(onnx.ValueInfoProto(name=scores.output))
-    return replace(exported, content=proto.SerializeToString(), output=scores.output)

@@ -146,9 +146,9 @@ class Model:
 
     @cached_property
     def _program(self) -> tuple["Program", int]:
-        from reinproof_spec.models.loading import scores_program
+        from reinproof_spec.models.scores import trace_scores
 
-        return scores_program(self)
+        return trace_scores(self.exported, self.network)
 
     @cached_property
     def _compared(self) -> set[str]:
@@ -166,7 +166,7 @@ class Model:
             return error
 
     def _compare(self, graph: Graph, program: "Program") -> None:
-        from reinproof_spec.models.loading import exposing
+        from reinproof_spec.models.scores import exposing
 
         rows, _ = self.probe()
         reference = self.single if program.output == self.single.output else exposing(self.exported, program)
@@ -201,17 +201,6 @@ class Model:
         if not np.isfinite(values).all():
             raise RunError(f"{self.path}: {what} of the model is NaN or infinite")
         return values
-
-
-def load_model(network: Network, path: Path) -> Model:
-    """Read a model once, or raise InputError with the cause and the way out."""
-    from reinproof_spec.models.loading import load
-
-    with about(network, path):
-        try:
-            return load(network, Path(path))
-        except UnicodeDecodeError:
-            raise InputError("a name in the model is not UTF-8 text. Export the model again") from None
 
 
 @contextmanager

@@ -11,13 +11,16 @@ import numpy as np
 
 from reinproof_spec.arrays import Floats
 from reinproof_spec.errors import InputError
+from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Spec
+from reinproof_spec.models import Model
 from reinproof_spec.policy.pipeline import FreshNoise, Policy, fit_policy
+from reinproof_spec.policy.stages import takes_integers
+from reinproof_spec.problem import load_problem
 
 if TYPE_CHECKING:
     from gymnasium import Env, Space
 
-    from reinproof_spec.models import Model
     from reinproof_spec.policy.wrapper import PolicyWrapper
 
 
@@ -29,17 +32,12 @@ class DeployedPolicy:
     ) -> None:
         from gymnasium.spaces import flatdim
 
-        from reinproof_spec.controller import Controller  # which imports this package
-
         self._spec, self._models, self._noise = spec, models, FreshNoise(seed)
         self.observation_space: Space[Any] = env.observation_space
         self.action_space: Space[Any] = env.action_space
         self._size = flatdim(self.observation_space)
         rule, _ = fit_policy(spec, models, self._size, self.action_space)
-        self._needs_whole_numbers = (
-            spec.backend == "tasc"
-            and Controller(spec.policy, models, (self._size,), rule.size).takes_integers
-        )
+        self._needs_whole_numbers = spec.backend == "tasc" and takes_integers(spec.policy, models)
         self._policy = Policy(spec.policy, models, rule, self._noise, reproducible=spec.backend == "receps")
 
     def reset(self) -> None:
@@ -102,9 +100,6 @@ def load_policy(
     comes from the operating system. A `seed` makes it repeatable, for tests: an attacker who can predict the
     noise is not covered.
     """
-    from reinproof_spec.language import read_spec
-    from reinproof_spec.problem import load_problem
-
     spec = read_spec(Path(spec_path))
     if not isinstance(spec, Spec):
         raise InputError(f"{spec_path} is a plain VNN-LIB query, which declares no policy")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,6 +52,12 @@ def push_frame(stage: History, window: Floats | None, frame: Floats, last_action
     if window is None:
         return np.concatenate(slot * stage.frames, axis=1)
     return np.concatenate((window[:, window.shape[1] // stage.frames :], *slot), axis=1)
+
+
+def takes_integers(stages: Sequence[Stage], models: Mapping[str, Model]) -> bool:
+    """Whether the observation goes straight to an integer input, so that an attack must be whole numbers."""
+    first = next((stage for stage in stages if not isinstance(stage, History)), None)
+    return isinstance(first, Network) and models[first.name].input_range is not None
 
 
 def size_after(stage: Stage, size: int, models: Mapping[str, Model], action_size: int) -> int:
