@@ -10,15 +10,10 @@ from torch import Tensor, nn
 from reinproof.bounds import maps
 from reinproof.bounds.curves import CURVES, Curve
 from reinproof_spec.graph import nodes
-from reinproof_spec.graph.nodes import Graph
+from reinproof_spec.graph.nodes import Graph, Input
 
 # Added to every node's relative error, to cover the float64 rounding of the bound's own arithmetic.
 OWN_ROUNDING = 2.0**-32
-
-
-@dataclass(frozen=True)
-class Input:
-    size: int
 
 
 @dataclass(frozen=True)
@@ -160,8 +155,8 @@ class Network:
 
 
 def _convert(node: nodes.Node, dtype: torch.dtype, device: str) -> Node:
-    if isinstance(node, nodes.Input):
-        return Input(node.size)
+    if isinstance(node, Input):
+        return node
     errors = (node.relative_error + OWN_ROUNDING, node.absolute_error)
     if isinstance(node, nodes.Activation):
         return Activation(node.size, node.source, CURVES[node.function], *errors)

@@ -19,12 +19,11 @@ from reinproof.bounds.network import OWN_ROUNDING, Activation, Affine, Network
 from reinproof.bounds.neurons import extremes, row_norms
 from reinproof.bounds.region import Ball, Region, dot
 from reinproof.bounds.substitution import Bend, Steps, Sum, least_value
+from reinproof_spec.graph.rounding import LARGEST
 
 Method = Literal["ibp", "crown-ibp", "crown"]
 Assumed = Mapping[int, tuple[Tensor, Tensor]]
 """For some nodes, the [batch, size] intervals that one case of a proof assumes."""
-
-LARGEST_MAGNITUDE = 1e37
 
 
 class Bounds:
@@ -54,7 +53,7 @@ class Bounds:
     def finite(self) -> Tensor:
         """Say which regions keep every value clear of overflow and NaN."""
         largest = torch.stack([magnitude.amax(-1) for magnitude in self.magnitude]).amax(0)
-        return largest <= LARGEST_MAGNITUDE
+        return largest <= LARGEST
 
     def lines(self, index: int) -> Lines:
         """Return an activation's default lines, moved apart by its rounding allowance."""

@@ -1,17 +1,12 @@
 """Lower bounds on the mean return of a noisy policy under attack. docs/reward.md explains the method."""
 
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from reinproof.receps.certification import certify
-
-__all__ = ["certify"]
+from reinproof.backend import Finding, Run
+from reinproof_spec.problem import Problem
 
 
-def __getattr__(name: str) -> Any:
-    """Late, so that workers and readers of evidence import only the module that they use."""
-    if name != "certify":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from reinproof.receps.certification import certify
+def certify(problem: Problem, run: Run) -> Finding:
+    """Answer a `certify-reward` query."""
+    # Imported late, because workers and readers of evidence use only one module of this package.
+    from reinproof.receps.certification import certify_reward
 
-    return certify
+    return certify_reward(problem, run)

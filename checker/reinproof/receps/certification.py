@@ -15,7 +15,7 @@ from reinproof_verify.assumptions import assumptions_for
 from reinproof_verify.claim import Claim, Verdict
 
 
-def certify(problem: Problem, run: Run) -> Finding:
+def certify_reward(problem: Problem, run: Run) -> Finding:
     """A run that is stopped before its last episode claims nothing, because their number is fixed."""
     if run.device != "cpu":
         from reinproof.receps.device import on_device  # late, since it brings torch

@@ -76,9 +76,8 @@ class PathForcer:
         )
         for step, guess in zip(steps.tolist(), guesses, strict=True):
             lead = self._leads[step]
-            self._frames[step] = (guess if lead is None else lead)[self._controller.movable][
-                -self._threat.frame_size :
-            ]
+            frames = (guess if lead is None else lead)[self._controller.movable]
+            self._frames[step] = frames[-self._threat.frame_size :]
 
     def _attempt(self, radius: float) -> Counterexample | None:
         if self._controller.takes_integers and self._threat.norm == "linf":
@@ -111,8 +110,7 @@ class PathForcer:
     def _force_all_steps(self, radius: float) -> Floats | None:
         """A frame stays in the history, so it must serve several steps at once."""
         questions, threat, (steps, size) = self._questions, self._threat, self._clean.shape
-        slots = np.arange(steps)[:, None] + np.arange(1 - self._controller.frames, 1)
-        sources = (np.maximum(slots, 0)[:, :, None] * size + np.arange(size)).reshape(steps, -1)
+        sources = threat.window_places(steps)
         inputs, movable = questions.tensor(self._inputs).float(), questions.tensor(self._controller.movable)
 
         def scores_along_path(frames: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.language.spec import Spec
 from reinproof_spec.memory import Memory
 
@@ -41,6 +41,11 @@ class Threat:
             return clean
         moved = np.clip(clean.ravel() + scale * offset.astype(np.float64), *self._frame_limits(clean))
         return self.memory.representable(moved).reshape(clean.shape)
+
+    def window_places(self, steps: int) -> Integers:
+        """For each step of a path, where its input's movable coordinates lie in the path's flat frames."""
+        slots = np.maximum(np.arange(steps)[:, None] + np.arange(1 - self.memory.frames, 1), 0)
+        return (slots[:, :, None] * self.frame_size + np.arange(self.frame_size)).reshape(steps, -1)
 
     def no_offsets(self, steps: int) -> Array:
         return np.zeros(

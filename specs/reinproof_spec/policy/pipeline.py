@@ -51,7 +51,7 @@ class FreshNoise:
     noise cannot then predict the next, and neither a fork nor a pickled copy repeats it.
     """
 
-    def __init__(self, seed: int | None = None) -> None:
+    def __init__(self, seed: int | np.random.Generator | None = None) -> None:
         self._seeded = None if seed is None else np.random.default_rng(seed)
 
     def normal(self, rows: int, size: int) -> Floats:

@@ -4,24 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.arrays import Array
 from reinproof_spec.policy.actions import DiscreteRule
-from reinproof_spec.policy.pipeline import Policy
+from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_spec.smoothing.policy import SmoothedPolicy
 from reinproof_spec.smoothing.sampling import TRIAL_STREAM, generator
 
 TRIALS = 32
-
-
-class _TrialNoise:
-    def __init__(self, numbers: np.random.Generator) -> None:
-        self._numbers = numbers
-
-    def normal(self, rows: int, size: int) -> Floats:
-        return self._numbers.standard_normal((rows, size))
-
-    def uniform(self, rows: int) -> Floats:
-        return self._numbers.random(rows)
 
 
 def count_followers(
@@ -35,7 +24,7 @@ def count_followers(
     """In how many independent runs the policy, given each frame in turn, chooses every one of the actions."""
 
     def follows(trial: int) -> bool:
-        noise = _TrialNoise(generator(seed, TRIAL_STREAM, start, trial))
+        noise = FreshNoise(generator(seed, TRIAL_STREAM, start, trial))
         run = Policy(
             policy.stages, policy.models, DiscreteRule(policy.action_count), noise, reproducible=False
         )
