@@ -10,10 +10,11 @@ from typing import Unpack
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 import reinproof_verify
+from reinproof.failures import FAILURES
 from reinproof.files import PathLike, Paths, as_paths
 from reinproof.inspection import show
 from reinproof.results import Audit
-from reinproof.session import FAILURES, Session, SessionOptions
+from reinproof.session import Session, SessionOptions
 from reinproof_spec.errors import InputError
 from reinproof_verify.keys import read_public_key
 

@@ -17,9 +17,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from reinproof.devices import require_device
+from reinproof.failures import FAILURES
 from reinproof.files import PathLike, require_writable_folder, write_file
 from reinproof.results import Result
-from reinproof.session import FAILURES, Session, SessionOptions
+from reinproof.session import Session, SessionOptions
 from reinproof.wording import summarize
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.language import read_spec

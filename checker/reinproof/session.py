@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from reinproof_spec.models import Model
     from reinproof_spec.workers import Workers
 
-# A simulator that calls sys.exit(0) must not end a command with the status of a proof.
-FAILURES = (Exception, SystemExit)
 _MODELS_KEPT = 8
 
 Outcome = TypeVar("Outcome")

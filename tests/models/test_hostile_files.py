@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from reinproof_spec.errors import InputError
 from reinproof_spec.graph import evaluate
-from reinproof_spec.models import appetite, loading
+from reinproof_spec.models import first_run, loading
 from tests.models.build import Net, load, write_cnn, write_random_mlp
 
 OPSET = [helper.make_opsetid("", 17)]
@@ -111,7 +111,7 @@ def test_an_endless_loop_is_refused(tmp_path, monkeypatch):
     def value(name, kind, shape=()):
         return helper.make_tensor_value_info(name, kind, shape)
 
-    monkeypatch.setattr(appetite, "MAX_MODEL_SECONDS", 0)
+    monkeypatch.setattr(first_run, "MAX_MODEL_SECONDS", 0)
     body = helper.make_graph(
         [helper.make_node("Identity", ["go"], ["again"]), helper.make_node("Neg", ["a"], ["b"])],
         "body",
@@ -128,6 +128,6 @@ def test_an_endless_loop_is_refused(tmp_path, monkeypatch):
 
 
 def test_ordinary_models_need_no_second_process(tmp_path, monkeypatch):
-    monkeypatch.delattr(loading, "rehearse")
+    monkeypatch.delattr(loading, "try_within_limits")
     assert load(write_random_mlp(tmp_path / "mlp.onnx", [4, 256, 256, 2], argmax=True)).output_size == 2
     assert load(write_cnn(tmp_path / "cnn.onnx", (4, 84, 84), dtype=np.uint8)).output_size == 3

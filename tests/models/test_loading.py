@@ -367,7 +367,7 @@ def test_a_damaged_file_loads_faithfully_or_is_refused(tmp_path_factory, positio
     content[position % len(content)] = byte
     path.write_bytes(content)
     try:
-        with patch.object(loading, "rehearse"):  # a process for each would take minutes
+        with patch.object(loading, "try_within_limits"):  # a process for each would take minutes
             model = load(path)
         inputs = np.ones((2, model.input_size))
         found, expected = evaluate(model.graph(), inputs), model.run(inputs)

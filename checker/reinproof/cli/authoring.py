@@ -8,7 +8,8 @@ from typer import Argument, Option
 import reinproof
 from reinproof.cli import options
 from reinproof.cli.terminal import command
-from reinproof.results import Status, excerpt
+from reinproof.failures import excerpt
+from reinproof.results import Status
 
 _STATUS_OF_LEVEL = {"ok": Status.PASSED, "warning": Status.UNKNOWN, "error": Status.ERROR}
 

@@ -15,7 +15,8 @@ import typer
 
 from reinproof.cli.progress import ProgressDisplay
 from reinproof.escapes import printable, printable_lines
-from reinproof.results import Status, excerpt, explain
+from reinproof.failures import excerpt, explain
+from reinproof.results import Status
 
 _COLOURS = {Status.PASSED: "green", Status.FAILED: "red", Status.ERROR: "red", Status.UNKNOWN: "yellow"}
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)

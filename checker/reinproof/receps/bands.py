@@ -31,10 +31,10 @@ class Band:
     def bound(self, budget: Budget) -> float:
         low, top = self.return_range[0], float(self.thresholds[-1])
         gain = math.fsum(np.diff(self.thresholds, prepend=low) * budget.least_probability(self.survival))
-        return rounded_down(low, gain, top - low)
+        return less_margin(low, gain, top - low)
 
 
-def rounded_down(low: float, gain: float, span: float) -> float:
+def less_margin(low: float, gain: float, span: float) -> float:
     """low + gain, where the gain is a part of `span`, lowered to stay under another machine's figure."""
     return low + max(0.0, gain - _ROUNDING_MARGIN * span)
 

@@ -49,4 +49,4 @@ def _dual_bound(
     share = point.value(duals.rescaled(returns, query.return_range), budget, slack)
     evidence = {"dual.point": np.array([point.eta, point.nu, point.order], np.float64)}
     low, high = query.return_range
-    return bands.rounded_down(low, share * (high - low), high - low), evidence
+    return bands.less_margin(low, share * (high - low), high - low), evidence

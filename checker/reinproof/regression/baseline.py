@@ -7,12 +7,12 @@ from typing import Unpack
 
 from reinproof.auditing import audit, read_trusted_keys
 from reinproof.checking import Checker, CheckOptions, certificate_name
+from reinproof.failures import FAILURES, explain
 from reinproof.files import PathLike, Paths, as_paths
 from reinproof.inspection import Unverified, show
 from reinproof.regression.comparison import Comparison, brief
 from reinproof.regression.judgement import judge
-from reinproof.results import Audit, Result, explain
-from reinproof.session import FAILURES
+from reinproof.results import Audit, Result
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_verify.answers import CannotReplayError, MissingModelError, SignerError

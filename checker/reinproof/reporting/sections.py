@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from reinproof.counterexamples import describe_counterexample
+from reinproof.failures import explain
 from reinproof.inspection import Unverified
 from reinproof.receps.evidence import Curve, read_evidence
 from reinproof.reporting.frames import counterexample_panel
 from reinproof.reporting.panels import Panel
 from reinproof.reporting.reward import reward_panels
 from reinproof.reporting.safety import safety_panels
-from reinproof.results import Audit, explain
+from reinproof.results import Audit
 from reinproof.session import Session
 from reinproof.tasc.evidence import read_starts
 from reinproof.wording import percent, rounded_down, rounded_up

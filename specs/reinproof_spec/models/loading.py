@@ -11,9 +11,9 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Network
 from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.ambiguity import require_one_meaning
-from reinproof_spec.models.appetite import is_plainly_small, rehearse
 from reinproof_spec.models.batching import ROWS, SCORES, batched_model
 from reinproof_spec.models.files import read_model
+from reinproof_spec.models.first_run import is_plainly_small, try_within_limits
 from reinproof_spec.models.model import Model, ModelFile
 from reinproof_spec.models.scores import exposing, scores_of
 from reinproof_spec.models.sessions import Runnable
@@ -28,7 +28,7 @@ def load(network: Network, path: Path) -> Model:
     proto, files = read_model(path)
     require_one_meaning(proto)
     if not is_plainly_small(proto, example_feeds(proto.graph, network)):
-        rehearse(partial(_build, network, path, proto, files), proto.ByteSize())
+        try_within_limits(partial(_build, network, path, proto, files), proto.ByteSize())
     return _build(network, path, proto, files)
 
 

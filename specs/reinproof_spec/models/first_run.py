@@ -69,7 +69,7 @@ def _inferred_sizes(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> dict[
     return {name: math.prod(shape) for name, shape in shapes.items() if min(shape, default=1) > 0}
 
 
-def rehearse(load: Callable[[], object], weight_bytes: int) -> None:
+def try_within_limits(load: Callable[[], object], weight_bytes: int) -> None:
     """Call `load` in a process with limited time and memory, and raise its fault here as an InputError."""
     if sys.platform == "win32":  # which has no such limits, and runs neither check nor verify
         return
