@@ -103,9 +103,8 @@ def of_predicate(
 def _of_reach(subject: str, aimless: Rehearsal, horizon: int) -> LintFinding:
     hits = [episode.first_hit for episode in aimless.episodes if episode.first_hit is not None]
     if hits:
-        late = ", which is past the horizon: a longer one would ask more of the policy" * (
-            min(hits) > horizon
-        )
+        is_late = min(hits) > horizon
+        late = ", which is past the horizon: a longer one would ask more of the policy" * is_late
         return LintFinding(
             "predicate", "ok", f"{subject} is not empty: random play met it by step {min(hits)}{late}."
         )

@@ -169,9 +169,8 @@ class Dual:
         """A multiplier competes with its layer's coefficients, so it moves in steps of their size."""
         multiplier_rates = torch.empty_like(coefficients)
         for neurons in self._network.neurons.values():
-            multiplier_rates[:, neurons] = MULTIPLIER_RATE * coefficients[:, neurons].abs().mean(
-                1, keepdim=True
-            )
+            typical = coefficients[:, neurons].abs().mean(1, keepdim=True)
+            multiplier_rates[:, neurons] = MULTIPLIER_RATE * typical
         weight_rates = torch.full_like(self._question.limits, WEIGHT_RATE)
         return torch.cat([SHARE_RATE * (self._slope_span > 0), multiplier_rates, weight_rates], dim=1)
 

@@ -20,8 +20,10 @@ class Branches:
 
 
 class Journal:
-    """Pieces are numbered as they are recorded. A piece's `origin` is twice its parent's number, plus 1 for a
-    second child; a root's is -1."""
+    """Pieces are numbered as they are recorded.
+
+    A piece's `origin` is twice its parent's number, plus 1 for a second child. A root's is -1.
+    """
 
     def __init__(self, input_size: int, tightening: Tightening) -> None:
         self.input_size = input_size

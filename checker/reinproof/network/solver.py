@@ -52,9 +52,8 @@ class _Solver:
 
     def solve(self) -> tuple[Verdict, Evidence]:
         self._refute_plainly()
-        for restarts, steps, pieces in (
-            (*ROUNDS, UNTIL_TIMEOUT) if math.isfinite(self.run.deadline) else ROUNDS
-        ):
+        rounds = (*ROUNDS, UNTIL_TIMEOUT) if math.isfinite(self.run.deadline) else ROUNDS
+        for restarts, steps, pieces in rounds:
             for index, candidate in self._candidates(restarts, steps, pieces):
                 witness = confirm(candidate.cpu().numpy(), self.cases[index], self.model)
                 if witness is not None:

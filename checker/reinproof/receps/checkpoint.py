@@ -1,8 +1,7 @@
 """Plays the spec's episodes, keeping the returns so far in a file from which a killed run resumes.
 
 What is read back gets signed. So a file is used only if it is whole, is this user's own private file, was
-written for the same spec, models, simulator and code, and agrees with a replay of some of its episodes. Any
-other is ignored.
+written for the same spec, models, simulator and code, and agrees with a replay of some of its episodes.
 """
 
 import hashlib

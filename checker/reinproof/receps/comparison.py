@@ -13,8 +13,7 @@ def fell_significantly(old: Floats, new: Floats, confidence: float) -> bool:
 
     Every bound falls only if that happens. This is Fisher's exact test at each threshold, with a union bound.
     The thresholds come from the pooled returns, and crowd at the ends, where a few episodes move a bound a
-    long way. If both samples have the same distribution, the answer is True with probability at most 1 -
-    confidence.
+    long way. If both samples have one distribution, the chance of True is at most 1 - confidence.
     """
     pooled = np.sort(np.concatenate((old, new)))
     from_end = np.geomspace(1, len(pooled) / 2, _THRESHOLDS_PER_TAIL).astype(np.int64)

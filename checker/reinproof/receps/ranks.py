@@ -2,8 +2,7 @@
 
 For any distribution, P(J >= the k-th smallest of n draws) is at least a Beta(n - k + 1, k) variable, and
 these variables are jointly the order statistics of n uniform numbers. So the chance that some limit fails can
-be computed exactly, without the data. That is 10 to 100 times less wasteful than a union bound over the
-ranks.
+be computed exactly, without the data. A union bound over the ranks would waste 10 to 100 times more.
 """
 
 import math

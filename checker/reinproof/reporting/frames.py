@@ -68,9 +68,8 @@ def _as_numbers(clean: Floats, seen: Floats) -> tuple[Frame, ...]:
         cells = [Cell(f"{value:.4f}", shift) for value, shift in zip(values.flat, shifts.flat, strict=True)]
         return tuple(tuple(cells[start : start + width]) for start in range(0, len(cells), width))
 
-    return Frame("clean", cells=grid(clean, 0 * clean)), Frame(
-        "perturbed", cells=grid(seen, _shifts(clean, seen))
-    )
+    perturbed = grid(seen, _shifts(clean, seen))
+    return Frame("clean", cells=grid(clean, 0 * clean)), Frame("perturbed", cells=perturbed)
 
 
 def _as_pictures(clean: Floats, seen: Floats) -> tuple[Frame, ...]:

@@ -21,8 +21,7 @@ from reinproof_spec.arrays import Booleans, Floats, Integers
 _SLACK = 0.05
 # A path is attacked only if it promises to take this share off the best radius so far.
 _LEAST_GAIN = 0.005
-# With a history, a path can need more than each of its steps does alone. So many such paths are tried at a
-# time.
+# With a history, a path can need more than each of its steps does alone, so several are tried.
 _MOST_PATHS = 6
 _WALKS = 4
 

@@ -1,8 +1,8 @@
 """The simulator's states that have been reached so far, from each start. Every edge is stepped at most once.
 
-Only inner nodes are kept: those that are safe, have not terminated and lie before the horizon. Edge `n *
-actions + a` is action `a` at node `n`. Two paths from one start share a node if they have the same length,
-the same simulator state and the same policy input, and so the same future.
+Only inner nodes are kept: those that are safe, have not terminated and lie before the horizon.
+Edge `n * actions + a` is action `a` at node `n`. Two paths from one start share a node if they have the same
+length, the same simulator state and the same policy input, and so the same future.
 """
 
 import hashlib

@@ -14,8 +14,7 @@ from reinproof_spec.graph.nodes import Graph
 
 # Up to this many neurons, CROWN costs less than the simulator steps that it saves.
 SMALL_NETWORK = 2048
-# A counterexample wins by some tens of float32's last bits, so that another processor chooses the same
-# action.
+# A counterexample wins by some tens of float32's last bits, so that another processor agrees.
 _SHARE_OF_SCORES = 2.0**-19
 # Where large values cancel, rounding moves the scores further than that, so a multiple of it is added.
 _TIMES_ROUNDING = 8

@@ -20,8 +20,7 @@ from reinproof_spec.arrays import Floats, Integers
 # An edge's difficulty runs from 0, at the radius of the plain bound, to 1, at the radius that forces it.
 # The pieces that it takes grow about as exp(GROWTH * difficulty).
 GROWTH = 6.0
-# An easier edge is raised past the goal to this difficulty, which costs little more and saves proving it
-# again.
+# An easier edge is raised past the goal to this difficulty, which costs little and saves a second proof.
 EASY = 0.6
 # Slopes and splits alone seldom multiply the radius of interval bounds by more than this. CROWN can.
 _REACH_WITHOUT_CROWN = 2

@@ -48,8 +48,7 @@ class Search:
         self._floors = np.full(len(forest.seeds), NO_RADIUS)
         # By node: the least cost of a path of opened edges to it.
         self._levels = np.empty(0)
-        # By edge: the largest radius at which it was excluded, the least at which that failed, and the
-        # margins there.
+        # By edge: the largest radius that excluded it, the least that failed to, and the margins there.
         self.low, self.high = np.empty(0), np.empty(0)
         self._low_margin, self._high_margin, self._gap = np.empty(0), np.empty(0), np.empty(0)
         self._probes = np.empty(0, np.int64)

@@ -134,9 +134,8 @@ class Policy:
         executed = intended
         if self._random_action and (chance := self._random_action.probability) > 0:
             draws, count = self._noise.uniform(len(intended)), self.rule.size
-            offsets = 1 + np.minimum(np.minimum(draws, chance) / chance * (count - 1), count - 2).astype(
-                np.int64
-            )
+            share = np.minimum(draws, chance) / chance
+            offsets = 1 + np.minimum(share * (count - 1), count - 2).astype(np.int64)
             executed = np.where(draws < chance, (intended + offsets) % count, intended)
         if self._remembers:
             self._last_action = self.rule.encode(executed)

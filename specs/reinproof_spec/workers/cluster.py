@@ -102,9 +102,8 @@ def _connect(address: str) -> None:
         raise RunError(f"cannot join the Ray cluster at {address}: {error}") from error
     finally:
         if on_terminate is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(
-                signal.SIGTERM, on_terminate
-            )  # Ray's own would exit without the radius proved so far
+            # Ray's own handler would exit without the radius proved so far.
+            signal.signal(signal.SIGTERM, on_terminate)
 
 
 def _require_listener(address: str) -> None:
