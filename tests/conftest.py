@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import reinproof
+
 # Test processes run side by side, one a core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -33,3 +35,8 @@ def keep_away_from_the_users_key(tmp_path_factory):
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         patch.delenv("REINPROOF_KEY", raising=False)
         yield
+
+
+@pytest.fixture(scope="session")
+def keys(tmp_path_factory):
+    return reinproof.keygen(tmp_path_factory.mktemp("keys") / "team.key")

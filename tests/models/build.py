@@ -50,8 +50,9 @@ class Net:
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=9)
         return onnx.shape_inference.infer_shapes(model)
 
-    def save(self, path, *outputs):
-        onnx.save(self.model(*outputs), path)
+    def save(self, path, *outputs, **options):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        onnx.save(self.model(*outputs), path, **options)
         return path
 
 
@@ -66,14 +67,17 @@ def random_layers(sizes, seed=0):
     return [(rng.normal(size=(m, n)) / np.sqrt(n), rng.normal(size=m) / 4) for n, m in pairwise(sizes)]
 
 
-def write_mlp(path, layers, activation="Relu", *, input_shape=None, argmax=False):
-    """A perceptron of the given (weight [outputs, inputs], bias) layers. One layer is a linear policy."""
-    net = Net(input_shape or [1, np.shape(layers[0][0])[1]])
-    x = net.Flatten(net.input) if input_shape else net.input
+def write_mlp(
+    path, layers, activation="Relu", *, input_shape=None, dtype=np.float32, argmax=False, **options
+):
+    """A perceptron of (weight [outputs, inputs], bias) layers. `options` are those of `onnx.save`."""
+    net = Net(input_shape or [1, np.shape(layers[0][0])[1]], dtype)
+    x = net.input if dtype == np.float32 else net.Cast(net.input, to=onnx.TensorProto.FLOAT)
+    x = net.Flatten(x) if input_shape else x
     for weight, bias in layers[:-1]:
         x = getattr(net, activation)(net.dense(x, weight, bias))
     x = net.dense(x, *layers[-1])
-    return net.save(path, net.ArgMax(x, axis=1, keepdims=0) if argmax else x)
+    return net.save(path, net.ArgMax(x, axis=1, keepdims=0) if argmax else x, **options)
 
 
 def write_random_mlp(path, sizes, activation="Relu", *, seed=0, **options):

@@ -2,7 +2,6 @@ import csv
 
 import numpy as np
 import pytest
-from onnx import TensorProto
 
 import reinproof
 from benchmarks.peers.marabou import solve_with_marabou
@@ -101,8 +100,7 @@ def test_overflow_is_never_a_proof(tmp_path, key):
 
 @pytest.mark.parametrize(("dtype", "greatest"), [(bool, 1), (np.uint8, 255), (np.int64, 300)])
 def test_a_witness_is_a_value_of_the_inputs_type(tmp_path, key, dtype, greatest):
-    net = build.Net([1, 1], dtype)
-    model = net.save(tmp_path / "m.onnx", net.dense(net.Cast(net.input, to=TensorProto.FLOAT), *IDENTITY[0]))
+    model = build.write_mlp(tmp_path / "m.onnx", IDENTITY, dtype=dtype)
     query = write_query(tmp_path / "q.vnnlib", [(0, 300.5)], 1, f"(assert (>= Y_0 {greatest - 0.5}))")
     result = check_and_verify(query, model, key)
     assert result.verdict == "violated"

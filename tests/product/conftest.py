@@ -16,11 +16,6 @@ def private_home(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
-@pytest.fixture(scope="session")
-def keys(tmp_path_factory):
-    return reinproof.keygen(tmp_path_factory.mktemp("keys") / "team.key")
-
-
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """A user's folder, which is also the current one."""

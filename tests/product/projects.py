@@ -4,9 +4,9 @@ import base64
 import json
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper, save
 
 from reinproof.signing import find_signer
+from tests.models.build import write_mlp
 
 BALANCING = (0.0, 0.3, 3.0, 1.0)  # push toward the side to which the pole is falling
 WEAKENED = (0.0, 0.3, 3.0, 0.45)
@@ -37,16 +37,7 @@ def query(limit):
 
 
 def write_linear_model(path, weight):
-    weight = np.asarray(weight, np.float32)
-    graph = helper.make_graph(
-        [helper.make_node("MatMul", ["x", "w"], ["y"])],
-        "linear",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, weight.shape[1]])],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, [1, weight.shape[0]])],
-        [numpy_helper.from_array(weight.T.copy(), "w")],
-    )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
+    write_mlp(path, [(weight, np.zeros(len(weight)))])
 
 
 class Project:

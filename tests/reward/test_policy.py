@@ -4,7 +4,6 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
-from onnx import TensorProto
 from scipy.stats import binom, norm
 
 from reinproof_spec.episodes import Episodes, Stream
@@ -15,6 +14,7 @@ from reinproof_spec.policy import load_policy
 from reinproof_spec.policy.actions import DiscreteRule, action_rule
 from reinproof_spec.policy.screening import Screen
 from reinproof_spec.policy.stages import push_frame
+from tests.models.build import write_mlp
 from tests.reward.worlds import (
     Ledge,
     cartpole,
@@ -22,7 +22,6 @@ from tests.reward.worlds import (
     pendulum,
     problem_of,
     slippery,
-    write_model,
     write_spec,
 )
 
@@ -111,7 +110,7 @@ def test_random_actions_are_uniform_over_the_others_and_follow_an_override(tmp_p
 
 def test_an_integer_network_gets_the_noisy_value_rounded_then_saturated(tmp_path):
     path = cliff(tmp_path, 0.25)
-    write_model(tmp_path / "policy.onnx", ([[0, 0], [1, 0]], [0.25, 0]), dtype=TensorProto.UINT8)
+    write_mlp(tmp_path / "policy.onnx", [([[0, 0], [1, 0]], [0.25, 0])], dtype=np.uint8)
     policy = load_policy(path, env=Ledge(), seed=0)
     assert np.mean([policy(np.zeros(2, np.uint8)) for _ in range(1500)]) == pytest.approx(
         norm.sf(0.5), abs=0.035
@@ -119,8 +118,8 @@ def test_an_integer_network_gets_the_noisy_value_rounded_then_saturated(tmp_path
 
 
 def test_the_deployed_median_follows_its_closed_form(tmp_path):
-    write_model(tmp_path / "see.onnx", (np.eye(2), [0, 0]))
-    write_model(tmp_path / "q.onnx", ([[0, 0], [1, 0]], [0.5, 0]))
+    write_mlp(tmp_path / "see.onnx", [(np.eye(2), [0, 0])])
+    write_mlp(tmp_path / "q.onnx", [([[0, 0], [1, 0]], [0.5, 0])])
     path = tmp_path / "median.rlspec"
     path.write_text("""(spec-version <1.0>)
         (declare-environment "RewardLedge-v0" (declare-state fallen Bool [] "fallen"))

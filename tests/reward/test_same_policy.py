@@ -3,12 +3,11 @@
 import gymnasium
 import numpy as np
 import pytest
-from onnx import TensorProto
 
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.policy import load_policy
-from tests.models.build import Net
-from tests.reward.worlds import Ledge, cliff, finding_of, pendulum, write_model
+from tests.models.build import Net, write_mlp
+from tests.reward.worlds import Ledge, cliff, finding_of, pendulum
 
 
 def test_scores_that_tie_only_in_float32_are_refused(tmp_path, workers):
@@ -49,7 +48,7 @@ def test_what_reset_forgets_never_raises_a_bound(tmp_path, workers, monkeypatch)
 
 
 def test_a_policy_certified_over_integers_does_not_round_an_attack_up(tmp_path):
-    write_model(tmp_path / "q.onnx", ([[0, 0], [1, 0]], [0.95, 0]), dtype=TensorProto.UINT8)
+    write_mlp(tmp_path / "q.onnx", [([[0, 0], [1, 0]], [0.95, 0])], dtype=np.uint8)
     (path := tmp_path / "whole.rlspec").write_text("""(spec-version <1.0>)
         (declare-environment "RewardLedge-v0" (declare-state fallen Bool [] "fallen"))
         (declare-policy (network q "q.onnx") (action argmax)) (declare-unsafe fallen)

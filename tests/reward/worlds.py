@@ -4,12 +4,12 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
-from onnx import TensorProto, helper, numpy_helper, save
 
 from reinproof.backend import Run
 from reinproof.receps import certify
 from reinproof_spec.language import read_spec
 from reinproof_spec.problem import load_problem
+from tests.models.build import write_mlp
 
 
 class Ledge(gymnasium.Env):
@@ -34,25 +34,9 @@ class Ledge(gymnasium.Env):
 gymnasium.register("RewardLedge-v0", entry_point="tests.reward.worlds:Ledge")
 
 
-def write_model(path, *layers, dtype=TensorProto.FLOAT):
-    """An MLP with ReLU between its (weight, bias) layers."""
-    nodes, weights, value = [helper.make_node("Cast", ["x"], ["v"], to=TensorProto.FLOAT)], [], "v"
-    for i, (weight, bias) in enumerate(layers):
-        weights += [
-            numpy_helper.from_array(np.float32(a), f"{n}{i}") for n, a in (("w", weight), ("b", bias))
-        ]
-        nodes.append(helper.make_node("Gemm", [value, f"w{i}", f"b{i}"], [value := f"h{i}"], transB=1))
-        if i + 1 < len(layers):
-            nodes.append(helper.make_node("Relu", [value], [value := f"r{i}"]))
-    inputs = [helper.make_tensor_value_info("x", dtype, ["batch", np.shape(layers[0][0])[1]])]
-    outputs = [helper.make_tensor_value_info(value, TensorProto.FLOAT, ["batch", len(layers[-1][1])])]
-    graph = helper.make_graph(nodes, "policy", inputs, outputs, weights)
-    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path)
-
-
 def write_spec(folder, *layers, environment, policy, perturbation="observation l2 per-episode", **query):
     """`policy` names its network as {network}. A keyword such as at_least=3 becomes (at-least 3)."""
-    write_model(folder / "policy.onnx", *layers)
+    write_mlp(folder / "policy.onnx", layers, input_shape=["batch", np.shape(layers[0][0])[1]])
     terms = {"episodes": 400, "confidence": 0.99, "at_least": 0, **query}
     clauses = " ".join(f"({name.strip('_').replace('_', '-')} {value})" for name, value in terms.items())
     path = folder / "reward.rlspec"

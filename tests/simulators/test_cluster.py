@@ -52,9 +52,8 @@ SPECS = {
 def ray(monkeypatch):
     with tempfile.TemporaryDirectory() as folder:  # short, for the sake of the sockets in it
         monkeypatch.setenv("RAY_TMPDIR", folder)
-        monkeypatch.setenv(
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0"
-        )  # or 127.0.0.1 becomes the outward address
+        # Or 127.0.0.1 would become the outward address.
+        monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
         module = pytest.importorskip("ray")

@@ -2,7 +2,8 @@ import pytest
 
 from reinproof_spec.workers import Workers
 from reinproof_verify.claim import Claim
-from tests.verifier.desk import Desk, save_model
+from tests.models.build import write_mlp
+from tests.verifier.desk import Desk
 from tests.verifier.walk import HOMING, attack_columns, tree_columns, walk
 
 
@@ -14,5 +15,5 @@ def desk(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def safe(desk):
-    save_model(desk.folder / "homing.onnx", HOMING)
+    write_mlp(desk.folder / "homing.onnx", [HOMING])
     return desk.issue(walk(), Claim("certified", "tasc", 1.0, 2.0), tree_columns() | attack_columns())

@@ -4,8 +4,6 @@ import re
 from functools import cache
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 import tests.simulators.toy  # noqa: F401
 from reinproof_spec.language import parse_spec
@@ -33,27 +31,6 @@ def proof_columns(**given):
     none = [0] * len(given.get("children", []))
     values = {"method": [1], "rows": [0], "pieces": [len(none)], "slopes": none, "multipliers": none} | given
     return {f"proof.{name}": np.array(values.get(name, []), dtype) for name, dtype in PROOF_TYPES.items()}
-
-
-def save_model(path, *layers, input_type=onnx.TensorProto.FLOAT, **options):
-    """A perceptron. A layer is (weight, bias), or the name of an ONNX activation."""
-    nodes, weights = [helper.make_node("Cast", ["x"], ["v0"], to=onnx.TensorProto.FLOAT)], []
-    for i, layer in enumerate(layers):
-        if isinstance(layer, str):
-            nodes.append(helper.make_node(layer, [f"v{i}"], [f"v{i + 1}"]))
-        else:
-            weights += [
-                numpy_helper.from_array(np.float32(a), f"{n}{i}") for a, n in zip(layer, "wb", strict=True)
-            ]
-            nodes.append(helper.make_node("Gemm", [f"v{i}", f"w{i}", f"b{i}"], [f"v{i + 1}"], transB=1))
-    first = helper.make_tensor_value_info("x", input_type, [1, len(layers[0][0][0])])
-    last = helper.make_tensor_value_info(f"v{len(layers)}", onnx.TensorProto.FLOAT, [1, len(layers[-1][1])])
-    graph = helper.make_graph(nodes, "g", [first], [last], weights)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    onnx.save(
-        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path, **options
-    )
-    return path
 
 
 class Desk:

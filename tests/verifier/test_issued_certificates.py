@@ -12,7 +12,7 @@ import pytest
 
 import reinproof
 from reinproof_verify.certificate import read_certificate
-from tests.verifier.desk import save_model
+from tests.models.build import write_mlp
 from tests.verifier.forge import with_claim, with_columns
 from tests.verifier.schema import SHIPPED
 
@@ -62,13 +62,11 @@ print(sorted({"torch", "cvxpy", "reinproof"} & set(sys.modules)))
 def issued(desk):
     folder, generator = desk.folder / "issued", np.random.default_rng(3)
     for name, widths in WIDTHS.items():
-        layers = []
-        for shape in zip(widths[1:], widths, strict=False):
-            layers += [
-                "Relu",
-                (generator.normal(0, shape[1] ** -0.5, shape), generator.normal(0, 0.2, shape[0])),
-            ]
-        save_model(folder / f"{name}.onnx", *layers[1:])
+        layers = [
+            (generator.normal(0, shape[1] ** -0.5, shape), generator.normal(0, 0.2, shape[0]))
+            for shape in zip(widths[1:], widths, strict=False)
+        ]
+        write_mlp(folder / f"{name}.onnx", layers)
     model = desk.problem(SPECS["splits.vnnlib"].format(limit=0), folder / "splits.onnx").models["network"]
     limit = model.run(generator.uniform(-1.2, 1.2, (5000, 3)).clip(-1, 1)).min() - 0.02
     key = reinproof.keygen(folder / "key").private

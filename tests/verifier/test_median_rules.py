@@ -6,7 +6,7 @@ from scipy import stats
 
 from reinproof_verify.claim import Claim
 from reinproof_verify.safety import median
-from tests.verifier.desk import save_model
+from tests.models.build import write_mlp
 from tests.verifier.forge import with_claim, with_columns, with_entry
 from tests.verifier.walk import HOMING, attack_columns, no_attack, no_tree, tree_columns, walk
 
@@ -101,14 +101,14 @@ def test_fewer_samples_than_the_spec_claims_are_rejected(desk, honest):
     [("(scale -2)", 2, 1), ("(normalize 0 0.5 9)", 2, 1), ("(history 2)", 2**0.5, 2)],
 )
 def test_stages_before_the_noise_stretch_the_radius(desk, safe, before, stretch, size):
-    save_model(desk.folder / "recent.onnx", ([[0, 1], [0, 0], [0, -1]], HOMING[1]))
+    write_mlp(desk.folder / "recent.onnx", [([[0, 1], [0, 0], [0, -1]], HOMING[1])])
     text = smoothed(before, '(network q "recent.onnx")' if size == 2 else '(network q "homing.onnx")')
     desk.accepts(certified(desk, text, stretch=stretch, size=size))
     desk.rejects(certified(desk, text, size=size), "is not sound")
 
 
 def test_each_remembered_median_has_its_own_box(desk, safe):
-    save_model(desk.folder / "recent.onnx", ([[0, 1], [0, 0], [0, -1]], HOMING[1]))
+    write_mlp(desk.folder / "recent.onnx", [([[0, 1], [0, 0], [0, -1]], HOMING[1])])
     certificate = certified(desk, smoothed(after='(history 2) (network q "recent.onnx")'), medians=2)
     desk.accepts(certificate)
     for position in 0, 1:

@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
 
 from reinproof_verify.bounds import refute
 from reinproof_verify.claim import Claim
-from tests.verifier.desk import proof_columns, save_model
+from tests.models.build import write_mlp
+from tests.verifier.desk import proof_columns
 from tests.verifier.forge import with_claim
 
 # y = relu(x) + relu(-x) - relu(x) / 2 - relu(-x) / 2, which is |x| / 2. Neuron 0 is x, and 1 to 4 the ReLUs.
-VEE = (([[1], [-1], [1], [-1]], [0] * 4), "Relu", ([[1, 1, -0.5, -0.5]], [0]))
+VEE = (([[1], [-1], [1], [-1]], [0] * 4), ([[1, 1, -0.5, -0.5]], [0]))
 SPLIT = {"rows": [1], "children": [2, 0, 0], "weights": [1, 1, 1], "split_neuron": [0], "split_point": [0]}
 
 
@@ -23,7 +23,7 @@ def query(lower=-1, upper=1, outputs="(<= Y_0 -0.1)"):
 
 @pytest.fixture
 def unsat(desk):
-    save_model(desk.folder / "vee.onnx", *VEE)
+    write_mlp(desk.folder / "vee.onnx", VEE)
 
     def unsat(text=None, named=(0,), model="vee.onnx", **proof):
         evidence = proof_columns(**proof) | {"network.refutation": np.uint8(named)}
@@ -67,7 +67,7 @@ def test_a_missing_split_is_rejected(desk, unsat):
 
 def test_a_multiplier_carries_a_neuron_split(desk, unsat):
     # y = relu(x) on [-1, 1], with slope 1 below: where x >= 0, only the multiplier knows it.
-    save_model(desk.folder / "ramp.onnx", ([[1]], [0]), "Relu", ([[1]], [0]))
+    write_mlp(desk.folder / "ramp.onnx", [([[1]], [0]), ([[1]], [0])])
     split = SPLIT | {"split_neuron": [1], "model": "ramp.onnx"}
     multiplier = {"multipliers": [0, 0, 1], "multiplier_neuron": [1], "multiplier_value": [1]}
     desk.accepts(unsat(**split, **multiplier, multiplier_upper=[False]))
@@ -79,7 +79,7 @@ def test_a_multiplier_carries_a_neuron_split(desk, unsat):
 
 def test_a_slope_replaces_the_default(desk, unsat):
     # On [-1, 2] the default lower line of relu(x) is x, which falls to -1. Step 0 is the line 0.
-    save_model(desk.folder / "ramp.onnx", ([[1]], [0]), "Relu", ([[1]], [0]))
+    write_mlp(desk.folder / "ramp.onnx", [([[1]], [0]), ([[1]], [0])])
     root = {"text": query(upper=2), "model": "ramp.onnx", "rows": [1], "children": [0], "weights": [1]}
     desk.rejects(unsat(**root), "does not hold")
     desk.accepts(unsat(**root, slopes=[1], slope_neuron=[1], slope_step=[24]))
@@ -105,7 +105,7 @@ def test_a_possible_overflow_is_no_proof(desk, unsat, proof):
 @pytest.mark.parametrize("proof", [{}, {"rows": [1], "children": [0], "weights": [1]}])
 def test_a_bound_that_overflows_is_no_proof(desk, unsat, sat, proof):
     # The row times the bias is +inf in float64, and the row times the whole output is 1e308.
-    save_model(desk.folder / "lifted.onnx", ([[1]], [2]))
+    write_mlp(desk.folder / "lifted.onnx", [([[1]], [2])])
     text = query(-1, -1, "(<= (* 1e308 Y_0) 1.5e308)")
     desk.accepts(sat(text, -1, model="lifted.onnx"))
     desk.rejects(unsat(text, model="lifted.onnx", **proof), "does not hold")
@@ -175,7 +175,7 @@ def test_a_witness_must_be_an_input_of_the_model(desk, sat):
     desk.rejects(sat(query(0.1, 1, positive), 0.1), "input type does not hold")
     desk.rejects(sat(query(0.9, 1, positive), 0.9), "input type does not hold")
     desk.rejects(sat(query(1e39, 1e39, positive), 1e39), "input type does not hold")
-    save_model(desk.folder / "bytes.onnx", *VEE, input_type=onnx.TensorProto.UINT8)
+    write_mlp(desk.folder / "bytes.onnx", VEE, dtype=np.uint8)
     desk.accepts(sat(query(0, 300, positive), 255, model="bytes.onnx"))
     for witness in 0.5, 256:
         desk.rejects(sat(query(0, 300, positive), witness, model="bytes.onnx"), "input type does not hold")

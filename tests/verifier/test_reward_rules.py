@@ -10,7 +10,7 @@ from reinproof_spec.episodes import Attack, Episodes, Stream
 from reinproof_verify.claim import Claim
 from reinproof_verify.reward import bands
 from reinproof_verify.reward.budgets import GaussianShift
-from tests.verifier.desk import save_model
+from tests.models.build import write_mlp
 from tests.verifier.forge import with_claim, with_columns, with_entry
 
 COUNT = 200
@@ -72,7 +72,7 @@ def is_tight(desk, certificate, question="evidence"):
 
 @pytest.fixture(scope="session")
 def exact(desk):
-    save_model(desk.folder / "cliff.onnx", ([[0], [1]], [0, -1]))
+    write_mlp(desk.folder / "cliff.onnx", [([[0], [1]], [0, -1])])
     return issue(desk, cliff(), "certified", shifted(0.5), attacked=True)
 
 

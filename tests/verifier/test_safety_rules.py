@@ -4,15 +4,14 @@ import hashlib
 
 import gymnasium
 import numpy as np
-import onnx
 import pytest
 from scipy import stats
 
 from reinproof_spec.errors import InputError
 from reinproof_verify.claim import Claim
 from reinproof_verify.safety import trees
+from tests.models.build import write_mlp
 from tests.simulators.toy import Line
-from tests.verifier.desk import save_model
 from tests.verifier.forge import with_claim, with_columns, with_entry
 from tests.verifier.walk import EDGES, HOMING, attack_columns, no_attack, no_tree, tree_columns, walk
 
@@ -132,7 +131,7 @@ def test_a_simulator_without_fingerprints_merges_nothing(desk, issue):
 
 
 def test_a_merge_needs_the_same_history(desk, issue):
-    save_model(desk.folder / "recent.onnx", ([[0, 1], [0, 0], [0, -1]], HOMING[1]))
+    write_mlp(desk.folder / "recent.onnx", [([[0, 1], [0, 0], [0, -1]], HOMING[1])])
     policy = '(history 2) (network q "recent.onnx")'
     desk.rejects(issue(walk(policy=policy)), "the policy's inputs differ", "replay")
 
@@ -140,7 +139,7 @@ def test_a_merge_needs_the_same_history(desk, issue):
 @pytest.mark.parametrize("norm", ["linf", "l2"])
 def test_each_frame_has_its_own_ball_and_actions_are_fixed(desk, issue, norm):
     slot = np.array([[1, 9, 9, 9], [0, 0, 0, 0], [-1, 9, 9, 9]])
-    save_model(desk.folder / "both.onnx", (np.hstack([slot, slot]), HOMING[1]))
+    write_mlp(desk.folder / "both.onnx", [(np.hstack([slot, slot]), HOMING[1])])
     policy = '(history 2 with-actions) (network q "both.onnx")'
     text = walk("(seeds 0) (search-up-to 1)", horizon=1, norm=f"{norm} per-step", policy=policy)
     below, above = 0.249, 0.251
@@ -153,7 +152,7 @@ def picture(desk):
     """Action 0 scores the sum of four black pixels, less 8, and action 2 their negated sum, less 2."""
     corner = np.arange(256) < 4
     layer = ([corner, 0 * corner, -1 * corner], [-8, 0, -2])
-    save_model(desk.folder / "picture.onnx", layer, input_type=onnx.TensorProto.UINT8)
+    write_mlp(desk.folder / "picture.onnx", [layer], dtype=np.uint8)
     policy = '(network q "picture.onnx")'
 
     def text(norm, query="(seeds 0) (search-up-to 9)"):

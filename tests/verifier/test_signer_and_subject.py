@@ -13,7 +13,7 @@ from reinproof_verify.answers import Answer, CannotReplayError, MissingModelErro
 from reinproof_verify.certificate import Annotations
 from reinproof_verify.claim import Claim
 from reinproof_verify.keys import key_id
-from tests.verifier.desk import save_model
+from tests.models.build import write_mlp
 from tests.verifier.forge import KEY, TRUSTED, payload_of, sign, with_claim
 from tests.verifier.walk import HOMING, no_attack, tree_columns, walk
 
@@ -62,7 +62,7 @@ def test_a_malformed_certificate_is_invalid_and_not_an_error(desk, safe, path):
 
 
 def test_a_swapped_model_is_rejected(desk, safe, tmp_path):
-    swapped = save_model(tmp_path / "homing.onnx", OTHER)
+    swapped = write_mlp(tmp_path / "homing.onnx", [OTHER])
     (tmp_path / "own.rlspec").write_text(safe.spec_text)
     for options in (
         {"networks": {"q": swapped}},
@@ -73,13 +73,13 @@ def test_a_swapped_model_is_rejected(desk, safe, tmp_path):
 
 
 def test_the_evidence_cannot_be_signed_over_to_another_model(desk, safe):
-    save_model(desk.folder / "outward.onnx", ([[-1], [0], [1]], HOMING[1]))
+    write_mlp(desk.folder / "outward.onnx", [([[-1], [0], [1]], HOMING[1])])
     swapped = desk.issue(walk(policy='(network q "outward.onnx")'), safe.claim, safe.evidence)
     desk.rejects(swapped, "action 0 is not excluded")
 
 
 def test_two_networks_cannot_trade_places(desk, safe):
-    save_model(desk.folder / "same.onnx", ([[1]], [0]))
+    write_mlp(desk.folder / "same.onnx", [([[1]], [0])])
     text = walk(policy='(network p "same.onnx") (network q "homing.onnx")')
     certificate = desk.issue(text, Claim("certified", "tasc", 1.0), tree_columns() | no_attack())
     desk.accepts(certificate)
@@ -96,7 +96,7 @@ def test_a_path_in_the_certificate_is_never_opened(desk, safe, tmp_path):
     real = str(desk.folder / "homing.onnx")
     subject = msgspec.structs.replace(safe.subjects[0], name=real)
     pointing = replace(safe, spec_text=safe.spec_text.replace("homing.onnx", real), subjects=(subject,))
-    save_model(tmp_path / "homing.onnx", OTHER)
+    write_mlp(tmp_path / "homing.onnx", [OTHER])
     with pytest.raises(MissingModelError, match=r"no model in .* Give it with --network"):
         verify(sign(payload_of(pointing), tmp_path / "c.json"), TRUSTED, workers=desk.workers)
 
@@ -104,8 +104,8 @@ def test_a_path_in_the_certificate_is_never_opened(desk, safe, tmp_path):
 def test_external_weights_are_subjects_too(desk, safe, tmp_path):
     folder = desk.folder / tmp_path.name
     external = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
-    other = save_model(folder / "a" / "q.onnx", OTHER, **external)
-    assert save_model(folder / "b" / "q.onnx", HOMING, **external).read_bytes() == other.read_bytes()
+    other = write_mlp(folder / "a" / "q.onnx", [OTHER], **external)
+    assert write_mlp(folder / "b" / "q.onnx", [HOMING], **external).read_bytes() == other.read_bytes()
     certificate = desk.issue(walk(policy=f'(network q "{folder.name}/b/q.onnx")'), safe.claim, safe.evidence)
     desk.accepts(certificate)
     desk.rejects(certificate, "is not the certified model", "subject", networks={"q": other})
