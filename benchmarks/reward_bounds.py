@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.table import Row
+from benchmarks.table import EXAMPLES, Row
 from reinproof.receps.bounding import bound_returns, pilot_size
 from reinproof.receps.budgets import budget_at
 from reinproof_spec.episodes import Episodes, Stream
@@ -22,7 +22,6 @@ from reinproof_spec.workers import Workers
 from tests.models.build import Net
 from tests.reward.peers import clopper_pearson, dkw
 
-EXAMPLES = Path(__file__).parents[1] / "specs" / "examples"
 DIVERGENCES = ("exact", "hockey-stick", "total-variation", "renyi")
 FREEWAY_SIGMA = 25.5
 FREEWAY = """(spec-version <1.0>)

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
 
 import reinproof
+from benchmarks.memory import peak_bytes
+from benchmarks.peers.perceptron import read_perceptron
 from benchmarks.table import REAL_DATA, Row
 from reinproof_spec.episodes import Episodes, Stream
 from reinproof_spec.language import read_spec
@@ -103,15 +104,8 @@ def _against_torch(task: Task, spec: Path, key: Path) -> Row:
 
 
 def _torch_loop(task: Task, spec: Path, episodes: int) -> float:
-    graph = onnx.load(task.model).graph
-    weights = iter(torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in graph.initializer)
-    network = torch.nn.Sequential()
-    for node in graph.node:
-        if node.op_type == "Gemm":
-            network.append(layer := torch.nn.Linear(1, 1))
-            layer.weight.data, layer.bias.data = next(weights), next(weights)
-        elif node.op_type in ("Relu", "Tanh"):
-            network.append(torch.nn.ReLU() if node.op_type == "Relu" else torch.nn.Tanh())
+    # Leaving out the Clip before a final Tanh can only flatter the peer.
+    network = read_perceptron(task.model, skip=("Flatten", "Constant", "Clip"))
     torch.set_num_threads(1)
     env, random = open_simulator(read_spec(spec).environment).env, np.random.default_rng(0)
     start = time.perf_counter()
@@ -181,9 +175,7 @@ def _memory(spec: Path, key: Path) -> Row:
     peaks: dict[str, int] = {}
 
     def note(pid: str) -> None:
-        for line in Path(f"/proc/{pid}/status").read_text().splitlines():
-            if line.startswith("VmHWM"):
-                peaks[pid] = int(line.split()[1])
+        peaks[pid] = peak_bytes(pid) or peaks.get(pid, 0)
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
             for child in children.read_text().split():
                 note(child)
@@ -197,7 +189,7 @@ def _memory(spec: Path, key: Path) -> Row:
             time.sleep(0.02)
     if command.returncode:
         raise RuntimeError(f"check exited with {command.returncode}")
-    megabytes = sum(peaks.values()) / 1024
+    megabytes = sum(peaks.values()) / 2**20
     return Row(
         f"peak memory, {read_spec(spec).query.episodes:,} CartPole episodes of 10 steps",
         "the allowance",

@@ -1,8 +1,9 @@
-"""The rows that benchmarks report."""
+"""The rows that benchmarks report, and where their inputs are."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+EXAMPLES = Path(__file__).parents[1] / "specs" / "examples"
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 

@@ -5,7 +5,6 @@ At full size it takes about a quarter of an hour. `python -m benchmarks.tasc N` 
 
 import os
 import re
-import resource
 import statistics
 import subprocess
 import sys
@@ -17,8 +16,9 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import reinproof
+from benchmarks.memory import peak_bytes
 from benchmarks.peers.paper_tasc import Certified, driver_actions, paper_tasc, perceptron_actions
-from benchmarks.table import REAL_DATA, Row
+from benchmarks.table import EXAMPLES, REAL_DATA, Row
 from reinproof.backend import Run
 from reinproof.tasc import certify
 from reinproof.tasc.evidence import read_starts
@@ -31,7 +31,6 @@ from reinproof_train.config import read_config
 from reinproof_train.driving.driver import Driver
 from reinproof_verify.certificate import read_certificate
 
-EXAMPLES = Path(__file__).parents[1] / "specs" / "examples"
 # The search was tuned on seeds 0 to 3.
 SEEDS = range(100, 110)
 SECONDS_A_SEED = 60
@@ -214,10 +213,6 @@ def cartpole_bracket(bench, seeds):
     )
 
 
-def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
 def grow_tree(horizon):
     """Runs in a process of its own, so that the peak is the search's."""
     world = CARTPOLE.replace("0.2094", "1")
@@ -226,10 +221,7 @@ def grow_tree(horizon):
     )
     with Workers(1) as workers:
         evidence = certify(load_problem(parse_spec(text, Path("tree.rlspec"))), Run(workers)).evidence
-        megabytes = (
-            peak_megabytes()
-            + workers.submit(resource.getrusage, resource.RUSAGE_SELF).result().ru_maxrss / 1024
-        )
+        megabytes = (peak_bytes() + workers.submit(peak_bytes).result()) / 2**20
     return int(evidence["tree.nodes"].sum()), megabytes, sum(column.nbytes for column in evidence.values())
 
 

@@ -14,10 +14,10 @@ from itertools import count
 import numpy as np
 import onnx
 import torch
-from onnx import numpy_helper
 from torch import nn
 
 from benchmarks.peers.lirpa import Lirpa, auto_lirpa
+from benchmarks.peers.perceptron import read_perceptron, read_weights
 from reinproof_spec.simulators import Explorer
 
 ActionSet = Callable[[np.ndarray, float], list[int]]
@@ -66,17 +66,8 @@ def _possible(lower, upper):
 
 
 def perceptron_actions(path) -> ActionSet:
-    """For a policy that is a chain of Gemm, Relu and Tanh."""
-    graph = onnx.load(path).graph
-    weights, layers = _weights(graph), []
-    for node in graph.node:
-        if node.op_type == "Gemm":
-            weight, bias = (weights[name] for name in node.input[1:])
-            layers.append(nn.Linear(*weight.T.shape))
-            layers[-1].load_state_dict({"weight": weight, "bias": bias})
-        elif node.op_type != "Flatten":
-            layers.append({"Relu": nn.ReLU, "Tanh": nn.Tanh}[node.op_type]())
-    q = Lirpa(nn.Sequential(*layers), torch.zeros(1, layers[0].in_features))
+    network = read_perceptron(path)
+    q = Lirpa(network, torch.zeros(1, network[0].in_features))
     return lambda inputs, radius: _possible(*q.bounds(torch.tensor(inputs[None]).float(), radius))
 
 
@@ -91,7 +82,7 @@ class _Perception(nn.Module):
 
 def driver_actions(driver, path, controller, method) -> ActionSet:
     """A box around a `Driver`'s perceived state by `method`, widened to a ball, and then CROWN on Q."""
-    weights = _weights(onnx.load(path).graph)
+    weights = read_weights(onnx.load(path).graph)
     driver.load_state_dict(
         {name: weights[next(key for key in weights if key.endswith(name))] for name in driver.state_dict()}
     )
@@ -117,7 +108,3 @@ def driver_actions(driver, path, controller, method) -> ActionSet:
         )
 
     return action_set
-
-
-def _weights(graph):
-    return {tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in graph.initializer}
