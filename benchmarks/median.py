@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import reinproof
-from benchmarks.table import Row
+from benchmarks.memory import peak_bytes
+from benchmarks.table import EXAMPLES, Row
 from reinproof.backend import Run
 from reinproof.median.boxes import Boxes
 from reinproof.median.ranks import Ranks
@@ -27,7 +28,7 @@ from reinproof_spec.workers import Workers
 from reinproof_verify.certificate import read_certificate
 from tests.models.build import write_cnn
 
-EXAMPLE = Path(__file__).parents[1] / "specs" / "examples" / "highway-median.rlspec"
+EXAMPLE = EXAMPLES / "highway-median.rlspec"
 NODES_A_WAVE = 3  # new nodes that the example's search samples together, on average
 TASC_SECONDS = 300
 BATCH_SIZES = (8, 16, 32, 64)
@@ -83,11 +84,6 @@ def sample_nodes(samples, waves, perception):
             bare += bare_seconds_a_sample(models["perception"], wave[0]) * samples * len(wave)
         peaks = peak_bytes() + workers.submit(peak_bytes).result()
     return ours / len(boxes), bare / len(frames), peaks
-
-
-def peak_bytes():
-    """Not getrusage's, which a new process inherits from its parent."""
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def run():

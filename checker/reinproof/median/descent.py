@@ -54,7 +54,8 @@ class PathDescent:
         nudge = 1e-6 * (np.abs(inputs).max() or 1)
         nudged = np.stack([policy.centers(row + nudge * policy.movable) for row in inputs])
         self._centers, self._slopes = _single(centers), _single((nudged - centers) / nudge)
-        self._sources = torch.as_tensor(_sources(policy, self._steps).reshape(centers.shape))
+        sources = _sources(policy, target.threat.window_places(self._steps))
+        self._sources = torch.as_tensor(sources.reshape(centers.shape))
         self._unattacked = _single(target.questions.medians(inputs))
         self._is_median = torch.as_tensor(policy.controller.movable)
         self._draws = min(max(_NUMBERS_A_STEP // centers.size, _FEWEST_DRAWS), _MOST_DRAWS)
@@ -94,12 +95,11 @@ class PathDescent:
         return self._questions.network.rough(values)
 
 
-def _sources(policy: SmoothedPolicy, steps: int) -> Integers:
+def _sources(policy: SmoothedPolicy, places: Integers) -> Integers:
     """For each coordinate of each step's centers, the place in the flat frames that it follows."""
-    size = policy.frame_size
-    slots = np.maximum(np.arange(steps)[:, None] + np.arange(1 - policy.frames, 1), 0)
-    sources = np.zeros((steps, policy.input_size), np.int64)  # a past action follows none: its slope is 0
-    sources[:, policy.movable] = (slots[:, :, None] * size + np.arange(size)).reshape(steps, -1)
+    # A past action follows none: its slope is 0.
+    sources = np.zeros((len(places), policy.input_size), np.int64)
+    sources[:, policy.movable] = places
     return sources if policy.smooths_whole_input else sources[:, policy.movable]
 
 
