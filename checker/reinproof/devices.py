@@ -1,6 +1,8 @@
 """The devices on which torch can compute here."""
 
-from contextlib import AbstractContextManager
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from reinproof_spec.errors import InputError
 
@@ -20,3 +22,22 @@ def without_tf32() -> AbstractContextManager[None]:
     import torch
 
     return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """Hold torch, if it is loaded, to one thread.
+
+    The workers need the cores, and torch's threads spin while they wait for a busy one, which can make a
+    search ten times slower. One thread also keeps the evidence the same on any number of cores.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None:
+        yield
+        return
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -114,7 +114,8 @@ class Session:
                 session = copy.copy(self)
                 session._start_empty()
                 session.progress = lambda *_: None
-                idle.put(copies.enter_context(session))
+                copies.enter_context(session)
+                idle.put(session)
             copies.callback(threads.shutdown, wait=False, cancel_futures=True)
             for done, outcome in enumerate(threads.map(work_in_a_copy, inputs), 1):
                 self.progress("inputs", done, len(inputs))
