@@ -6,7 +6,8 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ("crown", "queries", "tasc", "rollouts", "startup")
+NAMES = ("crown", "queries", "tasc", "rollouts", "median", "startup")
+ONLY_IF_NAMED = ("devices",)
 
 
 def processor() -> str:
@@ -16,8 +17,10 @@ def processor() -> str:
 
 
 def main(names: list[str]) -> None:
-    if unknown := set(names) - set(NAMES):
-        sys.exit(f"no benchmark named {', '.join(sorted(unknown))}; there are {', '.join(NAMES)}")
+    if unknown := set(names) - {*NAMES, *ONLY_IF_NAMED}:
+        sys.exit(
+            f"no benchmark named {', '.join(sorted(unknown))}; there are {', '.join(NAMES + ONLY_IF_NAMED)}"
+        )
     print(f"{processor()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
     print("| work | peer | the peer's | ours | ratio | target | remark |\n|-|-|-|-|-|-|-|")
     for name in names or NAMES:
