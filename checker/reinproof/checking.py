@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from reinproof.devices import on_one_thread, require_device
+from reinproof.devices import require_device
 from reinproof.failures import FAILURES
 from reinproof.files import PathLike, require_writable_folder, write_file
 from reinproof.results import Result
@@ -156,8 +156,7 @@ class Checker(Session):
         run = Run(
             self.pool, deadline, self.interrupted, self.progress, self.announce, self.device, checkpoint
         )
-        with on_one_thread():
-            finding = certify(problem, run)
+        finding = certify(problem, run)
         was_stopped = run.should_stop()
         subjects = subjects_of(problem.models)
         statement = build_statement(

@@ -1,6 +1,5 @@
 """The devices on which torch can compute here."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -26,15 +25,13 @@ def without_tf32() -> AbstractContextManager[None]:
 
 @contextmanager
 def on_one_thread() -> Iterator[None]:
-    """Hold torch, if it is loaded, to one thread.
+    """Hold torch to one thread.
 
     The workers need the cores, and torch's threads spin while they wait for a busy one, which can make a
     search ten times slower. One thread also keeps the evidence the same on any number of cores.
     """
-    torch = sys.modules.get("torch")
-    if torch is None:
-        yield
-        return
+    import torch
+
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -247,18 +247,3 @@ def test_progress_is_a_bar_in_a_terminal_and_rare_lines_in_a_log(capsys, monkeyp
     display.clear()
     shown = capsys.readouterr()
     assert (shown.out, "[/bold] episodes" in shown.err, "39/40" in shown.err) == ("", True, True)
-
-
-def test_a_check_holds_torch_to_one_thread_and_then_lets_go(project, monkeypatch):
-    import torch
-
-    seen, certify, before = [], reinproof.network.certify, torch.get_num_threads()
-    monkeypatch.setattr(
-        reinproof.network, "certify", lambda *given: seen.append(torch.get_num_threads()) or certify(*given)
-    )
-    torch.set_num_threads(3)
-    try:
-        reinproof.check("unsat.vnnlib", networks="sum.onnx")
-        assert (seen, torch.get_num_threads()) == ([1], 3)
-    finally:
-        torch.set_num_threads(before)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from reinproof.tasc.evidence import EXCLUDED
 from reinproof_spec.simulators import Explorer
@@ -68,3 +69,18 @@ def test_a_search_at_its_limit_on_size_says_so_and_keeps_its_radius(desk, monkey
     assert claim.verdict == "unknown"
     assert claim.radius > 0
     assert any("limit on size" in remark for remark in remarks)
+
+
+def test_a_search_holds_torch_to_one_thread_and_then_lets_go(desk, monkeypatch):
+    balancer(desk.model)
+    seen, submit, before = set(), Explorer.submit, torch.get_num_threads()
+    monkeypatch.setattr(
+        Explorer, "submit", lambda *given: seen.add(torch.get_num_threads()) or submit(*given)
+    )
+    monkeypatch.setattr("reinproof.verify", lambda *_, **__: type("Skipped", (), {"valid": True}))
+    torch.set_num_threads(3)
+    try:
+        desk.check(POLE, "(horizon 2) (seeds 0) (radius 0)")
+        assert (seen, torch.get_num_threads()) == ({1}, 3)
+    finally:
+        torch.set_num_threads(before)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from reinproof.backend import Finding, Run
+from reinproof.devices import on_one_thread
 from reinproof.median.attack import attack_starts
 from reinproof.median.boxes import Boxes
 from reinproof.median.columns import write_boxed_reasons
@@ -39,6 +40,7 @@ class _SampledForest(Forest):
         return super().is_full or self._boxes.is_full
 
 
+@on_one_thread()
 def certify_smoothed(problem: Problem, run: Run) -> Finding:
     spec = problem.spec
     if not isinstance(spec, Spec) or not isinstance(spec.query, SafetyQuery) or not spec.query.smoothing:

@@ -21,6 +21,7 @@ from reinproof.bounds import (
     lower_bounds,
 )
 from reinproof.bounds.refutation import narrowest
+from reinproof.devices import on_one_thread
 from reinproof.network.witness import confirm
 from reinproof_spec.language.spec import NetworkQuery
 from reinproof_spec.models import Model
@@ -35,6 +36,7 @@ ROUNDS = ((8, 12, 500), (128, 60, 100_000))
 UNTIL_TIMEOUT = (1024, 100, 2**62)
 
 
+@on_one_thread()
 def certify(problem: Problem, run: Run) -> Finding:
     query = problem.spec
     if not isinstance(query, NetworkQuery):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from gymnasium import spaces
 
 from reinproof.backend import Finding, Run
+from reinproof.devices import on_one_thread
 from reinproof.tasc.attack import PolicyAttacker
 from reinproof.tasc.claims import claim_for
 from reinproof.tasc.columns import write_reasons, write_starts
@@ -39,6 +40,7 @@ def inspect_world(spec: Spec, query: SafetyQuery, run: Run) -> tuple[SimulatorFa
     return facts, int(facts.action_space.n)
 
 
+@on_one_thread()
 def certify_safety(problem: Problem, run: Run) -> Finding:
     spec = problem.spec
     if not isinstance(spec, Spec) or not isinstance(spec.query, SafetyQuery):
