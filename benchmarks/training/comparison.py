@@ -1,13 +1,14 @@
 """Each scenario by each method. Every result is kept in a file, so a run can be stopped, resumed or split."""
 
 import json
+import math
 import statistics
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.training.radii import certified_radii
 from benchmarks.training.road_test import road_test
+from reinproof.files import write_file
 from reinproof_spec.workers import Workers
 from reinproof_train import train
 
@@ -95,24 +96,24 @@ class Entry:
 
     def drive(self, workers: int) -> None:
         constant = CONSTANTS.index(self.method) if self.method in CONSTANTS else None
-        with Workers(workers) as pool:
-            self._keep("driving", lambda: road_test(self.spec, DRIVING_SEEDS, pool, constant))
+        if self.result("driving") is None:
+            with Workers(workers) as pool:
+                self._keep("driving", road_test(self.spec, DRIVING_SEEDS, pool, constant))
 
     def certify(self, horizon: int, seconds: float, workers: int) -> None:
-        if self.method not in CONSTANTS:
-            self._keep(
-                f"horizon-{horizon}",
-                lambda: certified_radii(self.spec, RADIUS_SEEDS, horizon, seconds, workers),
-            )
+        if self.method in CONSTANTS:
+            return
+        found = self.result(f"horizon-{horizon}") or []
+        for seed in certified_radii(self.spec, RADIUS_SEEDS[len(found) :], horizon, seconds, workers):
+            found.append(seed)
+            self._keep(f"horizon-{horizon}", found)
 
     def result(self, name: str):
         path = self.folder / f"{name}.json"
         return json.loads(path.read_text()) if path.exists() else None
 
-    def _keep(self, name: str, measure: Callable[[], object]) -> None:
-        if self.result(name) is None:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            (self.folder / f"{name}.json").write_text(json.dumps(measure()))
+    def _keep(self, name: str, result: object) -> None:
+        write_file(self.folder / f"{name}.json", json.dumps(result).encode())
 
 
 def table(root: Path, scenario: str) -> str:
@@ -147,5 +148,9 @@ def table(root: Path, scenario: str) -> str:
 
 
 def _median(found: list[dict] | None) -> str:
-    """A seed on which the policy crashes unattacked counts as 0."""
-    return f"{statistics.median(seed['radius'] or 0 for seed in found):.3g}" if found else ""
+    """The median certified radius, counting no proof as 0, and the attack's if most seeds have one."""
+    if not found or len(found) < len(RADIUS_SEEDS):
+        return ""
+    radius = statistics.median(seed["radius"] or 0 for seed in found)
+    attack = statistics.median(math.inf if seed["attack"] is None else seed["attack"] for seed in found)
+    return f"{radius:.3g}" + (f" ({attack:.3g})" if math.isfinite(attack) else "")

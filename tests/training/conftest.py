@@ -1,0 +1,9 @@
+import pytest
+
+from reinproof_spec.workers import Workers
+
+
+@pytest.fixture(scope="session")
+def trainer_workers():
+    with Workers(1) as workers:
+        yield workers
