@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol, Self
 
 import torch
@@ -28,11 +29,16 @@ class Map(Protocol):
 class Dense:
     weight: Tensor
 
+    @cached_property
+    def _transposed(self) -> Tensor:
+        """MKL multiplies half as fast again when both operands are contiguous along the sum."""
+        return self.weight.T.contiguous()
+
     def __call__(self, values: Tensor) -> Tensor:
         return functional.linear(values, self.weight)
 
     def pull_back(self, coefficients: Tensor) -> Tensor:
-        return coefficients @ self.weight
+        return functional.linear(coefficients, self._transposed)
 
     def rows(self, indices: Tensor) -> Tensor:
         return functional.embedding(indices, self.weight)

@@ -1,17 +1,22 @@
 """Bounds on single neurons, in blocks that fit the processor's cache."""
 
+from collections.abc import Callable
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
-from reinproof.bounds.maps import unit_rows
+from reinproof.bounds.maps import Dense, unit_rows
 from reinproof.bounds.network import Affine, Network
-from reinproof.bounds.region import Ball, Region
-from reinproof.bounds.substitution import Steps, accumulate, least_value, part_of
+from reinproof.bounds.region import Ball, LinearForm, Region
+from reinproof.bounds.substitution import Bend, Steps, Sum, accumulate, least_value, part_of, substitute
 from reinproof.bounds.windows import Windows, windows_of
 
 BLOCK = 2**17  # coefficients
+
+Forms = Callable[[slice, Tensor], LinearForm]
+"""For a part of the batch and [members, count] neurons: forms below those neurons, then their negatives."""
 
 # What depends only on the network is worked out once.
 _WINDOWS: WeakKeyDictionary[Network, dict[int, Windows | None]] = WeakKeyDictionary()
@@ -28,33 +33,77 @@ def extremes(
     windows = known[index]
     if windows and region.cut is None and (region.l2 is None or region.l2.frames == 1):
         return _extremes_in_windows(steps, region, windows, wanted)
-    return _extremes_in_full(steps, region, node, wanted, network.widest)
+    if forms := _through_two_layers(node, steps):
+        return _extremes_of(forms, region, wanted, network.widest // 2)
+    return _extremes_of(partial(_through_all, node, steps), region, wanted, network.widest)
 
 
 def _neurons_at_once(width: int, like: Tensor) -> int:
-    return max(8, (BLOCK if like.is_cpu else 2**9 * BLOCK) // (2 * width))
+    return max(8, (BLOCK if like.is_cpu else 2**9 * BLOCK) // max(2 * width, 1))
 
 
-def _extremes_in_full(
-    steps: Steps, region: Region, node: Affine, wanted: Tensor, width: int
-) -> tuple[Tensor, Tensor]:
-    counts = wanted.sum(-1).tolist()
-    order = wanted.to(torch.uint8).argsort(dim=-1, descending=True, stable=True)
+def _wanted_first(wanted: Tensor) -> tuple[Tensor, list[int]]:
+    """Return each member's indices with the wanted ones first, and how many those are."""
+    return wanted.to(torch.uint8).argsort(dim=-1, descending=True, stable=True), wanted.sum(-1).tolist()
+
+
+def _extremes_of(forms: Forms, region: Region, wanted: Tensor, width: int) -> tuple[Tensor, Tensor]:
+    order, counts = _wanted_first(wanted)
     at_once = _neurons_at_once(width, wanted)
     members_at_once = max(1, at_once // max(counts))
     least, greatest = (region.lower.new_zeros(wanted.shape) for _ in range(2))
     for start in range(0, len(counts), members_at_once):
         part = slice(start, start + members_at_once)
-        local_steps, local_region = part_of(steps, part), region[part]
         for neurons in order[part, : max(*counts[part], 1)].split(at_once, dim=1):
-            coefficients: dict[int, Tensor] = {}
-            for source, linear_map in node.terms:
-                rows = linear_map.rows(neurons)
-                accumulate(coefficients, source, torch.cat([rows, -rows], dim=1))
-            below, above = least_value(local_steps, local_region, coefficients).chunk(2, dim=1)
+            coefficients, constant = forms(part, neurons)
+            below, above = (region[part].minimum(coefficients) + constant).chunk(2, dim=1)
             least[part].scatter_(1, neurons, below)
             greatest[part].scatter_(1, neurons, -above)
     return least, greatest
+
+
+def _through_all(node: Affine, steps: Steps, part: slice, neurons: Tensor) -> LinearForm:
+    coefficients: dict[int, Tensor] = {}
+    for source, linear_map in node.terms:
+        rows = linear_map.rows(neurons)
+        accumulate(coefficients, source, torch.cat([rows, -rows], dim=1))
+    return substitute(part_of(steps, part), coefficients)
+
+
+def _through_two_layers(node: Affine, steps: Steps) -> Forms | None:
+    """The same forms in under half the time, for the second layer of a perceptron: most policies' last.
+
+    A weight w takes the line `mean + sign(w) * half`. The part through `mean` serves a neuron and its
+    negative alike, and the slope of `half` is 0 except at the few unstable ReLUs.
+    """
+    source, second = node.terms[0]
+    bend = steps.get(source)
+    below = steps[bend.source] if isinstance(bend, Bend) else None
+    if not (isinstance(bend, Bend) and isinstance(below, Sum) and len(node.terms) == len(below.terms) == 1):
+        return None
+    origin, first = below.terms[0]
+    if origin != 0 or not (isinstance(first, Dense) and isinstance(second, Dense)):
+        return None
+    lines = bend.lines.shifted(below.bias, below.noise)
+    mean_slope, half_slope = (
+        (lines.lower_slope + lines.upper_slope) / 2,
+        (lines.lower_slope - lines.upper_slope) / 2,
+    )
+    mean_offset = second((lines.lower_offset + lines.upper_offset) / 2)
+    half_offset = node.absolute_terms[0][1]((lines.lower_offset - lines.upper_offset) / 2)
+    unstable, counts = _wanted_first(half_slope != 0)
+
+    def forms(part: slice, neurons: Tensor) -> LinearForm:
+        rows, columns = second.rows(neurons), unstable[part, : max(counts[part])]
+        weights = rows.gather(2, columns.unsqueeze(1).expand(-1, neurons.shape[1], -1)).abs()
+        half = weights @ (first.rows(columns) * half_slope[part].gather(1, columns).unsqueeze(-1))
+        mean = first.pull_back(rows * mean_slope[part].unsqueeze(1))
+        center, spread = mean_offset[part].gather(1, neurons), half_offset[part].gather(1, neurons)
+        return LinearForm(
+            torch.cat([half + mean, half - mean], 1), torch.cat([spread + center, spread - center], 1)
+        )
+
+    return forms
 
 
 def _extremes_in_windows(
