@@ -6,13 +6,13 @@ import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.table import EXAMPLES
 from benchmarks.training.radii import certified_radii
 from benchmarks.training.road_test import road_test
 from reinproof.files import write_file
 from reinproof_spec.workers import Workers
 from reinproof_train import train
 
-EXAMPLES = Path(__file__).parents[2] / "specs" / "examples"
 DRIVING_SEEDS = range(1000, 1100)
 RADIUS_SEEDS = range(1000, 1010)
 ROBUST_VARIANTS = ("at", "radial", "psrl-at", "psrl-hybrid")

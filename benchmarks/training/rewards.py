@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.training.comparison import EXAMPLES
+from benchmarks.table import EXAMPLES
 from reinproof import check, keygen
 from reinproof_spec.language import read_spec
 from reinproof_train import train

@@ -73,12 +73,11 @@ def test_jitters_add_frames_and_leave_the_episodes_alone(trainer_workers, tmp_pa
     assert not plain["terminated"].any()
 
 
-def test_a_distilled_driver_is_certified_at_16_grey_levels(trainer_workers, tmp_path):
+def test_a_distilled_driver_is_certified_at_16_grey_levels(trainer_workers, tmp_path, keys):
     trained = train_on(
         trainer_workers, tmp_path, road_spec(), DISTIL + "updates = 100\nlearning-rate = 0.003"
     )
-    key = reinproof.keygen(tmp_path / "key").private
-    assert reinproof.check(trained.spec, key=key, workers=1).verdict == "certified"
+    assert reinproof.check(trained.spec, key=keys.private, workers=1).verdict == "certified"
 
 
 def test_a_later_phase_resumes_from_the_shared_checkpoints(trainer_workers, tmp_path):

@@ -1,21 +1,16 @@
 """Trainers for policies that earn certificates. Importing this package does not load torch."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from reinproof.files import PathLike
+from reinproof_train.trained import Trained
+
+if TYPE_CHECKING:
+    from reinproof.backend import Progress
 
 __all__ = ["Trained", "train"]
-
-
-@dataclass(frozen=True)
-class Trained:
-    """A spec that is ready to check, its models, and figures from the last round of training."""
-
-    spec: Path
-    models: tuple[Path, ...]
-    figures: dict[str, float]
 
 
 def train(
@@ -26,7 +21,7 @@ def train(
     workers: int | None = None,
     imports: Sequence[str] = (),
     checkpoints: PathLike | None = None,
-    progress: Callable[[str, int, int | None], None] = lambda *_: None,
+    progress: "Progress" = lambda *_: None,
 ) -> Trained:
     """Train the policy of the config's spec, and write the spec and its models to `out`.
 

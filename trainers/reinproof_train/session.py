@@ -1,15 +1,14 @@
 """From a config to a spec and its models."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 import torch
 
 from reinproof.backend import Progress
-from reinproof.devices import require_device
+from reinproof.devices import on_one_thread, require_device
 from reinproof.files import require_writable_folder, write_file
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
@@ -17,13 +16,13 @@ from reinproof_spec.language.spec import Action, Network, RewardQuery, Spec
 from reinproof_spec.policy.actions import action_rule
 from reinproof_spec.simulators import inspect_simulator
 from reinproof_spec.workers import Workers
-from reinproof_train import Trained
 from reinproof_train.config import Config, ControlPhase, config_error
 from reinproof_train.control.trainee import ControlTrainee
 from reinproof_train.driving.trainee import DrivingTrainee
 from reinproof_train.experience import Experience
 from reinproof_train.loop import Checkpoint, derive_seed, run_phase
 from reinproof_train.method import Figures, Task
+from reinproof_train.trained import Trained
 
 _PROGRESS_STEPS = 100
 
@@ -40,7 +39,7 @@ def run_session(
     spec = _read_spec(config, config_path)
     models = _model_paths(spec, out)
     require_device(device)
-    with _own_torch_state():
+    with on_one_thread(), torch.random.fork_rng(devices=[]):
         task = _inspect(spec, config, workers)
         torch.manual_seed(derive_seed(config.seed))
         kind = ControlTrainee if isinstance(config.phase[0], ControlPhase) else DrivingTrainee
@@ -112,16 +111,11 @@ def _history(task: Task, config: Config, index: int) -> object:
     query = spec.query
     aim = replace(query, at_least=0, episodes=0, seed=0) if isinstance(query, RewardQuery) else None
     question = (spec.environment, spec.policy, spec.perturbation, aim, task.steps)
-    return question, config.seed, config.network, config.planner, config.phase[: index + 1]
-
-
-@contextmanager
-def _own_torch_state() -> Iterator[None]:
-    """One thread, because sums depend on the number of threads, and a generator apart from the caller's."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    return (
+        version("reinproof"),
+        question,
+        config.seed,
+        config.network,
+        config.planner,
+        config.phase[: index + 1],
+    )
