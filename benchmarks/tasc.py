@@ -1,6 +1,6 @@
 """Safety search against the paper's algorithm: tightness, speed, the cost of verifying, and memory.
 
-At full size it takes about a quarter of an hour. `python -m benchmarks.tasc N` uses only N seeds.
+At full size it takes about ten minutes. `python -m benchmarks.tasc N` uses only N seeds.
 """
 
 import os
@@ -210,6 +210,7 @@ def cartpole_bracket(bench, seeds):
         f"{min(shares):.3f}",
         min(shares),
         "0.98",
+        f"the median is {statistics.median(shares):.3f}, and {sum(s >= 0.98 for s in shares)} reach 0.98",
     )
 
 

@@ -1,5 +1,6 @@
 """The two ends of the bracket, against answers that were worked out another way."""
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -140,3 +141,20 @@ def test_a_large_image_network_has_a_bracket_and_a_trace_of_bytes(desk, monkeypa
     outcome = desk.check(line("PictureLine"), "(horizon 3) (seeds 0) (search-up-to 30)", attack="l2 per-step")
     assert outcome.evidence["attack.offset"].dtype == np.int8
     assert 7.85 < outcome.claim.radius < 8 < outcome.claim.attack_radius < 8.1
+
+
+def test_an_attack_is_found_in_a_pocket_that_no_gradient_leads_to(desk):
+    """Action 1 wins only within 0.05, in l1, of a point 0.2 away. Far from there the scores are flat."""
+    pocket = gymnasium.make("CartPole-v1").reset(seed=0)[0] + [0.2, -0.1, 0.05, 0.15]
+    distances = (np.vstack([np.eye(4), -np.eye(4)]), np.concatenate([-pocket, pocket]))
+    write_mlp(desk.model, [distances, (-np.ones((1, 8)), [0.1]), ([[0], [20]], [1, 0])])
+    world = POLE[: POLE.index("(declare-unsafe")] + "(declare-unsafe (> S[1] 0.1))"
+    claim = desk.check(world, "(horizon 1) (seeds 0) (search-up-to 1)").claim
+    assert 0.147 < claim.radius < 0.15 < claim.attack_radius < 0.17
+
+
+def test_the_attack_on_a_real_policy_reaches_a_corner_that_descent_misses(desk, real_data):
+    """Descent alone stops at 0.084. With 512 restarts on the one step that matters, it wins at 0.074."""
+    model, world = real_data / "policies" / "zoo_dqn_cartpole.onnx", POLE.replace("0.08", "0.2094")
+    claim = desk.check(world, "(horizon 10) (seeds 101) (search-up-to 1)", model=model).claim
+    assert 0.071 < claim.radius < claim.attack_radius < 0.074

@@ -165,9 +165,10 @@ class _Search:
         finite = bounds.finite()
         empty = (intervals.lower > intervals.upper).any(1) & finite
         closed = torch.where(empty, pieces.origin >= 0, settled.bound > 0)
-        self._look_for_answers(pieces.owner[~closed], trial.inputs[~closed])
 
         box = region.box_within(settled.form) if self.cuts else (region.lower, region.upper)
+        guesses = torch.cat([trial.inputs[~closed].double(), ((box[0] + box[1]) / 2)[~closed]])
+        self._look_for_answers(pieces.owner[~closed].repeat(2), guesses)
         lower, upper = torch.cat([box[0], intervals.lower], 1), torch.cat([box[1], intervals.upper], 1)
         neuron, point = choose_splits(network, intervals, trial.coefficients, lower, upper, region.l2 is None)
         children = torch.where(closed, 0, torch.where(self._worth_repeating(pieces, region, settled), 1, 2))
@@ -195,11 +196,11 @@ class _Search:
         return (-settled.bound < DEEP_CUT * span) & (settled.bound > GOOD_PROGRESS * pieces.parent_bound)
 
     def _look_for_answers(self, owner: Tensor, inputs: Tensor) -> None:
-        """Try the minimizers on the network itself. As pieces shrink, they converge on any answer."""
+        """Try each piece's minimizer and middle on the network. As pieces shrink, they near any answer."""
         if not len(owner):
             return
         question = self.question[owner]
-        points = question.region.project(inputs.double())
+        points = question.region.project(inputs)
         for place in (question.row_slacks(self.network(points)).amax(1) <= 0).nonzero().flatten().tolist():
             self.candidates.setdefault(int(owner[place]), points[place])
             self.failed[owner[place]] = True

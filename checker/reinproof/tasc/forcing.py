@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reinproof.bounds import Question, Region, descend
+from reinproof.bounds import Effort, Question, Region, decide, descend
 from reinproof.tasc.evidence import Counterexample
 from reinproof.tasc.forest import Forest
 from reinproof.tasc.questions import PolicyQuestions
@@ -19,6 +19,7 @@ from reinproof_spec.arrays import Array, Floats, Integers
 
 _PRECISION = 0.002
 _MOST_ATTEMPTS = 24
+_PIECES_FOR_A_POCKET = 128
 # A descent that wins by this share of the largest gap between scores will survive rounding, and may stop.
 _COMFORTABLE_SHARE = 0.01
 
@@ -103,6 +104,13 @@ class PathForcer:
         inputs[:, movable] = self._frames[steps]
         start = self._questions.tensor(inputs)
         found, slack = self._descend(self._questions.network, question, start=start)
+        for place in (slack > 0).nonzero().flatten().tolist() if self._questions.is_small else ():
+            # Descent can miss a narrow pocket, which branch and bound finds. One lost step loses the path.
+            effort = Effort(_PIECES_FOR_A_POCKET, self._run.should_stop)
+            (outcome,) = decide(self._questions.network, question[place : place + 1], effort)
+            if outcome.candidate is None:
+                break
+            found[place], slack[place] = outcome.candidate, 0
         won = (slack <= 0).cpu().numpy()
         self._frames[steps[won]], self._enough[steps[won]] = found.cpu().numpy()[won][:, movable], radius
         return self._frames if won.all() else None
