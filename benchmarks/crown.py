@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from benchmarks.peers.lirpa import Lirpa
 from benchmarks.table import Row
 from reinproof.bounds import Network, Region, lower_bounds
 from reinproof_spec.language.spec import Network as NetworkStage
 from reinproof_spec.models import load_model
+from testkit.lirpa import Lirpa
 
 ACTIONS = 5
 SECONDS_PER_SETTING = 0.5

@@ -11,7 +11,7 @@ from benchmarks.crown import ACTIONS, imported, mlp, perception_cnn
 from benchmarks.median import example as median_example
 from benchmarks.table import Row
 from reinproof.bounds import Network, Region, lower_bounds
-from tests.models.build import write_random_mlp
+from testkit.models import write_random_mlp
 
 EXAMPLES = Path(__file__).parents[1] / "specs" / "examples"
 ROLLOUTS = """(spec-version <1.0>) (declare-environment "Pendulum-v1")

@@ -9,8 +9,8 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.peers.marabou import solve_with_marabou
 from benchmarks.table import REAL_DATA, Row
+from testkit.marabou import solve_with_marabou
 
 FOLDER = REAL_DATA / "vnncomp"
 VERDICTS = {"unsat": "certified", "sat": "violated"}

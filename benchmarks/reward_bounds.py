@@ -19,8 +19,8 @@ from reinproof_spec.language.spec import Spec
 from reinproof_spec.problem import load_problem
 from reinproof_spec.simulators import open_simulator
 from reinproof_spec.workers import Workers
-from tests.models.build import Net
-from tests.reward.peers import clopper_pearson, dkw
+from testkit.models import Net
+from testkit.reward_limits import clopper_pearson, dkw
 
 DIVERGENCES = ("exact", "hockey-stick", "total-variation", "renyi")
 FREEWAY_SIGMA = 25.5
@@ -57,7 +57,7 @@ def compare(freeway_episodes: int):
             ("Freeway l2", freeway, FREEWAY_SIGMA * np.array([0.5, 1, 2])),
         ):
             episodes = Episodes(load_problem(spec), workers)
-            query, actions = episodes.query, episodes.rule.choices
+            query, actions = episodes.query, episodes.decoder.choices
             returns = episodes.returns(Stream.MAIN, range(query.episodes))
             pilot = episodes.returns(Stream.PILOT, range(min(1000, max(32, query.episodes // 10))))
             (low, high), alpha = query.return_range, 1 - query.confidence

@@ -21,7 +21,7 @@ from reinproof_spec.problem import Problem, load_problem
 from reinproof_spec.simulators import open_batch, open_simulator
 from reinproof_spec.workers import Workers
 from reinproof_verify.certificate import read_certificate
-from tests.models.build import write_cnn
+from testkit.models import write_cnn
 
 POLICIES = REAL_DATA / "policies"
 FREEWAY = '"ALE/Freeway-v5" (option "difficulty" 1) (option "obs_type" "grayscale") (option "screen_size" 84)'

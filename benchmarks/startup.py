@@ -11,7 +11,7 @@ from benchmarks.table import Row
 from reinproof.backend import Run
 from reinproof.network import certify
 from reinproof_spec.language import read_spec
-from tests.product.projects import Project, query
+from testkit.projects import Project, query
 
 
 def run(repeats: int = 7, queries: int = 300) -> list[Row]:

@@ -21,7 +21,6 @@ from benchmarks.peers.paper_tasc import Certified, driver_actions, paper_tasc, p
 from benchmarks.table import EXAMPLES, REAL_DATA, Row
 from reinproof.backend import Run
 from reinproof.tasc import certify
-from reinproof.tasc.evidence import read_starts
 from reinproof_spec.controller import Controller
 from reinproof_spec.language import parse_spec, read_spec
 from reinproof_spec.problem import load_problem
@@ -30,6 +29,7 @@ from reinproof_spec.workers import Workers
 from reinproof_train.config import read_config
 from reinproof_train.driving.driver import Driver
 from reinproof_verify.certificate import read_certificate
+from reinproof_verify.safety.evidence import read_starts
 
 # The search was tuned on seeds 0 to 3.
 SEEDS = range(100, 110)

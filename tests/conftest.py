@@ -1,10 +1,10 @@
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import reinproof
+from testkit.folders import REAL_DATA
 
 # Test processes run side by side, one a core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def real_data():
     """Other people's policies and queries, which are not ours to publish."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
+    folder = REAL_DATA
     if not folder.is_dir():
         pytest.skip("the third-party test data is absent")
     return folder

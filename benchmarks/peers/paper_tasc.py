@@ -16,9 +16,9 @@ import onnx
 import torch
 from torch import nn
 
-from benchmarks.peers.lirpa import Lirpa, auto_lirpa
 from benchmarks.peers.perceptron import read_perceptron, read_weights
 from reinproof_spec.simulators import Explorer
+from testkit.lirpa import Lirpa, auto_lirpa
 
 ActionSet = Callable[[np.ndarray, float], list[int]]
 """The actions that may be chosen at a flat input of the policy, under an l-inf radius."""
@@ -90,8 +90,8 @@ def driver_actions(driver, path, controller, method) -> ActionSet:
 
     def split(inputs):
         values = torch.tensor(inputs).float()
-        frame = values[controller.movable][-controller.frame_size :]
-        return frame.reshape(1, *driver.frame_shape), values[~controller.movable][None]
+        frame = values[controller.perturbable][-controller.frame_size :]
+        return frame.reshape(1, *driver.frame_shape), values[~controller.perturbable][None]
 
     with warnings.catch_warnings(action="ignore"):
         perception = library.BoundedModule(perceive, split(np.zeros(controller.input_size)))

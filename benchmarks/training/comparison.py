@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.table import EXAMPLES
 from benchmarks.training.radii import certified_radii
 from benchmarks.training.road_test import road_test
-from reinproof.files import write_file
+from reinproof.output.files import write_file
 from reinproof_spec.workers import Workers
 from reinproof_train import train
 

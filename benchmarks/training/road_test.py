@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from reinproof.commands.deployment import load_policy
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Network
 from reinproof_spec.models import load_model
-from reinproof_spec.policy import load_policy
 from reinproof_spec.policy.stages import push_frame
 from reinproof_spec.simulators import open_simulator
 from reinproof_spec.workers import Workers

@@ -10,7 +10,7 @@ from reinproof_spec.language.spec import Case, NetworkQuery
 from reinproof_spec.models import Model
 from reinproof_verify.answers import Answer, ReplayError, SubjectError, require, require_each
 from reinproof_verify.audit import Audit, blame, require_figures
-from reinproof_verify.bounds.margins import Question
+from reinproof_verify.bounds.margins import Property
 from reinproof_verify.bounds.proofs import read_refutations
 from reinproof_verify.bounds.refute import require_refuted
 from reinproof_verify.bounds.regions import Regions
@@ -43,10 +43,10 @@ def _require_unsat(cases: tuple[Case, ...], model: Model, columns: Columns, audi
     boxes = {(case.lower, case.upper) for case in cases}
     regions = {(lower, upper): Regions(np.array([lower]), np.array([upper])) for lower, upper in boxes}
 
-    def question(index: int) -> Question:
+    def question(index: int) -> Property:
         case, refutation = cases[index], refutations[named[index]]
         rows, limits = np.array(case.rows), np.array(case.limits)
-        return Question(f"case {index}", regions[case.lower, case.upper], rows, limits, refutation)
+        return Property(f"case {index}", regions[case.lower, case.upper], rows, limits, refutation)
 
     for done in require_refuted(graph, map(question, range(len(cases))), audit.workers):
         audit.progress("checking bounds", done, len(cases))

@@ -7,41 +7,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from reinproof.auditing import Auditor as Auditor
-    from reinproof.auditing import verify as verify
-    from reinproof.authoring import lint as lint
-    from reinproof.authoring import write_starter_spec as write_starter_spec
-    from reinproof.checking import Checker as Checker
-    from reinproof.checking import check as check
-    from reinproof.export import export_vnnlib as export_vnnlib
-    from reinproof.inspection import Unverified as Unverified
-    from reinproof.inspection import show as show
-    from reinproof.regression import Baseline as Baseline
-    from reinproof.regression import Comparison as Comparison
-    from reinproof.regression import regress as regress
-    from reinproof.reporting import report as report
-    from reinproof.results import Audit as Audit
-    from reinproof.results import Result as Result
-    from reinproof.signing import KeyPair as KeyPair
-    from reinproof.signing import keygen as keygen
+    from reinproof.commands.auditing import Auditor as Auditor
+    from reinproof.commands.auditing import verify as verify
+    from reinproof.commands.authoring import lint as lint
+    from reinproof.commands.authoring import write_starter_spec as write_starter_spec
+    from reinproof.commands.checking import Checker as Checker
+    from reinproof.commands.checking import check as check
+    from reinproof.commands.deployment import load_policy as load_policy
+    from reinproof.commands.export import export_vnnlib as export_vnnlib
+    from reinproof.commands.inspection import Unverified as Unverified
+    from reinproof.commands.inspection import show as show
+    from reinproof.commands.regression import Baseline as Baseline
+    from reinproof.commands.regression import Comparison as Comparison
+    from reinproof.commands.regression import regress as regress
+    from reinproof.commands.reporting import report as report
+    from reinproof.commands.results import Audit as Audit
+    from reinproof.commands.results import Result as Result
+    from reinproof.commands.signing import KeyPair as KeyPair
+    from reinproof.commands.signing import keygen as keygen
     from reinproof_spec.errors import InputError as InputError
     from reinproof_spec.errors import ReinproofError as ReinproofError
     from reinproof_spec.errors import RunError as RunError
-    from reinproof_spec.policy import load_policy as load_policy
     from reinproof_train import train as train
 
 _NAMES_BY_MODULE = {
-    "reinproof.auditing": ("Auditor", "verify"),
-    "reinproof.authoring": ("lint", "write_starter_spec"),
-    "reinproof.checking": ("Checker", "check"),
-    "reinproof.export": ("export_vnnlib",),
-    "reinproof.inspection": ("Unverified", "show"),
-    "reinproof.regression": ("Baseline", "Comparison", "regress"),
-    "reinproof.reporting": ("report",),
-    "reinproof.results": ("Audit", "Result"),
-    "reinproof.signing": ("KeyPair", "keygen"),
+    "reinproof.commands.auditing": ("Auditor", "verify"),
+    "reinproof.commands.authoring": ("lint", "write_starter_spec"),
+    "reinproof.commands.checking": ("Checker", "check"),
+    "reinproof.commands.export": ("export_vnnlib",),
+    "reinproof.commands.inspection": ("Unverified", "show"),
+    "reinproof.commands.regression": ("Baseline", "Comparison", "regress"),
+    "reinproof.commands.reporting": ("report",),
+    "reinproof.commands.results": ("Audit", "Result"),
+    "reinproof.commands.signing": ("KeyPair", "keygen"),
     "reinproof_spec.errors": ("InputError", "ReinproofError", "RunError"),
-    "reinproof_spec.policy": ("load_policy",),
+    "reinproof.commands.deployment": ("load_policy",),
     "reinproof_train": ("train",),
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

@@ -16,7 +16,7 @@ import pytest
 import reinproof
 
 if TYPE_CHECKING:
-    from reinproof.results import Result
+    from reinproof.commands.results import Result
 
 _CHECKER: pytest.StashKey[reinproof.Checker] = pytest.StashKey()
 
@@ -45,7 +45,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> SpecFile |
     if file_path.suffix == ".rlspec" and (
         parent.config.option.rlspec or parent.session.isinitpath(file_path)
     ):
-        from reinproof.escapes import printable
+        from reinproof.output.escapes import printable
 
         # pytest prints a test's id as it is, terminal escapes included.
         nodeid = printable(os.path.relpath(file_path, parent.config.rootpath).replace(os.sep, "/"))
@@ -62,7 +62,7 @@ class SpecFile(pytest.File):
 
 class SpecItem(pytest.Item):
     def runtest(self) -> None:
-        from reinproof.escapes import printable_lines
+        from reinproof.output.escapes import printable_lines
 
         try:
             faults = self._find_faults()
@@ -72,7 +72,7 @@ class SpecItem(pytest.Item):
             pytest.fail("\n  ".join(printable_lines("\n".join(faults))), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, Any, str]:
-        from reinproof.escapes import printable
+        from reinproof.output.escapes import printable
 
         return self.path, 0, printable(self.path.name)
 
@@ -86,7 +86,7 @@ class SpecItem(pytest.Item):
             folder = self.path.parent.relative_to(root)
             usual = checker.certificate_path(self.path)
             return _shortfall(checker.check(self.path, certificate=usual.parent / folder / usual.name))
-        from reinproof.regression import Baseline
+        from reinproof.commands.regression import Baseline
 
         folder = self.config.invocation_params.dir
         baseline = Baseline(
@@ -100,7 +100,7 @@ class SpecItem(pytest.Item):
 
 
 def _shortfall(result: Result) -> list[str]:
-    from reinproof.counterexamples import describe_counterexample
+    from reinproof.commands.counterexamples import describe_counterexample
 
     if result.certificate is None:
         return [str(result.message)]

@@ -7,11 +7,11 @@ import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.frame_stack import FrameStack, split_at_history
 from reinproof_spec.graph import functions
 from reinproof_spec.graph.builder import Builder, Tensor, combine
 from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.language.spec import Action, Network, Normalize, Scale, Shape, Stage
-from reinproof_spec.memory import Memory, split_at_history
 from reinproof_spec.models import Model
 from reinproof_spec.policy.stages import normalize, scale, size_after, statistics, takes_integers
 
@@ -31,7 +31,7 @@ def run_stages(
     return values
 
 
-class Controller(Memory):
+class Controller(FrameStack):
     """A whole TASC policy, or the part of a policy after its median."""
 
     def __init__(

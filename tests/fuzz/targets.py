@@ -6,9 +6,9 @@ import re
 
 import numpy as np
 
+from reinproof.output.descriptions import describe
 from reinproof_spec.errors import InputError, ReinproofError, RunError
 from reinproof_spec.language import read_spec
-from reinproof_spec.language.describe import describe
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import NetworkQuery, SafetyQuery
 from reinproof_spec.simulators import SimulatorRecord
@@ -21,7 +21,7 @@ from reinproof_verify.certificate import (
     read_certificate,
 )
 from reinproof_verify.claim import Claim
-from tests.language import samples
+from tests.spec.language import samples
 
 _PIECE = re.compile(rb"\([^()]*\)|\"[^\"]*\"|[\w.<>=!+/*-]+|.", re.DOTALL)
 _AWKWARD = rb'0 -1 1e308 1e-400 1e999999999 1/0 nan NaN 9223372036854775808 "" [] {} () null true "\ud800"'

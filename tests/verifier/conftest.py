@@ -2,7 +2,7 @@ import pytest
 
 from reinproof_spec.workers import Workers
 from reinproof_verify.claim import Claim
-from tests.models.build import write_mlp
+from testkit.models import write_mlp
 from tests.verifier.desk import Desk
 from tests.verifier.walk import HOMING, attack_columns, tree_columns, walk
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-import tests.simulators.toy  # noqa: F401
+import tests.spec.simulators.toy  # noqa: F401
 from reinproof_spec.language import parse_spec
 from reinproof_spec.language.spec import Spec
 from reinproof_spec.models import load_model

@@ -11,7 +11,7 @@ from scipy import optimize, sparse
 from reinproof_spec.language.spec import Network
 from reinproof_spec.models import load_model
 from reinproof_verify.bounds import curves
-from reinproof_verify.bounds.margins import Question, find_margins
+from reinproof_verify.bounds.margins import Property, find_margins
 from reinproof_verify.bounds.proofs import Pieces, Refutation
 from reinproof_verify.bounds.regions import Ball, Regions
 from reinproof_verify.bounds.relaxation import Layers, Relaxation, number_neurons
@@ -98,7 +98,7 @@ def test_no_hints_refute_what_an_input_reaches(model, seed, frames, method):
     pieces = Pieces(children, generator.random((9, 1)), split, at, slopes, multipliers)
     limit = (model.run(points) @ rows.T).min(axis=0)
     reachable, hopeless = (
-        Question("", region, rows, limit - drop, Refutation(method, pieces)) for drop in (0, 1e4)
+        Property("", region, rows, limit - drop, Refutation(method, pieces)) for drop in (0, 1e4)
     )
     found = find_margins(graph, [hopeless, reachable])
     assert (found.margin[found.question == 0] > 0).all()

@@ -12,7 +12,7 @@ import pytest
 
 import reinproof
 from reinproof_verify.certificate import read_certificate
-from tests.models.build import write_mlp
+from testkit.models import write_mlp
 from tests.verifier.forge import with_claim, with_columns
 from tests.verifier.schema import SHIPPED
 

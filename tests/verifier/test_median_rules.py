@@ -6,7 +6,7 @@ from scipy import stats
 
 from reinproof_verify.claim import Claim
 from reinproof_verify.safety import median
-from tests.models.build import write_mlp
+from testkit.models import write_mlp
 from tests.verifier.forge import with_claim, with_columns, with_entry
 from tests.verifier.walk import HOMING, attack_columns, no_attack, no_tree, tree_columns, walk
 

@@ -7,7 +7,7 @@ import pytest
 
 from reinproof_verify.bounds import refute
 from reinproof_verify.claim import Claim
-from tests.models.build import write_mlp
+from testkit.models import write_mlp
 from tests.verifier.desk import proof_columns
 from tests.verifier.forge import with_claim
 

@@ -10,7 +10,7 @@ from reinproof_spec.episodes import Attack, Episodes, Stream
 from reinproof_verify.claim import Claim
 from reinproof_verify.reward import bands
 from reinproof_verify.reward.budgets import GaussianShift
-from tests.models.build import write_mlp
+from testkit.models import write_mlp
 from tests.verifier.forge import with_claim, with_columns, with_entry
 
 COUNT = 200

@@ -10,8 +10,8 @@ from scipy import stats
 from reinproof_spec.errors import InputError
 from reinproof_verify.claim import Claim
 from reinproof_verify.safety import trees
-from tests.models.build import write_mlp
-from tests.simulators.toy import Line
+from testkit.models import write_mlp
+from tests.spec.simulators.toy import Line
 from tests.verifier.forge import with_claim, with_columns, with_entry
 from tests.verifier.walk import EDGES, HOMING, attack_columns, no_attack, no_tree, tree_columns, walk
 

@@ -13,7 +13,7 @@ from reinproof_verify.answers import Answer, CannotReplayError, MissingModelErro
 from reinproof_verify.certificate import Annotations
 from reinproof_verify.claim import Claim
 from reinproof_verify.keys import key_id
-from tests.models.build import write_mlp
+from testkit.models import write_mlp
 from tests.verifier.forge import KEY, TRUSTED, payload_of, sign, with_claim
 from tests.verifier.walk import HOMING, no_attack, tree_columns, walk
 

@@ -1,12 +1,11 @@
 """Certificates from a release must verify in every later one."""
 
-from pathlib import Path
-
 import pytest
 
 import reinproof
+from testkit.folders import ROOT
 
-FOLDER = Path(__file__).parents[2] / "certificates" / "examples"
+FOLDER = ROOT / "certificates" / "examples"
 CLAIMS = {
     "cartpole-l2": ("receps", 0.6),
     "highway-action": ("network", None),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reinproof.files import PathLike
+from reinproof.output.files import PathLike
 from reinproof_train.trained import Trained
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from reinproof.files import write_file
+from reinproof.output.files import write_file
 from reinproof_spec.errors import RunError
 from reinproof_spec.workers import Workers
 from reinproof_train.experience import Columns, Experience

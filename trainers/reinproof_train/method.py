@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from reinproof_spec.errors import RunError
 from reinproof_spec.language.spec import Spec
-from reinproof_spec.policy.actions import Rule
+from reinproof_spec.policy.actions import ActionDecoder
 from reinproof_spec.workers import Workers
 from reinproof_train import config
 from reinproof_train.experience import Batch, Columns, Experience
@@ -26,7 +26,7 @@ class Task:
     """A spec, with what its simulator adds. It is all that a worker needs to play an episode."""
 
     spec: Spec
-    rule: Rule
+    decoder: ActionDecoder
     observation_shape: tuple[int, ...]
     steps: int  # the longest episode
     planner: config.Planner

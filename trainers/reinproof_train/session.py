@@ -9,11 +9,11 @@ import torch
 
 from reinproof.backend import Progress
 from reinproof.devices import on_one_thread, require_device
-from reinproof.files import require_writable_folder, write_file
+from reinproof.output.files import require_writable_folder, write_file
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Action, Network, RewardQuery, Spec
-from reinproof_spec.policy.actions import action_rule
+from reinproof_spec.policy.actions import action_decoder
 from reinproof_spec.simulators import inspect_simulator
 from reinproof_spec.workers import Workers
 from reinproof_train.config import Config, ControlPhase, config_error
@@ -99,10 +99,12 @@ def _inspect(spec: Spec, config: Config, workers: Workers) -> Task:
     facts.require_horizon(spec.query.horizon, spec.query.place)
     if facts.observation_space.shape is None:
         raise InputError("the observation must be one array", spec.environment.place)
-    rule = action_rule(next(stage for stage in spec.policy if isinstance(stage, Action)), facts.action_space)
+    decoder = action_decoder(
+        next(stage for stage in spec.policy if isinstance(stage, Action)), facts.action_space
+    )
     # A safety claim looks a few steps ahead, but its policy has to drive whole episodes.
     steps = spec.query.horizon if isinstance(spec.query, RewardQuery) else facts.time_limit
-    return Task(spec, rule, facts.observation_space.shape, steps or spec.query.horizon, config.planner)
+    return Task(spec, decoder, facts.observation_space.shape, steps or spec.query.horizon, config.planner)
 
 
 def _history(task: Task, config: Config, index: int) -> object:

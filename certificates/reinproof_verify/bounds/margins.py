@@ -17,7 +17,7 @@ from reinproof_verify.bounds.rows import dense
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class Property:
     """Has some input of the one region outputs with `rows @ y <= limits`? The refutation says no."""
 
     name: str
@@ -36,7 +36,7 @@ class Margins(NamedTuple):
     margin: Floats
 
 
-def find_margins(graph: Graph, questions: Sequence[Question]) -> Margins:
+def find_margins(graph: Graph, questions: Sequence[Property]) -> Margins:
     layers, groups, found = Layers(graph), dict[tuple[int, bool], list[int]](), []
     for index, question in enumerate(questions):
         groups.setdefault((question.refutation.method, question.refutation.pieces is None), []).append(index)
@@ -48,7 +48,7 @@ def find_margins(graph: Graph, questions: Sequence[Question]) -> Margins:
     return Margins(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _whole(layers: Layers, method: int, questions: Sequence[Question]) -> Iterator[Margins]:
+def _whole(layers: Layers, method: int, questions: Sequence[Property]) -> Iterator[Margins]:
     """A question without pieces is refuted if one of its rows always exceeds its limit."""
     sharing: dict[Regions, list[int]] = {}
     for index, question in enumerate(questions):
@@ -80,7 +80,7 @@ class _Forest:
     also has m (value - end) <= 0 for each multiplier m. A positive lower bound on the sum refutes the piece.
     """
 
-    def __init__(self, layers: Layers, method: int, questions: Sequence[Question]) -> None:
+    def __init__(self, layers: Layers, method: int, questions: Sequence[Property]) -> None:
         self.layers, self.method = layers, method
         self.regions = Regions.join([each.region for each in questions])
         trees = [(q, q.refutation.pieces) for q in questions if q.refutation.pieces]

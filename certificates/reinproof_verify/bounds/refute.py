@@ -7,12 +7,12 @@ from itertools import chain, islice
 from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.workers import Workers
 from reinproof_verify.answers import require, require_each
-from reinproof_verify.bounds.margins import Margins, Question, find_margins
+from reinproof_verify.bounds.margins import Margins, Property, find_margins
 
 _COORDINATES_IN_A_TASK = 2**19
 
 
-def require_refuted(graph: Graph, questions: Iterable[Question], workers: Workers) -> Iterator[int]:
+def require_refuted(graph: Graph, questions: Iterable[Property], workers: Workers) -> Iterator[int]:
     """Check each question as it arrives, and now and then yield how many are done."""
     tasks = _tasks(questions, max(32, _COORDINATES_IN_A_TASK // sum(node.size for node in graph.nodes)))
     first = list(islice(tasks, 2))
@@ -24,7 +24,7 @@ def require_refuted(graph: Graph, questions: Iterable[Question], workers: Worker
         yield (done := done + len(names))
 
 
-def _tasks(questions: Iterable[Question], pieces_in_a_task: int) -> Iterator[list[Question]]:
+def _tasks(questions: Iterable[Property], pieces_in_a_task: int) -> Iterator[list[Property]]:
     task, size = [], 0
     for question in questions:
         if pieces := question.refutation.pieces:
@@ -41,7 +41,7 @@ def _tasks(questions: Iterable[Question], pieces_in_a_task: int) -> Iterator[lis
         yield task
 
 
-def _run(graph: Graph, questions: list[Question]) -> tuple[list[str], Margins]:
+def _run(graph: Graph, questions: list[Property]) -> tuple[list[str], Margins]:
     return [question.name for question in questions], find_margins(graph, questions)
 
 

@@ -51,7 +51,7 @@ def _budget(episodes: Episodes, radius: float) -> Budget:
     policy = episodes.spec.policy
     if episodes.spec.perturbation.target == "observation":
         return GaussianShift(radius / cast(GaussianNoise, policy[0]).sigma)
-    chance, others = cast(RandomAction, policy[-1]).probability, cast(int, episodes.rule.choices) - 1
+    chance, others = cast(RandomAction, policy[-1]).probability, cast(int, episodes.decoder.choices) - 1
     unlikely, likely = sorted([1 - chance, chance / others])
     return RandomisedResponse(likely, unlikely, min(math.floor(radius), episodes.query.horizon))
 

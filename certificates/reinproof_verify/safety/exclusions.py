@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from reinproof_verify.answers import require_each
-from reinproof_verify.bounds.margins import Question
+from reinproof_verify.bounds.margins import Property
 from reinproof_verify.bounds.proofs import read_refutations
 from reinproof_verify.bounds.regions import Ball, Regions
 from reinproof_verify.columns import UNSIGNED, Columns
@@ -32,9 +32,9 @@ class Exclusions:
         actions = np.eye(controller.action_count)
         self._rows = [np.delete(actions - action, index, axis=0) for index, action in enumerate(actions)]
         self._frames = np.eye(controller.frames).repeat(controller.input_size // controller.frames, axis=0)
-        self._frames *= controller.movable[:, None]
+        self._frames *= controller.perturbable[:, None]
 
-    def questions(self, node: Node, region_of: Callable[[Node, int], Regions]) -> Iterator[Question]:
+    def questions(self, node: Node, region_of: Callable[[Node, int], Regions]) -> Iterator[Property]:
         """`region_of` gives the controller's possible inputs at a node, for a reason."""
         actions = np.flatnonzero(node.tree.edges[node.number] == EXCLUDED)
         reasons = self._reasons[node.tree.targets[node.number, actions]].tolist()
@@ -42,16 +42,16 @@ class Exclusions:
         for action, reason in zip(actions, reasons, strict=True):
             name = f"{node}: action {action} is not excluded at radius {self.radii[reason]}"
             rows = self._rows[action]
-            yield Question(name, regions[reason], rows, np.zeros(len(rows)), self._refutations[reason])
+            yield Property(name, regions[reason], rows, np.zeros(len(rows)), self._refutations[reason])
 
     def ball(self, node: Node, reason: int) -> Regions:
         """The region of a policy without noise: the attacker's own ball, around each frame."""
         controller, radius = self._loop.controller, self.radii[reason]
         center = node.inputs(controller)
-        frames = center[controller.movable].reshape(controller.frames, -1)
+        frames = center[controller.perturbable].reshape(controller.frames, -1)
         floor, ceiling = self._loop.limits(frames)
         lower, upper = center.copy(), center.copy()
-        lower[controller.movable] = np.maximum(frames - radius, floor).ravel()
-        upper[controller.movable] = np.minimum(frames + radius, ceiling).ravel()
+        lower[controller.perturbable] = np.maximum(frames - radius, floor).ravel()
+        upper[controller.perturbable] = np.minimum(frames + radius, ceiling).ravel()
         ball = Ball(center[None], np.array([radius]), self._frames)
         return Regions(lower[None], upper[None], ball if self._loop.perturbation.norm == "l2" else None)

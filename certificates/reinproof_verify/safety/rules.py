@@ -10,7 +10,7 @@ from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_verify.answers import Answer, ReplayError, SubjectError, require
 from reinproof_verify.audit import Audit, blame, require_figures
 from reinproof_verify.binomial import lower_limit
-from reinproof_verify.bounds.margins import Question
+from reinproof_verify.bounds.margins import Property
 from reinproof_verify.bounds.refute import require_refuted
 from reinproof_verify.claim import Claim
 from reinproof_verify.columns import UNSIGNED, Columns
@@ -51,7 +51,7 @@ def check_safety(
     grown = [tree for i in chosen if (tree := trees[i])]
     nodes = sum(len(tree.edges) for tree in grown)
 
-    def questions() -> Iterator[Question]:
+    def questions() -> Iterator[Property]:
         done = 0
         for first in range(0, len(grown), _STARTS_AT_ONCE):
             for node in replay_trees(grown[first : first + _STARTS_AT_ONCE], loop):

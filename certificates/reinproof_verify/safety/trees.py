@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from reinproof_spec.arrays import Array, Floats, Integers
+from reinproof_spec.frame_stack import FrameStack
 from reinproof_spec.limits import MAX_TREE_NODES
-from reinproof_spec.memory import Memory
 from reinproof_spec.simulators import Visit
 from reinproof_verify.answers import ReplayError, require, require_each
 from reinproof_verify.columns import UNSIGNED, Columns
@@ -44,7 +44,7 @@ class Node:
     def __str__(self) -> str:
         return f"seed {self.tree.seed}, after actions {list(self.actions)}"
 
-    def inputs(self, policy: Memory) -> Floats:
+    def inputs(self, policy: FrameStack) -> Floats:
         return policy.inputs(self.observations, self.actions)
 
 

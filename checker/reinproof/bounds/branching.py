@@ -19,7 +19,7 @@ from reinproof.bounds.dual import Dual, Hints, Intervals, Settled
 from reinproof.bounds.journal import Branches, Journal
 from reinproof.bounds.network import Network
 from reinproof.bounds.propagation import Bounds, Method
-from reinproof.bounds.question import Question
+from reinproof.bounds.property import Property
 from reinproof.bounds.refutation import Refutation, Tightening
 from reinproof.bounds.region import LinearForm, Region
 from reinproof.bounds.splitting import choose_splits
@@ -44,7 +44,7 @@ class Effort:
     should_stop: Callable[[], bool] = lambda: False
 
 
-class Outcome(NamedTuple):
+class Decision(NamedTuple):
     refutation: Refutation | None
     candidate: Tensor | None
     """An input that answers the question in float64. Nothing can refute it, yet onnxruntime may disagree."""
@@ -77,7 +77,7 @@ class Pieces:
         return Pieces(*(torch.cat([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
 
 
-def decide(network: Network, question: Question, effort: Effort, method: Method = "crown") -> list[Outcome]:
+def decide(network: Network, question: Property, effort: Effort, method: Method = "crown") -> list[Decision]:
     """Refute each of the batch, or find a candidate answer, or run out of effort.
 
     `method` is how the root's intervals are found.
@@ -87,7 +87,7 @@ def decide(network: Network, question: Question, effort: Effort, method: Method 
 
 
 class _Search:
-    def __init__(self, network: Network, question: Question, effort: Effort, method: Method) -> None:
+    def __init__(self, network: Network, question: Property, effort: Effort, method: Method) -> None:
         self.network, self.question, self.effort, self.method = network, question, effort, method
         self.cuts = method == "crown" and network.input_size <= MOST_INPUTS_FOR_CUTS
         uncut = Tightening.AT_ROOT if method == "crown" else Tightening.NOWHERE
@@ -99,7 +99,7 @@ class _Search:
         self.failed = torch.zeros_like(owners, dtype=torch.bool)
         self.candidates: dict[int, Tensor] = {}
 
-    def run(self) -> list[Outcome]:
+    def run(self) -> list[Decision]:
         roots = list(self.owners.split(self.batch_size)) if len(self.owners) else []
         stack: list[Pieces] = []  # depth first, which keeps few pieces open
         while (roots or stack) and self.journal.size < MAX_EVIDENCE_BYTES and not self.effort.should_stop():
@@ -116,7 +116,7 @@ class _Search:
                 stack.append(self._bound_children(pieces[: self.batch_size]))
         closed = ((self.open == 0) & ~self.failed).tolist()
         return [
-            Outcome(
+            Decision(
                 self.journal.refutation(owner) if closed[owner] else None, self.candidates.get(owner), spent
             )
             for owner, spent in enumerate(self.spent.tolist())
@@ -155,7 +155,7 @@ class _Search:
         )
 
     def _advance(
-        self, pieces: Pieces, question: Question, bounds: Bounds, intervals: Intervals, iterations: int
+        self, pieces: Pieces, question: Property, bounds: Bounds, intervals: Intervals, iterations: int
     ) -> Pieces:
         """Bound the pieces, record them, and return their children."""
         network, region, size = self.network, question.region, self.network.input_size

@@ -13,7 +13,7 @@ from torch import Tensor
 from reinproof.bounds.curves import Lines, Support
 from reinproof.bounds.network import OWN_ROUNDING, Activation, Affine, Network
 from reinproof.bounds.propagation import Bounds
-from reinproof.bounds.question import Question
+from reinproof.bounds.property import Property
 from reinproof.bounds.refutation import SLOPE_STEPS
 from reinproof.bounds.region import LinearForm, dot
 from reinproof.bounds.substitution import accumulate, substitute
@@ -82,12 +82,12 @@ class Dual:
     `sides` is 1 for a neuron whose lower end was set by a split, -1 for an upper end, and else 0.
     """
 
-    def __init__(self, bounds: Bounds, intervals: Intervals, question: Question, sides: Tensor) -> None:
+    def __init__(self, bounds: Bounds, intervals: Intervals, question: Property, sides: Tensor) -> None:
         self.bounds = bounds
         self.intervals = intervals
         self.question = question
         self.sides = sides
-        self._network: Network = bounds.network.rough
+        self._network: Network = bounds.network.as_float32
         self._question = question.to(torch.float32)
         self._least_slope, self._slope_span = intervals.least_slope.float(), intervals.slope_span.float()
         self._ends = torch.where(sides > 0, intervals.lower, intervals.upper)

@@ -146,7 +146,7 @@ class Network:
         return frozenset(found)
 
     @cached_property
-    def rough(self) -> "Network":
+    def as_float32(self) -> "Network":
         """The same network in float32: twice as fast, for searches whose results are confirmed afterwards."""
         last = self.nodes[-1]
         if self.graph is None or not isinstance(last, Affine):

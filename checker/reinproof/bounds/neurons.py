@@ -129,7 +129,7 @@ def _extremes_in_windows(
 
 def row_norms(network: Network, index: int, ball: Ball) -> Tensor:
     """Return how far each neuron of a linear node moves per unit of l2 radius."""
-    key = (index, ball.frames, ball.movable.cpu().numpy().tobytes())
+    key = (index, ball.frames, ball.perturbable.cpu().numpy().tobytes())
     known = _ROW_NORMS.setdefault(network, {})
     if key not in known:
         size, norms = network.nodes[index].size, []

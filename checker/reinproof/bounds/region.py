@@ -20,20 +20,22 @@ class LinearForm(NamedTuple):
 
 @dataclass(frozen=True)
 class Ball:
-    """The input is `frames` equal slices, each with its movable part within the radius of the center."""
+    """The input is `frames` equal slices, each with its perturbable part within the radius of the center."""
 
     center: Tensor  # [batch, inputs]
     radius: Tensor  # [batch]
     frames: int
-    movable: Tensor  # [inputs]
+    perturbable: Tensor  # [inputs]
 
     def frame_norms(self, vectors: Tensor) -> Tensor:
-        return (vectors * self.movable).unflatten(-1, (self.frames, -1)).norm(dim=-1)
+        return (vectors * self.perturbable).unflatten(-1, (self.frames, -1)).norm(dim=-1)
 
     def unit(self, vectors: Tensor) -> Tensor:
-        """Scale the movable part of each frame to length 1."""
+        """Scale the perturbable part of each frame to length 1."""
         lengths = self.frame_norms(vectors).clamp(min=torch.finfo(vectors.dtype).tiny)
-        return ((vectors * self.movable).unflatten(-1, (self.frames, -1)) / lengths.unsqueeze(-1)).flatten(-2)
+        return (
+            (vectors * self.perturbable).unflatten(-1, (self.frames, -1)) / lengths.unsqueeze(-1)
+        ).flatten(-2)
 
     def minimum(self, coefficients: Tensor) -> Tensor:
         reach = self.radius.unsqueeze(-1) * self.frame_norms(coefficients).sum(-1)
@@ -41,10 +43,10 @@ class Ball:
 
     def best_multiplier(self, coefficients: Tensor, cut: LinearForm) -> Tensor:
         """Solve for the cut's multiplier on a spherical cap."""
-        normal = cut.coefficients * self.movable
+        normal = cut.coefficients * self.perturbable
         length = normal.norm(dim=-1, keepdim=True)
         along = dot(coefficients, normal) / length
-        across = (coefficients.square() @ self.movable - along.square()).relu().sqrt()
+        across = (coefficients.square() @ self.perturbable - along.square()).relu().sqrt()
         height = -((cut.coefficients * self.center).sum(-1) + cut.constant).unsqueeze(-1) / length
         rim = (self.frames * self.radius.unsqueeze(-1).square() - height.square()).sqrt()
         return (-along - height * across / rim) / length
@@ -68,14 +70,14 @@ class Region:
         norm: str,
         *,
         frames: int = 1,
-        movable: Tensor | Array | None = None,
+        perturbable: Tensor | Array | None = None,
         floor: Values | None = None,
         ceiling: Values | None = None,
     ) -> "Region":
         """Return the balls around `center`, in its type and on its device.
 
-        Only `movable` coordinates vary. `floor` and `ceiling` clip the ball, but never cut off its center,
-        so the region is never empty.
+        Only `perturbable` coordinates vary. `floor` and `ceiling` clip the ball, but never cut off its
+        center, so the region is never empty.
         """
         if norm not in ("linf", "l2"):
             raise ValueError(f"no bounds over {norm} balls")
@@ -85,7 +87,7 @@ class Region:
             return torch.as_tensor(values, dtype=middle.dtype, device=middle.device)
 
         radii = like_center(radius).expand(len(middle))
-        mask = middle.new_ones(middle.shape[1]) if movable is None else like_center(movable)
+        mask = middle.new_ones(middle.shape[1]) if perturbable is None else like_center(perturbable)
         reach = radii.unsqueeze(-1) * mask
         lower, upper = middle - reach, middle + reach
         if floor is not None:
@@ -106,7 +108,7 @@ class Region:
         """Convert for a rough search, which does without the cut."""
         ball = self.l2
         if ball is not None:
-            ball = Ball(ball.center.to(dtype), ball.radius.to(dtype), ball.frames, ball.movable.to(dtype))
+            ball = Ball(ball.center.to(dtype), ball.radius.to(dtype), ball.frames, ball.perturbable.to(dtype))
         return Region(self.lower.to(dtype), self.upper.to(dtype), ball)
 
     def minimum(self, coefficients: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ def choose_splits(
     points = points.float()
     widths = (upper - lower).float()
     blame = (
-        _blame_inputs(network.rough, intervals, losses, widths)
+        _blame_inputs(network.as_float32, intervals, losses, widths)
         if inputs
         else torch.zeros_like(widths[:, :size])
     )

@@ -56,7 +56,7 @@ class Windows:
             gather(region.l2.center, 0),
             region.l2.radius[members],
             1,
-            gather(region.l2.movable, 0).unsqueeze(1),
+            gather(region.l2.perturbable, 0).unsqueeze(1),
         )
         return (
             inside,

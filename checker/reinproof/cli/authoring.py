@@ -8,8 +8,8 @@ from typer import Argument, Option
 import reinproof
 from reinproof.cli import options
 from reinproof.cli.terminal import command
-from reinproof.failures import excerpt
-from reinproof.results import Status
+from reinproof.commands.results import Status
+from reinproof.output.failures import excerpt
 
 _STATUS_OF_LEVEL = {"ok": Status.PASSED, "warning": Status.UNKNOWN, "error": Status.ERROR}
 

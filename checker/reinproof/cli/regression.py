@@ -10,10 +10,10 @@ import reinproof
 from reinproof.cli import options
 from reinproof.cli.checking import open_checker
 from reinproof.cli.terminal import Terminal, command
-from reinproof.escapes import printable
-from reinproof.files import start_output, write_output
-from reinproof.junit import Case, junit_xml, unfinished_junit
-from reinproof.results import worst
+from reinproof.commands.results import worst
+from reinproof.output.escapes import printable
+from reinproof.output.files import start_output, write_output
+from reinproof.output.junit import Case, junit_xml, unfinished_junit
 from reinproof_spec.errors import InputError
 
 
@@ -42,7 +42,7 @@ def regress(
 ) -> None:
     """Fail if specs earn less than their baseline certificates."""
     with command() as terminal:
-        from reinproof.regression.markdown import markdown_summary
+        from reinproof.commands.regression.markdown import markdown_summary
 
         start_output(junit, unfinished_junit())
         start_output(markdown, b"### reinproof did not finish\n")
@@ -84,7 +84,7 @@ def _print_comparison(terminal: Terminal, comparison: "reinproof.Comparison", as
 
 
 def _print_table(terminal: Terminal, comparisons: Sequence["reinproof.Comparison"]) -> None:
-    from reinproof.regression.comparison import brief
+    from reinproof.commands.regression.comparison import brief
 
     rows = [("spec", "baseline", "now", "change")]
     rows += [

@@ -13,12 +13,12 @@ import numpy as np
 from scipy.special import betaincinv
 
 from reinproof.median.descent import PathDescent, Target
-from reinproof.tasc.evidence import Counterexample, StartEvidence
-from reinproof.tasc.radii import round_up
+from reinproof.search.radii import round_up
 from reinproof_spec.arrays import Floats
 from reinproof_spec.language.spec import SafetyQuery, Smoothing
 from reinproof_spec.limits import MAX_SEED
 from reinproof_spec.smoothing import TRIALS, count_followers
+from reinproof_verify.safety.evidence import Counterexample, StartEvidence
 
 _PILOT_TRIALS = 8
 _PRECISION, _MOST_ATTEMPTS = 0.02, 10

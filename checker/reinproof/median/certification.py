@@ -12,20 +12,20 @@ from reinproof.median.descent import Target
 from reinproof.median.questions import BoxAttacker, BoxQuestions
 from reinproof.median.ranks import Ranks
 from reinproof.median.samplers import choose_sampler
+from reinproof.output.wording import counted, duration
+from reinproof.search.claims import claim_for
+from reinproof.search.columns import write_starts
+from reinproof.search.forest import Forest
+from reinproof.search.schedule import Schedule
+from reinproof.search.threat import Threat
 from reinproof.tasc.certification import inspect_world
-from reinproof.tasc.claims import claim_for
-from reinproof.tasc.columns import write_starts
-from reinproof.tasc.forest import Forest
-from reinproof.tasc.schedule import Schedule
-from reinproof.tasc.starts import start_seeds
-from reinproof.tasc.threat import Threat
-from reinproof.wording import counted, duration
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, Spec
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import Explorer
 from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_verify.assumptions import assumptions_for
+from reinproof_verify.safety.starts import start_seeds
 
 
 class _SampledForest(Forest):

@@ -7,9 +7,9 @@ import numpy as np
 from reinproof.bounds.refutation import narrowest
 from reinproof.median.questions import BoxQuestions
 from reinproof.median.ranks import Ranks
-from reinproof.tasc.columns import write_reasons
-from reinproof.tasc.exclusion import Reason
-from reinproof.tasc.forest import Forest
+from reinproof.search.columns import write_reasons
+from reinproof.search.exclusion import Reason
+from reinproof.search.forest import Forest
 from reinproof_spec.arrays import Integers
 from reinproof_verify.claim import Evidence
 

@@ -14,8 +14,8 @@ from torch import Tensor
 from reinproof.bounds import Region
 from reinproof.median.questions import BoxQuestions
 from reinproof.median.replica import Replica, replicate
-from reinproof.tasc.forest import Forest
-from reinproof.tasc.threat import Threat
+from reinproof.search.forest import Forest
+from reinproof.search.threat import Threat
 from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.smoothing import SmoothedPolicy
 
@@ -52,12 +52,12 @@ class PathDescent:
         centers = np.stack([policy.centers(row) for row in inputs])
         # Each coordinate of a center follows one of a frame, so a single difference gives every slope.
         nudge = 1e-6 * (np.abs(inputs).max() or 1)
-        nudged = np.stack([policy.centers(row + nudge * policy.movable) for row in inputs])
+        nudged = np.stack([policy.centers(row + nudge * policy.perturbable) for row in inputs])
         self._centers, self._slopes = _single(centers), _single((nudged - centers) / nudge)
         sources = _sources(policy, target.threat.window_places(self._steps))
         self._sources = torch.as_tensor(sources.reshape(centers.shape))
         self._unattacked = _single(target.questions.medians(inputs))
-        self._is_median = torch.as_tensor(policy.controller.movable)
+        self._is_median = torch.as_tensor(policy.controller.perturbable)
         self._draws = min(max(_NUMBERS_A_STEP // centers.size, _FEWEST_DRAWS), _MOST_DRAWS)
         self._generator = torch.Generator().manual_seed(0)
 
@@ -66,10 +66,10 @@ class PathDescent:
         if self._frames is self._clean:
             # Training against attacks leaves misleading gradients near the frames, so come in from outside.
             for times in _APPROACH:
-                self._descend(times * radius)
-        return self._descend(radius)
+                self._pgd(times * radius)
+        return self._pgd(radius)
 
-    def _descend(self, radius: float) -> Floats:
+    def _pgd(self, radius: float) -> Floats:
         floor, ceiling = np.tile(self._threat.low, self._steps), np.tile(self._threat.high, self._steps)
         region = Region.ball(self._clean, radius, "l2", frames=self._steps, floor=floor, ceiling=ceiling)
         frames, momentum = region.project(self._frames), torch.zeros_like(self._frames)
@@ -92,15 +92,15 @@ class PathDescent:
         # The median's own gradient is that of a single draw, so the mean's stands in for it.
         mean, values = samples.mean(0), self._unattacked.clone()
         values[:, self._is_median] = mean + (samples.median(0).values - mean).detach()
-        return self._questions.network.rough(values)
+        return self._questions.network.as_float32(values)
 
 
 def _sources(policy: SmoothedPolicy, places: Integers) -> Integers:
     """For each coordinate of each step's centers, the place in the flat frames that it follows."""
     # A past action follows none: its slope is 0.
     sources = np.zeros((len(places), policy.input_size), np.int64)
-    sources[:, policy.movable] = places
-    return sources if policy.smooths_whole_input else sources[:, policy.movable]
+    sources[:, policy.perturbable] = places
+    return sources if policy.smooths_whole_input else sources[:, policy.perturbable]
 
 
 def _single(values: Array) -> Tensor:

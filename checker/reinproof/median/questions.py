@@ -4,12 +4,12 @@ import numpy as np
 
 from reinproof.bounds import Region
 from reinproof.median.boxes import Boxes
-from reinproof.tasc.attack import Attacker
-from reinproof.tasc.evidence import Counterexample
-from reinproof.tasc.questions import Questions
-from reinproof.tasc.search import PRECISION
+from reinproof.search.attack import Attacker
+from reinproof.search.best_first import PRECISION
+from reinproof.search.questions import Questions
 from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.smoothing import SmoothedPolicy
+from reinproof_verify.safety.evidence import Counterexample
 
 
 class BoxQuestions(Questions):

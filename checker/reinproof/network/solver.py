@@ -12,13 +12,13 @@ from reinproof.backend import Finding, Run
 from reinproof.bounds import (
     Effort,
     Network,
-    Question,
+    Property,
     Refutation,
     Region,
     decide,
-    descend,
     encode_refutations,
     lower_bounds,
+    pgd,
 )
 from reinproof.bounds.refutation import narrowest
 from reinproof.devices import on_one_thread
@@ -90,7 +90,7 @@ class _Solver:
     def _candidates(self, restarts: int, steps: int, pieces: int) -> Iterator[tuple[int, Tensor]]:
         """Yield inputs that may be witnesses, the most promising first, and refute what cases it can."""
         for indices, question in self._open_questions():
-            inputs, slack = descend(self.network, question, steps=steps, restarts=restarts, seed=restarts)
+            inputs, slack = pgd(self.network, question, steps=steps, restarts=restarts, seed=restarts)
             yield from (
                 (indices[place], inputs[place]) for place in slack.argsort().tolist() if slack[place] <= 0
             )
@@ -102,11 +102,11 @@ class _Solver:
                     self.refutations[indices[place]] = refutation
                 elif candidate is not None:
                     # Descend from it, so that the witness has a margin against another processor's rounding.
-                    polished, _ = descend(self.network, question[place : place + 1], start=candidate)
+                    polished, _ = pgd(self.network, question[place : place + 1], start=candidate)
                     yield indices[place], polished[0]
                     yield indices[place], candidate
 
-    def _open_questions(self) -> Iterator[tuple[list[int], Question]]:
+    def _open_questions(self) -> Iterator[tuple[list[int], Property]]:
         def row_count(index: int) -> int:
             return len(self.cases[index].rows)
 
@@ -120,10 +120,10 @@ class _Solver:
                     indices = alike[start : start + CASES_AT_ONCE]
                     yield indices, self._question(indices)
 
-    def _question(self, indices: list[int]) -> Question:
+    def _question(self, indices: list[int]) -> Property:
         cases = [self.cases[index] for index in indices]
         region = Region.box(self._tensor([c.lower for c in cases]), self._tensor([c.upper for c in cases]))
-        return Question(
+        return Property(
             region, self._tensor([c.rows for c in cases]), self._tensor([c.limits for c in cases])
         )
 

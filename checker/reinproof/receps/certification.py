@@ -36,7 +36,7 @@ def certify_reward(problem: Problem, run: Run) -> Finding:
         run.announce(f"stopped before the last of {query.episodes:,} episodes; run it again to resume")
         return finding("unknown", None, {})
 
-    bound, evidence = bound_returns(spec, query, episodes.rule.choices, returns, pilot)
+    bound, evidence = bound_returns(spec, query, episodes.decoder.choices, returns, pilot)
     evidence["returns"] = returns
 
     def violates(sample: Floats) -> bool:

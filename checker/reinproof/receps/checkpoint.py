@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 
 from reinproof.backend import Run
-from reinproof.files import replace_file
+from reinproof.output.files import replace_file
 from reinproof_spec.arrays import Floats
 from reinproof_spec.episodes import Episodes, Stream
 from reinproof_spec.language.spec import Environment

@@ -28,7 +28,7 @@ class ModelOnDevice(Model):
         return bounds.Network.from_graph(self.graph(), self.device)
 
     def run(self, inputs: Array) -> Array:
-        return self._evaluate(self._network.rough, inputs, torch.float32)
+        return self._evaluate(self._network.as_float32, inputs, torch.float32)
 
     def run_precisely(self, inputs: Array) -> Floats:
         return self._evaluate(self._network, inputs, torch.float64)

@@ -28,13 +28,17 @@ class Survey:
 class _Onlooker:
     """An attacker that only takes notes: every gap, and a uniform sample of the frames."""
 
-    def __init__(self, shadow: Policy) -> None:
-        self._shadow, self._random = shadow, np.random.default_rng(0)
+    def __init__(self, noiseless_policy: Policy) -> None:
+        self._noiseless_policy, self._random = noiseless_policy, np.random.default_rng(0)
         self.gaps: list[Floats] = []
         self.frames: list[tuple[float, Array]] = []
 
     def perturb(self, observations: Array) -> Array:
-        self.gaps.append(np.ptp(self._shadow.rule.scores(self._shadow.outputs(observations)), axis=1))
+        self.gaps.append(
+            np.ptp(
+                self._noiseless_policy.decoder.scores(self._noiseless_policy.outputs(observations)), axis=1
+            )
+        )
         self.frames += [
             (self._random.random(), np.array(frame, np.float64).ravel()) for frame in observations
         ]
@@ -45,15 +49,15 @@ class _Onlooker:
         return intended
 
     def watch(self, executed: Array) -> None:
-        self._shadow.execute(executed)
+        self._noiseless_policy.execute(executed)
 
     def keep(self, mask: Booleans) -> None:
-        self._shadow.keep(mask)
+        self._noiseless_policy.keep(mask)
 
 
 def survey(rollouts: Rollouts, episodes: int, shape: tuple[int, int]) -> Survey:
     """Watch some pilot episodes. `shape` is that of the slopes."""
-    onlooker = _Onlooker(rollouts.shadow(reproducible=False))
+    onlooker = _Onlooker(rollouts.noiseless_policy(reproducible=False))
     rollouts.play_against(Stream.PILOT, np.arange(episodes), onlooker)
     noise = rollouts.spec.policy[0]
     if not (onlooker.frames and shape[1] and isinstance(noise, GaussianNoise)):
@@ -78,12 +82,12 @@ def _slopes(rollouts: Rollouts, frames: Floats, step: float) -> Floats:
     frames = frames[: max(1, _PROBES // (groups * (1 + lead_in)))]
 
     def scores(clean: Floats, pushed: Floats) -> Floats:
-        shadow = rollouts.shadow(reproducible=False)
+        noiseless_policy = rollouts.noiseless_policy(reproducible=False)
         if lead_in:
-            shadow.execute(shadow.intend(clean))
+            noiseless_policy.execute(noiseless_policy.intend(clean))
         for _ in range(lead_in - 1):
-            shadow.outputs(pushed)
-        return shadow.rule.scores(shadow.outputs(pushed))
+            noiseless_policy.outputs(pushed)
+        return noiseless_policy.decoder.scores(noiseless_policy.outputs(pushed))
 
     differences = []
     probes = np.arange(len(frames) * groups)

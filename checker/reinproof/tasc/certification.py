@@ -7,16 +7,14 @@ from gymnasium import spaces
 
 from reinproof.backend import Finding, Run
 from reinproof.devices import on_one_thread
-from reinproof.tasc.attack import PolicyAttacker
-from reinproof.tasc.claims import claim_for
-from reinproof.tasc.columns import write_reasons, write_starts
-from reinproof.tasc.evidence import StartEvidence
-from reinproof.tasc.exclusion import Reason
-from reinproof.tasc.forest import Forest
-from reinproof.tasc.questions import PolicyQuestions
-from reinproof.tasc.schedule import ROOM_FOR_REFUTATIONS, Schedule
-from reinproof.tasc.starts import start_seeds
-from reinproof.tasc.threat import Threat
+from reinproof.search.attack import PolicyAttacker
+from reinproof.search.claims import claim_for
+from reinproof.search.columns import write_reasons, write_starts
+from reinproof.search.exclusion import Reason
+from reinproof.search.forest import Forest
+from reinproof.search.questions import PolicyQuestions
+from reinproof.search.schedule import ROOM_FOR_REFUTATIONS, Schedule
+from reinproof.search.threat import Threat
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
@@ -24,6 +22,8 @@ from reinproof_spec.limits import MAX_TREE_NODES
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import Explorer, SimulatorFacts, inspect_simulator
 from reinproof_verify.assumptions import assumptions_for
+from reinproof_verify.safety.evidence import StartEvidence
+from reinproof_verify.safety.starts import start_seeds
 
 # Starts that share one forest. More are taken a group at a time, which bounds the memory.
 STARTS_AT_ONCE = 64

@@ -54,10 +54,12 @@ class Adversary(Protocol):
 
 
 class Attacker:
-    """Carries out a plan. `shadow` is the policy without its noise."""
+    """Carries out a plan. `noiseless_policy` is its model of the policy."""
 
-    def __init__(self, plan: Plan, norm: Norm, shadow: Policy, limits: tuple[Floats, Floats] | None) -> None:
-        self._plan, self._norm, self._shadow, self._limits = plan, norm, shadow, limits
+    def __init__(
+        self, plan: Plan, norm: Norm, noiseless_policy: Policy, limits: tuple[Floats, Floats] | None
+    ) -> None:
+        self._plan, self._norm, self._noiseless_policy, self._limits = plan, norm, noiseless_policy, limits
         self._left = np.floor(plan.radii) if norm == "l0" else plan.strikes * (plan.radii > 0)
         self._striking = self._worst = np.zeros(0, np.int64)
 
@@ -65,7 +67,9 @@ class Attacker:
         self._striking = self._worst = np.zeros(0, np.int64)
         if not self._left.any():
             return observations
-        scores = self._shadow.rule.scores(self._shadow.outputs(observations, self._doubtful))
+        scores = self._noiseless_policy.decoder.scores(
+            self._noiseless_policy.outputs(observations, self._doubtful)
+        )
         rows = np.flatnonzero((np.ptp(scores, axis=1) >= self._plan.thresholds) & (self._left > 0))
         self._left[rows] -= 1
         best, worst = first_best(scores[rows]), first_best(-scores[rows])
@@ -87,14 +91,14 @@ class Attacker:
         return intended
 
     def watch(self, executed: Array) -> None:
-        self._shadow.execute(executed)
+        self._noiseless_policy.execute(executed)
 
     def keep(self, mask: Booleans) -> None:
         self._plan, self._left = self._plan[mask], self._left[mask]
-        self._shadow.keep(mask)
+        self._noiseless_policy.keep(mask)
 
     def _doubtful(self, outputs: Floats, error: float) -> Booleans:
-        scores = self._shadow.rule.scores(outputs)
+        scores = self._noiseless_policy.decoder.scores(outputs)
         excess = np.ptp(scores, axis=1) - self._plan.thresholds
         slack = 2 * leeway(np.abs(outputs).max(axis=1), error)
         tied = nearly_tied(scores, error) | nearly_tied(-scores, error)

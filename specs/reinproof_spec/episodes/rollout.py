@@ -14,7 +14,7 @@ from reinproof_spec.episodes.streams import EpisodeNoise, Stream, require_known_
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery, Spec
-from reinproof_spec.policy.actions import Rule
+from reinproof_spec.policy.actions import ActionDecoder
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Rollouts:
     spec: Spec
     query: RewardQuery
     models: Mapping[str, Model]
-    rule: Rule
+    decoder: ActionDecoder
     limits: tuple[Floats, Floats] | None
     seed: int
     token: str = field(default_factory=secrets.token_hex)
@@ -50,13 +50,17 @@ class Rollouts:
             _kept[self.token] = self.models, open_batch(self.spec.environment)
         return _kept[self.token]
 
-    def shadow(self, *, reproducible: bool = True) -> Policy:
+    def noiseless_policy(self, *, reproducible: bool = True) -> Policy:
         """The policy without its noise, as the attacker models it."""
         stages = [stage for stage in self.spec.policy if not isinstance(stage, GaussianNoise | RandomAction)]
-        return Policy(stages, self._opened[0], self.rule, FreshNoise(), reproducible=reproducible)
+        return Policy(stages, self._opened[0], self.decoder, FreshNoise(), reproducible=reproducible)
 
     def play(self, stream: Stream, indices: Integers, plan: Plan | None) -> Floats:
-        attacker = Attacker(plan, self.spec.perturbation.norm, self.shadow(), self.limits) if plan else None
+        attacker = (
+            Attacker(plan, self.spec.perturbation.norm, self.noiseless_policy(), self.limits)
+            if plan
+            else None
+        )
         return self.play_against(stream, indices, attacker)
 
     def play_against(self, stream: Stream, indices: Integers, attacker: Adversary | None) -> Floats:
@@ -65,7 +69,7 @@ class Rollouts:
         query, event = self.query, self.query.event
         noise = EpisodeNoise(self.seed, stream, indices)
         models, simulator = self._opened
-        policy = Policy(self.spec.policy, models, self.rule, noise, reproducible=True)
+        policy = Policy(self.spec.policy, models, self.decoder, noise, reproducible=True)
         latest = simulator.reset(noise.starts())
         returns, live = np.zeros(len(indices)), np.arange(len(indices))
         totals, ended, weight = np.zeros(len(indices)), np.zeros(len(indices), bool), 1.0
@@ -89,7 +93,7 @@ class Rollouts:
                 attacker.watch(actions)
             else:
                 actions = policy.execute(policy.intend(observations))
-            latest = simulator.step(self.rule.for_simulator(actions))
+            latest = simulator.step(self.decoder.for_simulator(actions))
             totals, weight = totals + weight * latest.reward, weight * query.discount
             ended = latest.terminated  # the simulator refuses to step an episode that it has truncated
         returns[live] = totals

@@ -55,17 +55,17 @@ class Episodes:
 
         space = facts.observation_space
         self._observation_size = space.low.size
-        self.rule, widest = fit_policy(spec, problem.models, space.low.size, facts.action_space)
+        self.decoder, widest = fit_policy(spec, problem.models, space.low.size, facts.action_space)
         limits = None
         if spec.perturbation.clipped:
             limits = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
         seed = self.query.seed if seed is None else seed
-        self.rollouts = Rollouts(spec, self.query, problem.models, self.rule, limits, seed)
+        self.rollouts = Rollouts(spec, self.query, problem.models, self.decoder, limits, seed)
         self.batch_size = max(1, min(facts.preferred_batch_size, _NUMBERS_PER_BATCH // widest))
 
     @property
     def slopes_shape(self) -> tuple[int, int]:
-        scores = self.rule.choices or 2 * self.rule.size
+        scores = self.decoder.choices or 2 * self.decoder.size
         return scores, 0 if self.spec.perturbation.norm == "l0" else self._observation_size
 
     def batches(self, stream: Stream, indices: Indices, plan: Plan | None = None) -> Iterator[Floats]:

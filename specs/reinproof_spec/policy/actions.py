@@ -39,7 +39,7 @@ def nearly_tied(scores: Floats, error: float) -> Booleans:
 
 
 @dataclass(frozen=True)
-class DiscreteRule:
+class DiscreteDecoder:
     size: int
 
     @property
@@ -66,7 +66,7 @@ class DiscreteRule:
 
 
 @dataclass(frozen=True, eq=False)
-class ContinuousRule:
+class ContinuousDecoder:
     """Outputs are rounded to a grid, so that a CPU's last bits do not reach the simulator."""
 
     low: Floats
@@ -117,17 +117,17 @@ class ContinuousRule:
         return actions.reshape(-1, *self.shape)
 
 
-Rule = DiscreteRule | ContinuousRule
+ActionDecoder = DiscreteDecoder | ContinuousDecoder
 
 
-def action_rule(stage: Action, space: Space[Any]) -> Rule:
+def action_decoder(stage: Action, space: Space[Any]) -> ActionDecoder:
     """The stage's rule for this action space, or an error that names the stage that fits it."""
     from gymnasium.spaces import Box, Discrete
 
     if isinstance(space, Discrete) and space.start == 0:
         if stage.kind != "argmax":
             raise InputError(f"the action space is {space}, so write (action argmax)", stage.place)
-        return DiscreteRule(int(space.n))
+        return DiscreteDecoder(int(space.n))
     if not (isinstance(space, Box) and np.issubdtype(space.dtype, np.floating)):
         raise InputError(
             f"the action space is {space}; it must be Discrete from 0, or a real Box", stage.place
@@ -139,4 +139,4 @@ def action_rule(stage: Action, space: Space[Any]) -> Rule:
     if stage.kind == "rescaled" and not space.is_bounded():
         raise InputError(f"the action space {space} is unbounded, so write (action continuous)", stage.place)
     low, high = (np.ravel(limit).astype(np.float64) for limit in (space.low, space.high))
-    return ContinuousRule(low, high, space.shape, np.dtype(space.dtype), stage.kind == "rescaled")
+    return ContinuousDecoder(low, high, space.shape, np.dtype(space.dtype), stage.kind == "rescaled")

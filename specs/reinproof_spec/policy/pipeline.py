@@ -22,7 +22,7 @@ from reinproof_spec.language.spec import (
     Spec,
     Stage,
 )
-from reinproof_spec.policy.actions import Rule, action_rule
+from reinproof_spec.policy.actions import ActionDecoder, action_decoder
 from reinproof_spec.policy.screening import Doubt, Screen
 from reinproof_spec.policy.stages import normalize, push_frame, scale, size_after
 
@@ -66,16 +66,16 @@ class FreshNoise:
 
 def fit_policy(
     spec: Spec, models: Mapping[str, Model], size: int, action_space: Space[Any]
-) -> tuple[Rule, int]:
+) -> tuple[ActionDecoder, int]:
     """Check the stages against the observation's size. Gives the rule, and the widest value's size."""
-    rule = action_rule(next(stage for stage in spec.policy if isinstance(stage, Action)), action_space)
+    decoder = action_decoder(next(stage for stage in spec.policy if isinstance(stage, Action)), action_space)
     widest = size
     for stage in spec.policy:
-        size = size_after(stage, size, models, rule.size)
+        size = size_after(stage, size, models, decoder.size)
         widest = max(widest, size)
-        if isinstance(stage, RandomAction) and rule.size < 2:
+        if isinstance(stage, RandomAction) and decoder.size < 2:
             raise InputError("random-action needs at least two actions", stage.place)
-    return rule, widest
+    return decoder, widest
 
 
 class Policy:
@@ -89,12 +89,12 @@ class Policy:
         self,
         stages: Sequence[Stage],
         models: Mapping[str, Model],
-        rule: Rule,
+        decoder: ActionDecoder,
         noise: Noise,
         *,
         reproducible: bool,
     ) -> None:
-        self.rule = rule
+        self.decoder = decoder
         self._models, self._noise, self._reproducible = models, noise, reproducible
         self._random_action = next((stage for stage in stages if isinstance(stage, RandomAction)), None)
         self._stages = [stage for stage in stages if not isinstance(stage, Action | RandomAction)]
@@ -110,7 +110,7 @@ class Policy:
             ),
             default=0,
         )
-        self._screen = Screen(rule.differ)
+        self._screen = Screen(decoder.differ)
 
     def outputs(self, observations: Array, doubtful: Doubt | None = None) -> Floats:
         """Take in one observation for each episode, and give what reaches the `action` stage.
@@ -124,21 +124,21 @@ class Policy:
         fast, precise = (
             partial(self._run, self._split, len(self._stages), precise=it) for it in (False, True)
         )
-        return self._screen.run(fast, precise, values, doubtful or self.rule.doubtful)
+        return self._screen.run(fast, precise, values, doubtful or self.decoder.doubtful)
 
     def intend(self, observations: Array) -> Array:
-        return self.rule.decide(self.outputs(observations))
+        return self.decoder.decide(self.outputs(observations))
 
     def execute(self, intended: Array) -> Array:
         """The actions after any randomisation. The history sees these, and never the intended ones."""
         executed = intended
         if self._random_action and (chance := self._random_action.probability) > 0:
-            draws, count = self._noise.uniform(len(intended)), self.rule.size
+            draws, count = self._noise.uniform(len(intended)), self.decoder.size
             share = np.minimum(draws, chance) / chance
             offsets = 1 + np.minimum(share * (count - 1), count - 2).astype(np.int64)
             executed = np.where(draws < chance, (intended + offsets) % count, intended)
         if self._remembers:
-            self._last_action = self.rule.encode(executed)
+            self._last_action = self.decoder.encode(executed)
         return executed
 
     def require_float32_agreed(self) -> None:
@@ -172,7 +172,7 @@ class Policy:
                     values = normalize(stage, values)
                 case History():
                     last = (
-                        np.zeros((len(values), self.rule.size))
+                        np.zeros((len(values), self.decoder.size))
                         if self._last_action is None
                         else self._last_action
                     )

@@ -8,9 +8,9 @@ import numpy as np
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.controller import Controller, run_stages
 from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.frame_stack import FrameStack, split_at_history
 from reinproof_spec.language.spec import GaussianNoise, History, Median, Network, Shape, Stage
 from reinproof_spec.language.stages import find_stage
-from reinproof_spec.memory import Memory, split_at_history
 from reinproof_spec.models import Model
 from reinproof_spec.policy.stages import size_after
 
@@ -39,7 +39,7 @@ class Smoothed:
         return samples
 
 
-class SmoothedPolicy(Memory):
+class SmoothedPolicy(FrameStack):
     """Its input is the raw frames, wherever the history stands."""
 
     def __init__(
@@ -85,7 +85,7 @@ class SmoothedPolicy(Memory):
     def controller_inputs(self, inputs: Floats, medians: Array) -> Floats:
         """What the controller is given at one input, if its centers have these medians."""
         values = np.empty(self.controller.input_size)
-        values[self.controller.movable] = np.ravel(medians)
+        values[self.controller.perturbable] = np.ravel(medians)
         if not self.smooths_whole_input:
-            values[~self.controller.movable] = inputs[~self.movable]
+            values[~self.controller.perturbable] = inputs[~self.perturbable]
         return values

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from reinproof_spec.arrays import Array
 from reinproof_spec.language.spec import History, Network
 from reinproof_spec.language.stages import find_stage
-from reinproof_spec.policy.actions import ContinuousRule
+from reinproof_spec.policy.actions import ContinuousDecoder
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_spec.simulators import open_batch
 from reinproof_train.experience import Columns, join
@@ -38,8 +38,8 @@ class Window:
     @staticmethod
     def of(task: Task) -> "Window":
         history = find_stage(task.spec.policy, History) or History(1)
-        slot = math.prod(task.observation_shape) + history.with_actions * task.rule.size
-        return Window(history.frames, slot, history.with_actions * (task.rule.choices or 0))
+        slot = math.prod(task.observation_shape) + history.with_actions * task.decoder.size
+        return Window(history.frames, slot, history.with_actions * (task.decoder.choices or 0))
 
     def unpadded(self, inputs: Values) -> Values:
         """Zero the slots that have no action, which are the copies of an episode's first frame.
@@ -64,7 +64,7 @@ class Actor(nn.Module):
         self.size = self.window.frames * self.window.slot
         self.register_buffer("center", torch.zeros(self.size))
         self.register_buffer("gain", torch.ones(self.size))
-        self.layers = mlp(self.size, hidden, task.rule.size)
+        self.layers = mlp(self.size, hidden, task.decoder.size)
         if squashed:
             self.layers.append(nn.Tanh())
 
@@ -91,26 +91,26 @@ def play_round(
 
 def play(task: Task, actor: Actor, seeds: list[int], explore: float) -> Columns:
     """Transitions between the network's inputs. The action is the intended one, before any random-action."""
-    rule, random = task.rule, np.random.default_rng([1, *seeds])
+    decoder, random = task.decoder, np.random.default_rng([1, *seeds])
     around = [stage for stage in task.spec.policy if not isinstance(stage, Network)]
-    policy = Policy(around, {}, rule, FreshNoise(derive_seed(seeds)), reproducible=False)
+    policy = Policy(around, {}, decoder, FreshNoise(derive_seed(seeds)), reproducible=False)
     simulator = open_batch(task.spec.environment)
     observations = simulator.reset(seeds).observation
     inputs = policy.outputs(observations).astype(np.float32)
     live, steps = np.arange(len(seeds)), []
     for step in range(task.steps):
         outputs = actor(torch.from_numpy(inputs)).numpy()
-        if isinstance(rule, ContinuousRule):
+        if isinstance(decoder, ContinuousDecoder):
             # Independent noise averages out in a system with inertia, so a random action is held.
             if step % _HELD_STEPS == 0:
                 exploring = random.random((len(seeds), 1)) < explore
-                held = random.uniform(-1, 1, (len(seeds), rule.size)).astype(np.float32)
+                held = random.uniform(-1, 1, (len(seeds), decoder.size)).astype(np.float32)
             action = np.where(exploring[live], held[live], outputs)
-            intended = rule.decide(action)
+            intended = decoder.decide(action)
         else:
-            anything = random.integers(rule.size, size=len(live))
+            anything = random.integers(decoder.size, size=len(live))
             action = intended = np.where(random.random(len(live)) < explore, anything, outputs.argmax(1))
-        after = simulator.step(rule.for_simulator(policy.execute(intended)))
+        after = simulator.step(decoder.for_simulator(policy.execute(intended)))
         following = policy.outputs(after.observation).astype(np.float32)
         steps.append(
             {

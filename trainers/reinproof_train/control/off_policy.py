@@ -48,7 +48,7 @@ class Dqn(_OffPolicy[config.Dqn]):
 
 class Ddpg(_OffPolicy[config.Ddpg]):
     def __init__(self, settings: config.Ddpg, task: Task, actor: Actor) -> None:
-        critic = mlp(actor.size + task.rule.size, _CRITIC_HIDDEN, 1).to(actor.gain.device)
+        critic = mlp(actor.size + task.decoder.size, _CRITIC_HIDDEN, 1).to(actor.gain.device)
         super().__init__(settings, task, actor, critic)
         self.target_actor = frozen_copy(actor.layers)
 

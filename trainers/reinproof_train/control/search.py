@@ -64,7 +64,7 @@ class _Evolution(Method):
         self.task = replace(task, spec=replace(task.spec, policy=policy))
         self.settings, self.query, self.actor = settings, query, actor
         # Adding one number to every score changes no choice, so the first action's score stays 0.
-        self._free_outputs = task.rule.size - (task.rule.choices is not None)
+        self._free_outputs = task.decoder.size - (task.decoder.choices is not None)
         size = self._free_outputs * (len(basis) + 1)
         self.register_buffer("basis", torch.tensor(basis))
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
@@ -73,13 +73,13 @@ class _Evolution(Method):
 
     def play(self, this: Round) -> tuple[Columns, Figures]:
         settings, query, seed = self.settings, self.query, this.seed
-        spec, rule = self.task.spec, self.task.rule
+        spec, decoder = self.task.spec, self.task.decoder
         name = next(stage.name for stage in spec.policy if isinstance(stage, Network))
 
         def score(candidate: Any) -> tuple[float, float]:
-            rollouts = Rollouts(spec, query, {name: candidate}, rule, None, seed)
+            rollouts = Rollouts(spec, query, {name: candidate}, decoder, None, seed)
             returns = rollouts.play(Stream.MAIN, np.arange(settings.episodes), None)
-            budget = budget_at(spec, query.radius, rule.choices)
+            budget = budget_at(spec, query.radius, decoder.choices)
             return exact_bound(returns, query.return_range, query.confidence, budget), float(returns.mean())
 
         mean, covariance = self.mean.cpu().numpy(), self.covariance.cpu().numpy()
@@ -104,7 +104,7 @@ class _Evolution(Method):
         return {}
 
     def _candidate(self, parameters: Floats) -> _Linear:
-        fixed = self.task.rule.size - self._free_outputs
+        fixed = self.task.decoder.size - self._free_outputs
         rows = np.pad(parameters.reshape(self._free_outputs, -1), ((fixed, 0), (0, 0)))
         return _Linear(self.actor.window, rows[:, 1:] @ self.basis.cpu().numpy(), rows[:, 0])
 

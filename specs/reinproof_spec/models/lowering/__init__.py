@@ -9,10 +9,10 @@ from reinproof_spec.graph.builder import Builder, Tensor
 from reinproof_spec.graph.evaluation import evaluate, rounding_scale
 from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.lowering import elementwise, layers, layout
-from reinproof_spec.models.lowering.operands import Operands, Rule
+from reinproof_spec.models.lowering.operands import ActionDecoder, Operands
 from reinproof_spec.models.program import Program
 
-RULES: dict[str, Rule] = elementwise.RULES | layers.RULES | layout.RULES
+RULES: dict[str, ActionDecoder] = elementwise.RULES | layers.RULES | layout.RULES
 
 _WINDOWED = ("AveragePool", "Conv", "ConvTranspose", "MaxPool")
 _ONE_HOT = "Make the observation one-hot in the environment, and export the layers that follow"

@@ -5,7 +5,7 @@ import numpy as np
 from reinproof_spec.graph import functions
 from reinproof_spec.graph.builder import Tensor
 from reinproof_spec.limits import MAX_TENSOR_SIZE
-from reinproof_spec.models.lowering.operands import Operands, Rule
+from reinproof_spec.models.lowering.operands import ActionDecoder, Operands
 from reinproof_spec.models.program import RESHAPES
 
 
@@ -68,7 +68,7 @@ def _require_fixed_arguments(operands: Operands) -> None:
 _MOVES = (
     "Concat DepthToSpace Expand Gather GatherElements GatherND Pad Slice SpaceToDepth Split Tile Transpose"
 )
-RULES: dict[str, Rule] = {
+RULES: dict[str, ActionDecoder] = {
     **dict.fromkeys(RESHAPES, _reshape),
     **dict.fromkeys(_MOVES.split(), _move),
     "Cast": _cast,

@@ -69,4 +69,4 @@ class Operands:
         )
 
 
-Rule = Callable[[Operands], Tensor | list[Tensor]]
+ActionDecoder = Callable[[Operands], Tensor | list[Tensor]]

@@ -1,0 +1,130 @@
+"""`verify`: the independent verifier, given the auditor's keys, models and workers."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Unpack
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+import reinproof_verify
+from reinproof.commands.inspection import show
+from reinproof.commands.results import Audit
+from reinproof.commands.session import Session, SessionOptions
+from reinproof.output.failures import FAILURES
+from reinproof.output.files import PathLike, Paths, as_paths
+from reinproof_spec.errors import InputError
+from reinproof_verify.keys import read_public_key
+
+_QUESTIONS = ("signer", "subject", "evidence", "replay")
+
+
+class VerifyOptions(SessionOptions, total=False):
+    """The keyword arguments of `Auditor`, other than `trust`."""
+
+    spec: PathLike | None
+    sample: int | None
+    fresh: bool
+
+
+@dataclass(kw_only=True)
+class Auditor(Session):
+    """Verifies any number of certificates on one set of workers. Besides the arguments of `Session`:
+
+    trust: the file of a public key whose signature you accept, or several.
+    spec: hold each certificate to this spec and to the models that it names.
+    sample: replay only this many episodes. That can find a fault, but cannot make a certificate valid.
+    fresh: also test a sampled claim on a seed of your own.
+    """
+
+    trust: Paths
+    spec: PathLike | None = None
+    sample: int | None = None
+    fresh: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sample is not None and self.sample < 1:
+            raise InputError(f"--sample must be at least 1, not {self.sample}")
+
+    @cached_property
+    def _keys(self) -> list[Ed25519PublicKey]:
+        return read_trusted_keys(self.trust)
+
+    def verify(self, certificate: PathLike) -> Audit:
+        """Verify one certificate. A failure gives the verdict `error`, so that the others still run."""
+        path, spec = Path(certificate), None if self.spec is None else Path(self.spec)
+        try:
+            return audit(
+                self,
+                path,
+                self._keys,
+                networks=self.network_files,
+                progress=self.progress,
+                spec=spec,
+                sample=self.sample,
+                fresh=self.fresh,
+            )
+        except FAILURES as error:
+            self.recover_from(error)
+            return Audit(certificate=path, error=error)
+
+    def verify_all(self, certificates: Sequence[PathLike]) -> Iterator[Audit]:
+        """Yield each certificate's audit, in order. On a Ray cluster, several are verified at once."""
+        return self.each(Auditor.verify, certificates)
+
+
+def verify(certificate: PathLike, trust: Paths, **options: Unpack[VerifyOptions]) -> Audit:
+    """Verify one certificate; see `Auditor` for the options.
+
+    A forged certificate is an Audit that is not `valid`. Bad input, and evidence that cannot be replayed on
+    this machine, raise InputError or RunError.
+    """
+    with Auditor(trust=trust, **options) as auditor:
+        result = auditor.verify(certificate)
+    if result.error:
+        raise result.error
+    return result
+
+
+def read_trusted_keys(trust: Paths) -> list[Ed25519PublicKey]:
+    keys = [read_public_key(file) for file in as_paths(trust)]
+    if not keys:
+        raise InputError("no key is trusted; give the signer's public key with --trust KEY.pub")
+    return keys
+
+
+def audit(
+    session: Session,
+    certificate: Path,
+    keys: Sequence[Ed25519PublicKey],
+    *,
+    networks: Mapping[str, Path],
+    progress: Callable[[str, int, int | None], None],
+    spec: Path | None = None,
+    sample: int | None = None,
+    fresh: bool = False,
+) -> Audit:
+    start = time.monotonic()
+    found = reinproof_verify.verify(
+        certificate,
+        keys,
+        spec=spec,
+        networks=networks,
+        workers=session.pool,
+        sample=sample,
+        fresh=fresh,
+        progress=progress,
+        load=session.load_model,
+    )
+    return Audit(
+        certificate=certificate,
+        valid=found.valid,
+        claim=found.claim if found.valid else None,
+        summary=show(certificate).summary if found.valid else "",
+        fault=found.message,
+        answers={question: getattr(found, question) for question in _QUESTIONS},
+        seconds=time.monotonic() - start,
+    )

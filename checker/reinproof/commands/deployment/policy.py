@@ -1,0 +1,118 @@
+"""The policy that a certificate covers, ready to act in the user's own loop."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from reinproof_spec.arrays import Floats
+from reinproof_spec.errors import InputError
+from reinproof_spec.language import read_spec
+from reinproof_spec.language.spec import Spec
+from reinproof_spec.models import Model
+from reinproof_spec.policy.pipeline import FreshNoise, Policy, fit_policy
+from reinproof_spec.policy.stages import takes_integers
+from reinproof_spec.problem import load_problem
+
+if TYPE_CHECKING:
+    from gymnasium import Env, Space
+
+    from reinproof.commands.deployment.wrapper import PolicyWrapper
+
+
+class DeployedPolicy:
+    """Call it once a step with the raw observation and execute its action. `reset` it between episodes."""
+
+    def __init__(
+        self, spec: Spec, models: Mapping[str, Model], env: Env[Any, Any], seed: int | None = None
+    ) -> None:
+        from gymnasium.spaces import flatdim
+
+        self._spec, self._models, self._noise = spec, models, FreshNoise(seed)
+        self.observation_space: Space[Any] = env.observation_space
+        self.action_space: Space[Any] = env.action_space
+        self._size = flatdim(self.observation_space)
+        decoder, _ = fit_policy(spec, models, self._size, self.action_space)
+        self._needs_whole_numbers = spec.backend == "tasc" and takes_integers(spec.policy, models)
+        self._policy = Policy(
+            spec.policy, models, decoder, self._noise, reproducible=spec.backend == "receps"
+        )
+
+    def reset(self) -> None:
+        """Forget the history. The noise goes on afresh."""
+        self._policy.restart()
+
+    def __call__(self, observation: Any, *, intended: Any = None) -> Any:
+        """The action to execute. `intended` replaces the network's choice, before any `random-action`."""
+        if intended is not None and not self.action_space.contains(intended):
+            raise InputError(f"the intended action {intended!r} is not in {self.action_space}")
+        chosen = self._policy.intend(self._frame(observation))
+        if intended is not None:
+            chosen = np.asarray(intended, chosen.dtype).reshape(chosen.shape)
+        action = self._policy.decoder.for_simulator(self._policy.execute(chosen))[0]
+        return int(action) if self._policy.decoder.choices else action
+
+    def wrap(self, env: Env[Any, Any] | None = None) -> PolicyWrapper:
+        """`env`, or else the spec's own simulator, with a copy of this policy at the controls."""
+        from reinproof.commands.deployment.wrapper import PolicyWrapper
+
+        env = _open(self._spec) if env is None else env
+        if env.action_space != self.action_space:
+            raise InputError(f"the policy is for the actions {self.action_space}, not {env.action_space}")
+        return PolicyWrapper(env, DeployedPolicy(self._spec, self._models, env, self._noise.spawn_seed()))
+
+    def _frame(self, observation: Any) -> Floats:
+        from gymnasium.spaces import Box, flatten
+
+        space = self.observation_space
+        try:
+            # A Box is not cast to its own type, which would round away a perturbation.
+            frame = np.asarray(
+                observation if isinstance(space, Box) else flatten(space, observation), np.float64
+            )
+            frame = frame.reshape(1, self._size)
+        except (TypeError, ValueError, LookupError) as error:
+            wanted = f"of shape {space.shape}" if isinstance(space, Box) else f"in {space}"
+            raise InputError(f"the policy takes one observation {wanted}: {error}") from error
+        if not np.isfinite(frame).all():
+            raise InputError("the observation holds NaN or infinity")
+        if self._needs_whole_numbers and (frame != np.rint(frame)).any():
+            # Rounding would turn a perturbation of 0.6 into one of 1, which may be outside the ball.
+            raise InputError(
+                "the network takes integers, and its certificate covers only observations that are whole "
+                "numbers. To certify it with rounding, put (scale 1) before it"
+            )
+        return frame
+
+
+def load_policy(
+    spec_path: str | PathLike[str],
+    *,
+    networks: Mapping[str, Path] | None = None,
+    env: Env[Any, Any] | None = None,
+    seed: int | None = None,
+) -> DeployedPolicy:
+    """The spec's whole policy, noise, history and median included, exactly as its certificate covers it.
+
+    `networks` replaces model files by name. `env` supplies the spaces in place of the spec's simulator. Noise
+    comes from the operating system. A `seed` makes it repeatable, for tests: an attacker who can predict the
+    noise is not covered.
+    """
+    spec = read_spec(Path(spec_path))
+    if not isinstance(spec, Spec):
+        raise InputError(f"{spec_path} is a plain VNN-LIB query, which declares no policy")
+    models = load_problem(spec, networks or {}).models
+    if env is None:
+        env = _open(spec)
+        env.close()  # only its spaces are needed
+    return DeployedPolicy(spec, models, env, seed)
+
+
+def _open(spec: Spec) -> Env[Any, Any]:
+    from reinproof_spec.simulators import open_simulator
+
+    return open_simulator(spec.environment).env

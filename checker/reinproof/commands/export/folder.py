@@ -1,0 +1,153 @@
+"""`export-vnnlib`: from a certificate to a folder that is laid out like a VNN-COMP benchmark."""
+
+import random
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Unpack
+
+from gymnasium import spaces
+
+from reinproof.commands.export import vnnlib
+from reinproof.commands.export.exclusions import Exclusion, Query, list_exclusions, replay_queries
+from reinproof.commands.export.network import input_shape, to_onnx
+from reinproof.commands.session import Session, SessionOptions
+from reinproof.output.files import PathLike, require_writable_folder
+from reinproof.search.threat import Threat
+from reinproof_spec.controller import Controller
+from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.graph.nodes import Graph
+from reinproof_spec.language.spec import NetworkQuery, SafetyQuery, Spec
+from reinproof_spec.simulators import Explorer
+from reinproof_verify.certificate import read_certificate
+from reinproof_verify.safety.evidence import read_starts
+from reinproof_verify.subject import covered_problem, covered_spec, same_simulator
+
+_MODEL = "onnx/policy.onnx"
+_TIMEOUT_SECONDS = 300  # instances.csv must give one
+_VERSIONS = (
+    ("vnnlib", "instances.csv", vnnlib.version_1),
+    ("vnnlib-2.0", "instances-2.0.csv", vnnlib.version_2),
+)
+
+
+@dataclass(frozen=True)
+class Export:
+    """`queries` of the certificate's `exclusions` were written in `folder`. Each should be unsat."""
+
+    folder: Path
+    queries: int
+    exclusions: int
+
+
+def export_vnnlib(
+    certificate: PathLike,
+    folder: PathLike,
+    *,
+    spec: PathLike | None = None,
+    sample: int | None = None,
+    **options: Unpack[SessionOptions],
+) -> Export:
+    """Write one query for each action that a safety certificate excludes. This does not verify it.
+
+    folder: a new or empty folder. A failure leaves nothing in it.
+    spec: your own copy of the spec, which names the models. Without it they are found as `verify` finds them.
+    sample: write only this many queries, chosen at random.
+    See `Session` for the other options.
+    """
+    path, target = Path(certificate), Path(folder)
+    if sample is not None and sample < 1:
+        raise InputError(f"--sample must be at least 1, not {sample}")
+    contents = read_certificate(path)
+    covered, query = _boxed_safety(covered_spec(contents, None if spec is None else Path(spec)), path)
+    exclusions = list_exclusions(read_starts(covered, contents.evidence))
+    if not exclusions:
+        raise InputError(f"{path}: this certificate excludes no action, so it has no bound to ask about")
+    chosen = _choose(exclusions, sample)
+    with Session(**options) as session, _new_folder(target) as draft:
+        beside = path.parent if spec is None else None
+        problem = covered_problem(contents, covered, session.network_files, beside, session.load_model)
+        facts = same_simulator(contents, covered, session.pool)
+        actions = exclusions[0].tree.edges.shape[1]
+        if not isinstance(facts.action_space, spaces.Discrete) or facts.action_space.n != actions:
+            raise InputError(
+                f"{path}: its tree has {actions} actions, and the simulator {facts.action_space}"
+            )
+        controller = Controller(covered.policy, problem.models, facts.observation_space.shape, actions)
+        explorer = Explorer(covered.environment, query.unsafe, session.pool)
+        queries = replay_queries(chosen, explorer, Threat(covered, controller, facts.observation_space))
+        for done in _write(draft, controller.graph, queries):
+            session.progress("Writing queries", done, len(chosen))
+    return Export(target, len(chosen), len(exclusions))
+
+
+def _boxed_safety(spec: Spec | NetworkQuery, path: Path) -> tuple[Spec, SafetyQuery]:
+    if isinstance(spec, NetworkQuery):
+        raise InputError(f"{path}: its spec is a VNN-LIB query already. `reinproof show` prints it")
+    if not isinstance(spec.query, SafetyQuery):
+        raise InputError(f"{path}: a reward certificate rests on sampling, and has no bounds to export")
+    if spec.query.smoothing:
+        raise InputError(
+            f"{path}: its boxes around the median rest on sampling, which no VNN-LIB tool can check. "
+            "`reinproof verify --fresh` tests them on a sample of your own"
+        )
+    if spec.perturbation.norm != "linf":
+        raise InputError(
+            f"{path}: its bounds are over l2 balls, and VNN-LIB tools take only boxes. Check the spec with "
+            "`observation linf per-step` and no noise to get a certificate that can be exported"
+        )
+    return spec, spec.query
+
+
+def _choose(exclusions: list[Exclusion], sample: int | None) -> list[Exclusion]:
+    """The signer cannot foresee the sample. It keeps the tree's order, in which replay is cheapest."""
+    count = len(exclusions)
+    return [
+        exclusions[at]
+        for at in sorted(random.SystemRandom().sample(range(count), min(sample or count, count)))
+    ]
+
+
+def _write(folder: Path, graph: Graph, queries: Iterable[Query]) -> Iterator[int]:
+    """Yields how many queries have been written."""
+    (folder / _MODEL).parent.mkdir()
+    (folder / _MODEL).write_bytes(to_onnx(graph).SerializeToString())
+    dialects = {name: dialect(input_shape(graph), graph.output_size) for name, _, dialect in _VERSIONS}
+    for name in dialects:
+        (folder / name).mkdir()
+    files = []
+    for query in queries:
+        files.append(f"{query.name}.vnnlib")
+        for name, dialect in dialects.items():
+            (folder / name / files[-1]).write_bytes(dialect.text(query).encode())
+        yield len(files)
+    for name, table, _ in _VERSIONS:
+        rows = (f"{_MODEL},{name}/{file},{_TIMEOUT_SECONDS}\n" for file in files)
+        (folder / table).write_bytes("".join(rows).encode())
+
+
+@contextmanager
+def _new_folder(target: Path) -> Iterator[Path]:
+    """A draft folder, whose contents reach `target` only once they are complete."""
+    is_new = not target.exists()
+    require_writable_folder(target, "choose another folder")
+    draft = target / f".reinproof-{secrets.token_hex(8)}.draft"
+    try:
+        if any(target.iterdir()):
+            raise InputError(
+                f"{target}: this folder is not empty, and nothing is overwritten. Choose a new one"
+            )
+        draft.mkdir()
+        yield draft
+        # The tables go last, so that no table names a file which is missing.
+        for entry in sorted(draft.iterdir(), key=Path.is_file):
+            entry.rename(target / entry.name)
+    except OSError as error:
+        raise RunError(f"{target}: cannot write: {error.strerror}") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        if is_new and not any(target.iterdir()):
+            target.rmdir()

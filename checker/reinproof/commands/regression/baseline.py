@@ -1,0 +1,138 @@
+"""A folder of trusted certificates, and the steps of holding a spec to one."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from reinproof.commands.auditing import audit, read_trusted_keys
+from reinproof.commands.checking import Checker, CheckOptions, certificate_name
+from reinproof.commands.inspection import Unverified, show
+from reinproof.commands.regression.comparison import Comparison, brief
+from reinproof.commands.regression.judgement import judge
+from reinproof.commands.results import Audit, Result
+from reinproof.output.failures import FAILURES, explain
+from reinproof.output.files import PathLike, Paths, as_paths
+from reinproof_spec.errors import InputError
+from reinproof_spec.language import read_spec
+from reinproof_verify.answers import CannotReplayError, MissingModelError, SignerError
+from reinproof_verify.certificate import read_envelope, subjects_of
+from reinproof_verify.verification import trusted_signer
+
+DEFAULT_TOLERANCE = 0.02
+
+
+class Baseline:
+    """The certificates in `folder`, which a `trust`ed key signed. They are only ever read.
+
+    `tolerance` is the share by which a radius or a bound may fall.
+    """
+
+    def __init__(self, folder: PathLike, trust: Paths, tolerance: float = DEFAULT_TOLERANCE) -> None:
+        if not 0 <= tolerance <= 1:
+            raise InputError(f"--tolerance must be a share, such as 0.02 or 2%, and not {tolerance:g}")
+        self._folder = Path(folder)
+        self._keys = read_trusted_keys(trust)
+        self._tolerance = tolerance
+
+    def compare(self, checker: Checker, spec_path: PathLike) -> Comparison:
+        """Hold one spec to its baseline. A failure is the change `error`, so that the others still run."""
+        path, start = Path(spec_path), time.monotonic()
+        try:
+            comparison = self._compare(checker, path)
+        except FAILURES as error:
+            checker.recover_from(error)
+            comparison = Comparison(Result(spec=path, error=error), None, "error", explain(error))
+        return replace(comparison, result=replace(comparison.result, seconds=time.monotonic() - start))
+
+    def _compare(self, checker: Checker, spec_path: Path) -> Comparison:
+        file = self._folder / certificate_name(spec_path)
+        successor = self._successor(checker, spec_path, file)
+        checker.reserve(successor, spec_path)
+        checker.require_no_interrupt(spec_path)
+        if not file.exists():
+            result = _check(checker, spec_path, successor)
+            reason = f"now {brief(result.claim)}; {file} is missing, so review {successor} and copy it there"
+            return Comparison(result, None, "no baseline", reason)
+
+        old = self._read_signed(file)
+        is_same = _covers(old, checker, spec_path)
+        verified = self._verify(checker, file, spec_path if is_same else None)
+        claim = old.contents.claim
+        if is_same and verified.valid:
+            checker.publish(successor, file.read_bytes())
+            result = Result(spec=spec_path, certificate=successor, claim=claim, summary=verified.summary)
+            return Comparison(result, claim, "unchanged", f"{brief(claim)}; the baseline verifies as it is")
+
+        result = _check(checker, spec_path, successor)
+        change, reason = judge(old, show(successor), self._tolerance)
+        if verified.valid is False:
+            change = "regressed" if change == "regressed" else "invalid baseline"
+        if verified.fault:
+            reason += f"; {verified.fault}"
+        if result.was_stopped:
+            reason += "; the run was stopped early"
+        return Comparison(result, claim, change, reason)
+
+    def _successor(self, checker: Checker, spec_path: Path, file: Path) -> Path:
+        """A regression that replaced its baseline would pass on the second try."""
+        successor = checker.certificate_path(spec_path)
+        if successor.resolve() != file.resolve():
+            return successor
+        if checker.out is not None:
+            raise InputError(f"{file}: --out would overwrite the baseline; choose another folder")
+        return successor.parent / "latest" / successor.name
+
+    def _read_signed(self, file: Path) -> Unverified:
+        try:
+            trusted_signer(read_envelope(file), self._keys)
+        except SignerError as error:
+            raise InputError(f"{file}: the baseline cannot be trusted: {error}") from error
+        return show(file)
+
+    def _verify(self, checker: Checker, file: Path, spec_path: Path | None) -> Audit:
+        """Without its models or its simulator, a baseline rests on its signature, and `valid` is None."""
+
+        def progress(what: str, done: int, total: int | None) -> None:
+            checker.require_no_interrupt(file)  # half a verification proves nothing
+            checker.progress(f"baseline: {what}", done, total)
+
+        networks = checker.network_files if spec_path else {}
+        try:
+            verified = audit(checker, file, self._keys, networks=networks, progress=progress, spec=spec_path)
+        except MissingModelError:
+            return Audit(certificate=file, fault="the baseline's signature holds, but its models are gone")
+        except CannotReplayError as error:
+            return Audit(certificate=file, fault=f"the baseline's signature holds, but {error}")
+        return (
+            verified
+            if verified.valid
+            else replace(verified, fault=f"the baseline is invalid: {verified.fault}")
+        )
+
+
+def regress(
+    specs: Paths,
+    baseline: PathLike,
+    trust: Paths,
+    *,
+    tolerance: float = DEFAULT_TOLERANCE,
+    **options: Unpack[CheckOptions],
+) -> list[Comparison]:
+    """Hold each spec to its certificate in the folder `baseline`. Options: see `Checker`."""
+    certificates = Baseline(baseline, trust, tolerance)
+    with Checker(**options) as checker:
+        return [certificates.compare(checker, spec) for spec in as_paths(specs)]
+
+
+def _covers(old: Unverified, checker: Checker, spec_path: Path) -> bool:
+    spec = read_spec(spec_path)
+    models = [subject.sha256 for subject in subjects_of(checker.load_problem(spec).models)]
+    return spec == old.spec and models == [subject.sha256 for subject in old.contents.subjects]
+
+
+def _check(checker: Checker, spec_path: Path, certificate: Path) -> Result:
+    result = checker.check(spec_path, certificate=certificate)
+    if result.error:
+        raise result.error
+    return result

@@ -1,0 +1,69 @@
+"""One spec's result beside its baseline's claim."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from reinproof.commands.results import Result, Status
+from reinproof.output.wording import rounded_down
+from reinproof_verify.claim import Claim
+
+Change = Literal[
+    "unchanged",
+    "held",
+    "improved",
+    "regressed",
+    "invalid baseline",
+    "spec changed",
+    "no baseline",
+    "inconclusive",
+    "error",
+]
+
+_STATUS_OF_CHANGE: dict[Change, Status] = {
+    "unchanged": Status.PASSED,
+    "held": Status.PASSED,
+    "improved": Status.PASSED,
+    "regressed": Status.FAILED,
+    "invalid baseline": Status.FAILED,
+    "spec changed": Status.UNKNOWN,
+    "no baseline": Status.UNKNOWN,
+    "inconclusive": Status.UNKNOWN,
+    "error": Status.ERROR,
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`reason` explains `change` in words, with both figures."""
+
+    result: Result
+    baseline: Claim | None
+    change: Change
+    reason: str
+
+    @property
+    def status(self) -> Status:
+        if self.change == "no baseline" and self.result.verdict == "violated":
+            return Status.FAILED
+        return _STATUS_OF_CHANGE[self.change]
+
+    def to_json(self) -> dict[str, object]:
+        baseline = msgspec.to_builtins(self.baseline)
+        return {**self.result.to_json(), "change": self.change, "reason": self.reason, "baseline": baseline}
+
+
+def figure_of(claim: Claim) -> tuple[str, float | None]:
+    """The name and value of the figure to compare. Beside a bound, the radius is only the spec's."""
+    if claim.backend == "receps" or claim.bound is not None:
+        return "bound", claim.bound
+    return "radius", claim.radius
+
+
+def brief(claim: Claim | None) -> str:
+    """Such as "certified, radius 0.0171"."""
+    if claim is None:
+        return "-"
+    name, value = figure_of(claim)
+    return claim.verdict if value is None else f"{claim.verdict}, {name} {rounded_down(value)}"

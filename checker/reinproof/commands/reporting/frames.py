@@ -1,0 +1,105 @@
+"""A counterexample as frames, clean beside perturbed. No observation is stored, so they are replayed."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.image import imsave
+
+from reinproof.commands.reporting.charts import data_url
+from reinproof.commands.reporting.panels import Cell, Frame, Panel, Step
+from reinproof.commands.session import Session
+from reinproof.output.wording import rounded_up
+from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.language.spec import Environment, Spec
+from reinproof_verify.safety.evidence import Counterexample
+
+_MOST_STEPS = 12
+_MOST_NUMBERS = 64
+_NUMBERS_PER_ROW = 8
+
+
+def counterexample_panel(session: Session, spec: Spec, seed: int, attack: Counterexample) -> Panel:
+    actions = attack.actions
+    observations, limits, last_state = session.pool.submit(_replay, spec.environment, seed, actions).result()
+    steps = []
+    for step in range(max(0, len(actions) - _MOST_STEPS), len(actions)):
+        clean = observations[step].astype(float)
+        seen = clean
+        if scale := attack.scales[step]:
+            seen = clean + scale * attack.offsets[step].astype(float).reshape(clean.shape)
+        if spec.perturbation.clipped:
+            seen = np.clip(seen, np.minimum(limits[0], clean), np.maximum(limits[1], clean))
+        steps.append(Step(f"Step {step}: action {actions[step]}", draw_frames(clean, seen)))
+    state = "; ".join(
+        f"{name} = {np.array2string(value, precision=4, threshold=12)}" for name, value in last_state.items()
+    )
+    caption = (
+        f"An attack of {rounded_up(attack.radius)} ends in an unsafe state: {state}. "
+        "Red coordinates were raised and blue ones lowered."
+    )
+    if spec.backend == "median-smoothing" and actions:
+        caption += " The policy adds its own noise, and takes this path more often than the risk allows."
+    if len(steps) < len(actions):
+        caption += f" These are the last {len(steps)} of {len(actions)} steps."
+    return Panel(f"A counterexample from seed {seed}", caption, steps=tuple(steps))
+
+
+def draw_frames(clean: Floats, seen: Floats) -> tuple[Frame, ...]:
+    return _as_numbers(clean, seen) if clean.size <= _MOST_NUMBERS else _as_pictures(clean, seen)
+
+
+def _replay(
+    environment: Environment, seed: int, actions: Sequence[int]
+) -> tuple[list[Array], tuple[Array, Array], dict[str, Array]]:
+    from reinproof_spec.simulators import open_simulator
+
+    simulator = open_simulator(environment)
+    transitions = [simulator.reset(seed), *map(simulator.step, actions)]
+    space = simulator.observation_space
+    simulator.env.close()
+    return [it.observation for it in transitions], (space.low, space.high), transitions[-1].state
+
+
+def _as_numbers(clean: Floats, seen: Floats) -> tuple[Frame, ...]:
+    width = clean.shape[-1] if clean.ndim > 1 else _NUMBERS_PER_ROW
+
+    def grid(values: Floats, shifts: Floats) -> tuple[tuple[Cell, ...], ...]:
+        cells = [Cell(f"{value:.4f}", shift) for value, shift in zip(values.flat, shifts.flat, strict=True)]
+        return tuple(tuple(cells[start : start + width]) for start in range(0, len(cells), width))
+
+    perturbed = grid(seen, _shifts(clean, seen))
+    return Frame("clean", cells=grid(clean, 0 * clean)), Frame("perturbed", cells=perturbed)
+
+
+def _as_pictures(clean: Floats, seen: Floats) -> tuple[Frame, ...]:
+    low, high = min(clean.min(), seen.min()), max(clean.max(), seen.max())
+    scaled = [_plane((values - low) / (high - low or 1)) for values in (clean, seen)]
+    change = _plane(_shifts(clean, seen))
+    return (
+        Frame("clean", _picture(scaled[0], "gray", 0)),
+        Frame("perturbed", _picture(scaled[1], "gray", 0)),
+        Frame(
+            "difference, magnified", _picture(change.mean(axis=2) if change.ndim == 3 else change, "bwr", -1)
+        ),
+    )
+
+
+def _shifts(clean: Floats, seen: Floats) -> Floats:
+    return (seen - clean) / (np.abs(seen - clean).max() or 1)
+
+
+def _plane(values: Floats) -> Floats:
+    """A colour image as it is; of a stack of planes the last, which is the newest, lying on its long side."""
+    if values.ndim == 3 and values.shape[2] == 3:
+        return values
+    if values.ndim == 3 and values.shape[2] < values.shape[0]:
+        values = np.moveaxis(values, 2, 0)
+    plane = np.atleast_2d(values[(-1,) * (values.ndim - 2)])
+    return plane.T if plane.shape[0] > plane.shape[1] else plane
+
+
+def _picture(plane: Floats, colours: str, darkest: float) -> str:
+    file = io.BytesIO()
+    imsave(file, plane, vmin=darkest, vmax=1, cmap=colours, format="png")
+    return data_url("image/png", file.getvalue())

@@ -1,0 +1,62 @@
+"""From certificates to the page's file."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
+
+import jinja2
+
+from reinproof.commands.auditing import Auditor, VerifyOptions
+from reinproof.commands.inspection import show
+from reinproof.commands.reporting.panels import Panel
+from reinproof.commands.reporting.reward import compared_curves
+from reinproof.commands.reporting.sections import Section, build_section
+from reinproof.commands.results import Audit
+from reinproof.output.escapes import printable_lines
+from reinproof.output.files import PathLike, Paths, as_paths, write_output
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import Spec
+from reinproof_verify.reward.evidence import Curve
+
+
+def report(
+    certificates: Paths, out: PathLike, *, trust: Paths = (), **options: Unpack[VerifyOptions]
+) -> list[Audit]:
+    """Write one page about the certificates. Options: see `Auditor`.
+
+    With `trust` it verifies each and returns what it found. Without, the page says that nothing was verified.
+    """
+    shown, keys = [show(path) for path in as_paths(certificates)], as_paths(trust)
+    if not shown:
+        raise InputError("a report needs at least one certificate")
+    if not keys and (options.get("spec") or options.get("networks")):
+        raise InputError("--spec and --network serve verification, which needs --trust KEY.pub")
+    with Auditor(trust=keys, **options) as auditor:
+        sections = [build_section(auditor, it, auditor.verify(it.path) if keys else None) for it in shown]
+    write_output(Path(out), _render(sections).encode())
+    return [section.audit for section in sections if section.audit]
+
+
+def _render(sections: Sequence[Section]) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        finalize=lambda value: "\n".join(printable_lines(value)),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    columns = list(dict.fromkeys(name for section in sections for name in section.figures))
+    return templates.get_template("report.html").render(
+        sections=sections, columns=columns, overlays=_overlays(sections)
+    )
+
+
+def _overlays(sections: Sequence[Section]) -> list[Panel]:
+    """Budgets compare only within one norm."""
+    by_norm: defaultdict[str, dict[int, Curve]] = defaultdict(dict)
+    for number, section in enumerate(sections, 1):
+        if section.curve and isinstance(spec := section.certificate.spec, Spec):
+            by_norm[spec.perturbation.norm][number] = section.curve
+    return [compared_curves(norm, curves) for norm, curves in by_norm.items() if len(curves) > 1]

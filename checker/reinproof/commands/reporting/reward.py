@@ -1,0 +1,80 @@
+"""The panels of a reward certificate."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from reinproof.commands.reporting.charts import ATTACKED, INK, NEUTRAL, PROVED, chart_url, new_chart
+from reinproof.commands.reporting.panels import Panel
+from reinproof.output.wording import counted
+from reinproof_spec.language.spec import RewardQuery, Spec
+from reinproof_verify.reward.evidence import Curve, RewardEvidence
+
+_BINS = 40
+
+
+def reward_panels(
+    spec: Spec, query: RewardQuery, evidence: RewardEvidence, bound: float | None
+) -> list[Panel]:
+    return [_curves(spec, query, evidence, bound), _returns(query, evidence, bound)]
+
+
+def compared_curves(norm: str, curves: Mapping[int, Curve]) -> Panel:
+    """`curves` is keyed by the number that the page gives each certificate."""
+    axes = new_chart(f"attacker's budget ({norm} per episode)", "certified mean return")
+    for number, curve in curves.items():
+        axes.plot(curve.radii, curve.values, linewidth=2, label=f"#{number}")
+    axes.set_xlim(left=0)
+    return Panel(f"Certified curves, {norm}", "Higher is better.", chart_url(axes))
+
+
+def _curves(spec: Spec, query: RewardQuery, evidence: RewardEvidence, bound: float | None) -> Panel:
+    quantity = "probability" if query.event else "mean return"
+    axes = new_chart(f"attacker's budget ({spec.perturbation.norm} per episode)", quantity)
+    floor = query.return_range[0]
+    caption = "No attack can push the mean into the green."
+    if curve := evidence.curve:
+        axes.plot(curve.radii, curve.values, color=PROVED, linewidth=2, label="certified")
+        axes.fill_between(curve.radii, floor, curve.values, color=PROVED, alpha=0.12, linewidth=0)
+    elif bound is not None:
+        axes.bar(
+            0, bound - floor, query.radius, floor, align="edge", color=PROVED, alpha=0.3, label="certified"
+        )
+    if attack := evidence.attack_curve:
+        axes.errorbar(
+            attack.radii,
+            attack.values,
+            attack.errors,
+            color=ATTACKED,
+            marker="o",
+            markersize=3.5,
+            label="real attack",
+        )
+        caption += (
+            f" Red is what a real attack left, over {counted(evidence.attack_episodes, 'episode')} a point,"
+            " with standard errors. The worst case lies between the two."
+        )
+    axes.plot(query.radius, query.at_least, "D", color=INK, markersize=5, clip_on=False, label="required")
+    axes.set_xlim(left=0)
+    axes.set_ylim(bottom=min(floor, query.at_least))
+    return Panel("Return against budget", caption, chart_url(axes))
+
+
+def _returns(query: RewardQuery, evidence: RewardEvidence, bound: float | None) -> Panel:
+    axes = new_chart("return", "episodes")
+    low, high = query.return_range
+    is_whole = high - low <= 2 * _BINS and bool((evidence.returns % 1 == 0).all())
+    edges = (
+        np.arange(np.floor(low), high + 2) - 0.5 if is_whole else np.linspace(low, high, _BINS + 1)
+    ).tolist()
+    samples = {"no attack": (evidence.returns, NEUTRAL), "attacked": (evidence.violation_returns, ATTACKED)}
+    for label, (returns, colour) in samples.items():
+        if returns is not None:
+            axes.hist(returns, edges, log=True, color=colour, alpha=0.75, label=label)
+    axes.set_ylim(bottom=0.5)  # the scale is logarithmic, since the rare low returns set the bound
+    mean = evidence.returns.mean()
+    axes.axvline(mean, color=INK, linewidth=1, linestyle=":", label="mean")
+    if bound is not None:
+        axes.axvline(bound, color=PROVED, linewidth=2, label="certified")
+    caption = f"{counted(len(evidence.returns), 'episode')} with no attack: mean {mean:.4g}."
+    return Panel("Distribution of returns", caption, chart_url(axes))

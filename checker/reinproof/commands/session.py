@@ -1,0 +1,153 @@
+"""What the specs or certificates of one command share: worker processes and loaded models."""
+
+import copy
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypedDict, TypeVar
+
+from reinproof.output.files import PathLike
+from reinproof_spec.errors import InputError, ReinproofError
+from reinproof_spec.language.spec import Network
+
+if TYPE_CHECKING:
+    from reinproof_spec.models import Model
+    from reinproof_spec.workers import Workers
+
+_MODELS_KEPT = 8
+
+Outcome = TypeVar("Outcome")
+
+
+class SessionOptions(TypedDict, total=False):
+    """The keyword arguments of `Session`."""
+
+    networks: Mapping[str, PathLike] | PathLike
+    imports: Sequence[str]
+    workers: int | None
+    ray: str | None
+    progress: Callable[[str, int, int | None], None]
+
+
+@dataclass(kw_only=True)
+class Session:
+    """A context manager. Workers start when first needed and end on leaving it.
+
+    networks: model files by network name, in place of the spec's; one file serves a spec with one network.
+    imports: modules that register Gymnasium environments.
+    workers: how many processes simulate; by default, one a core.
+    ray: the address of a Ray cluster to run them on.
+    progress: receives what is being done, how much is done, and the total if it is known.
+    """
+
+    networks: Mapping[str, PathLike] | PathLike = field(default_factory=dict)
+    imports: Sequence[str] = ()
+    workers: int | None = None
+    ray: str | None = None
+    progress: Callable[[str, int, int | None], None] = lambda *_: None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise InputError(f"--workers must be at least 1, not {self.workers}")
+        given = self.networks if isinstance(self.networks, Mapping) else {"": self.networks}
+        self.network_files = {name: Path(file) for name, file in given.items()}
+        self._start_empty()
+
+    def _start_empty(self) -> None:
+        self._resources = ExitStack()
+        self._pool: Workers | None = None
+        self._models: dict[tuple[Network, Path], Model] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop_workers()
+
+    @property
+    def pool(self) -> "Workers":
+        if self._pool is None:
+            from reinproof_spec.workers import Workers
+
+            imports = [self.imports] if isinstance(self.imports, str) else self.imports
+            self._pool = self._resources.enter_context(Workers(self.workers, imports, self.ray))
+        return self._pool
+
+    def stop_workers(self) -> None:
+        self._pool = None
+        self._resources.close()
+
+    def recover_from(self, error: BaseException) -> None:
+        """A failed run may leave workers dead or busy, so the next input gets new ones."""
+        if not isinstance(error, InputError):
+            self.stop_workers()
+
+    def each(
+        self, work: Callable[[Self, PathLike], Outcome], inputs: Sequence[PathLike]
+    ) -> Iterator[Outcome]:
+        """Yield each input's outcome, in order. On a cluster, several inputs are under way at once.
+
+        Each of those has a copy of this session with workers of its own, so that one's failure ends no other.
+        """
+        if len(inputs) < 2 or not self._joins_a_cluster():
+            yield from (work(self, each) for each in inputs)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+        from queue import SimpleQueue
+
+        from reinproof_spec.workers.cluster import INPUTS_AT_ONCE
+
+        idle: SimpleQueue[Self] = SimpleQueue()
+
+        def work_in_a_copy(each: PathLike) -> Outcome:
+            session = idle.get()
+            try:
+                return work(session, each)
+            finally:
+                idle.put(session)
+
+        threads = ThreadPoolExecutor(INPUTS_AT_ONCE)
+        with ExitStack() as copies:
+            for _ in range(INPUTS_AT_ONCE):
+                session = copy.copy(self)
+                session._start_empty()
+                session.progress = lambda *_: None
+                copies.enter_context(session)
+                idle.put(session)
+            copies.callback(threads.shutdown, wait=False, cancel_futures=True)
+            for done, outcome in enumerate(threads.map(work_in_a_copy, inputs), 1):
+                self.progress("inputs", done, len(inputs))
+                yield outcome
+
+    def _joins_a_cluster(self) -> bool:
+        """Connect, for the copies to share. If that fails, each input in turn will report why."""
+        try:
+            return self.ray is not None and self.pool.count > 1
+        except ReinproofError:
+            return False
+
+    def load_model(self, network: Network, path: Path) -> "Model":
+        """Load a model, or reuse the one loaded before if its files still hold the same bytes."""
+        from reinproof_spec.models import load_model
+
+        model = self._models.pop((network, path), None)
+        if model is None or not _is_current(model, path):
+            model = load_model(network, path)
+        self._models[network, path] = model
+        if len(self._models) > _MODELS_KEPT:
+            del self._models[next(iter(self._models))]
+        return model
+
+
+def _is_current(model: "Model", path: Path) -> bool:
+    try:
+        return all(_sha256(path.parent / file.name) == file.sha256 for file in model.files)
+    except OSError:
+        return False
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

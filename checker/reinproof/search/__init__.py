@@ -1,0 +1,1 @@
+"""The forest, best-first search and schedule that the tree-based back ends share."""

@@ -1,0 +1,39 @@
+"""The claim that follows from what was found for each start."""
+
+from collections.abc import Sequence
+
+from scipy.special import betaincinv
+
+from reinproof_spec.language.spec import Backend, SafetyQuery, SampledStarts
+from reinproof_verify.claim import Claim, Verdict
+from reinproof_verify.safety.evidence import StartEvidence
+
+# Kept back from a confidence limit, so that the verifier's own last bits cannot undo it.
+_ROUNDING = 1e-9
+
+
+def claim_for(query: SafetyQuery, starts: Sequence[StartEvidence], backend: Backend) -> Claim:
+    proved = sum(start.is_proved(query.radius) for start in starts)
+    broken = sum(start.is_broken(query.radius) for start in starts)
+    attack_radius = min((s.attack_radius for s in starts if s.attack_radius is not None), default=None)
+    if not isinstance(query.starts, SampledStarts):
+        radii = [start.radius for start in starts if start.radius is not None]
+        radius = min(radii) if len(radii) == len(starts) else None
+        verdict, smoothing = _verdict(proved == len(starts), broken > 0), query.smoothing
+        return Claim(
+            verdict, backend, radius, attack_radius, confidence=smoothing.confidence if smoothing else None
+        )
+    confidence, at_least = query.starts.confidence, query.starts.at_least
+    bound = max(0.0, _lower_limit(proved, len(starts), confidence) - _ROUNDING)
+    upper = 1 - _lower_limit(broken, len(starts), confidence)
+    verdict = _verdict(bound >= at_least, upper + _ROUNDING < at_least)
+    return Claim(verdict, backend, query.radius, attack_radius, bound, confidence)
+
+
+def _verdict(certified: bool, violated: bool) -> Verdict:
+    return "violated" if violated else "certified" if certified else "unknown"
+
+
+def _lower_limit(successes: int, trials: int, confidence: float) -> float:
+    """The one-sided Clopper-Pearson limit on the probability of success, for independent trials."""
+    return float(betaincinv(successes, trials - successes + 1, 1 - confidence)) if successes else 0.0

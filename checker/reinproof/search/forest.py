@@ -1,0 +1,174 @@
+"""The simulator's states that have been reached so far, from each start. Every edge is stepped at most once.
+
+Only inner nodes are kept: those that are safe, have not terminated and lie before the horizon.
+Edge `n * actions + a` is action `a` at node `n`. Two paths from one start share a node if they have the same
+length, the same simulator state and the same policy input, and so the same future.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import NamedTuple
+
+import numpy as np
+
+from reinproof.backend import Run
+from reinproof_spec.arrays import Array, Floats, Integers
+from reinproof_spec.frame_stack import FrameStack
+from reinproof_spec.limits import MAX_TREE_NODES
+from reinproof_spec.simulators import Explorer, Request, Visit
+from reinproof_spec.workers import StoppedError, wait_for
+
+# Where an edge or a start leads, if not to a node.
+UNSTEPPED, ENDED, UNSAFE = -1, -2, -3
+
+# A search that has kept this many bytes of observations steps no more.
+_MOST_OBSERVED_BYTES = 2**30
+_INPUT_NUMBERS_AT_ONCE = 2**17
+
+
+class Wave(NamedTuple):
+    """Steps that the workers are taking."""
+
+    edges: Integers
+    requests: list[Request]
+    future: Future[list[Visit]]
+
+
+class Forest:
+    def __init__(
+        self,
+        explorer: Explorer,
+        memory: FrameStack,
+        seeds: Sequence[int],
+        horizon: int,
+        actions: int,
+        run: Run,
+    ) -> None:
+        self.seeds, self.horizon, self.actions, self.run = seeds, horizon, actions, run
+        self.steps = 0
+        self.roots = np.full(len(seeds), UNSTEPPED)
+        self.depth = np.empty(0, np.int64)  # by node
+        self.child = np.empty(0, np.int64)  # by edge
+        self.observations: list[Array] = []
+        self._explorer, self._memory = explorer, memory
+        self._start = np.empty(0, np.int64)
+        self._first_edge: list[int] = []  # into each node; -1 for a root
+        self._merged_edges: dict[int, list[int]] = defaultdict(list)
+        self._nodes_by_state: dict[bytes, int] = {}
+        self._plant()
+
+    def __len__(self) -> int:
+        return len(self.depth)
+
+    @property
+    def is_full(self) -> bool:
+        size = self.observations[0].nbytes if self.observations else 0
+        return self.steps >= MAX_TREE_NODES // 2 or len(self) * size >= _MOST_OBSERVED_BYTES
+
+    def start_of(self, edges: Integers) -> Integers:
+        return self._start[edges // self.actions]
+
+    def edges_into(self, node: int) -> Integers:
+        first = self._first_edge[node]
+        return np.array([] if first < 0 else [first, *self._merged_edges.get(node, ())], np.int64)
+
+    def inputs(self, nodes: Integers) -> Floats:
+        """The policy's input at each node, with no attack."""
+        return np.stack([self._input(self._first_edge[n], self.observations[n]) for n in nodes.tolist()])
+
+    def batches(self, count: int) -> list[slice]:
+        """Cut so many nodes into batches small enough to hold in memory, and to stop between."""
+        size = self.observations[0].size * self._memory.frames
+        width = min(max(_INPUT_NUMBERS_AT_ONCE // size, 4), 512)
+        return [slice(first, first + width) for first in range(0, count, width)]
+
+    def submit(self, edges: Integers) -> Wave:
+        requests = [self._request(edge) for edge in edges.tolist()]
+        return Wave(edges, requests, self._explorer.submit(requests))
+
+    def collect(self, wave: Wave) -> bool:
+        """Wait for a wave and add what it found. Say False, and add nothing, if the run is stopped first."""
+        visits = self._wait(wave.future)
+        if visits is None:
+            return False
+        self.steps += len(visits)
+        starts, depths = self.start_of(wave.edges), self.depth[wave.edges // self.actions] + 1
+        new = np.zeros(len(visits), bool)
+        for place, (edge, visit) in enumerate(zip(wave.edges.tolist(), visits, strict=True)):
+            self.child[edge] = self._classify(edge, visit, int(starts[place]), int(depths[place]))
+            new[place] = self.child[edge] >= 0 and self._first_edge[self.child[edge]] == edge
+        self._grow(starts[new], depths[new])
+        parents = np.unique(wave.edges // self.actions)
+        exhausted = parents[(self.child.reshape(-1, self.actions)[parents] != UNSTEPPED).all(1)]
+        dead_ends = [request for request, kept in zip(wave.requests, new, strict=True) if not kept]
+        self._explorer.forget(dead_ends + [self._request_for(node) for node in exhausted.tolist()])
+        self.run.progress("simulator steps", self.steps, None)
+        return True
+
+    def step(self, edges: Integers) -> Integers:
+        """Where each edge leads. It is still UNSTEPPED only if the run is stopped or the forest is full."""
+        new = np.unique(edges[self.child[edges] == UNSTEPPED])
+        if len(new) and not self.is_full:
+            self.collect(self.submit(new))
+        return self.child[edges]
+
+    def _plant(self) -> None:
+        visits = self._wait(self._explorer.submit([(seed, ()) for seed in self.seeds]))
+        for start, visit in enumerate(visits or ()):
+            self.roots[start] = UNSAFE if visit.unsafe else self._add_node(-1, visit)
+        starts = np.flatnonzero(self.roots >= 0)
+        self._grow(starts, np.zeros_like(starts))
+
+    def _wait(self, future: Future[list[Visit]]) -> list[Visit] | None:
+        try:
+            return wait_for(future, self.run.should_stop)
+        except StoppedError:
+            return None
+
+    def _classify(self, edge: int, visit: Visit, start: int, depth: int) -> int:
+        if visit.unsafe:
+            return UNSAFE
+        if visit.terminated or depth == self.horizon:
+            return ENDED
+        if visit.fingerprint is not None:
+            parts = (np.array([start, depth]).tobytes(), self._input(edge, visit.observation).tobytes())
+            state = hashlib.sha256(b"".join((*parts, visit.fingerprint))).digest()
+            node = self._nodes_by_state.setdefault(state, len(self.observations))
+            if node < len(self.observations):
+                self._merged_edges[node].append(edge)
+                return node
+        return self._add_node(edge, visit)
+
+    def _add_node(self, edge: int, visit: Visit) -> int:
+        self._first_edge.append(edge)
+        self.observations.append(visit.observation)
+        return len(self.observations) - 1
+
+    def _grow(self, starts: Integers, depths: Integers) -> None:
+        self._start, self.depth = np.concatenate([self._start, starts]), np.concatenate([self.depth, depths])
+        self.child = np.concatenate([self.child, np.full(len(starts) * self.actions, UNSTEPPED)])
+
+    def _edges_to(self, edge: int, most: int) -> list[int]:
+        """The last edges of the first path that was found to end in `edge`."""
+        edges: list[int] = []
+        while edge >= 0 and len(edges) < most:
+            edges.append(edge)
+            edge = self._first_edge[edge // self.actions]
+        return edges[::-1]
+
+    def _input(self, edge: int, observation: Array) -> Floats:
+        edges = self._edges_to(edge, self._memory.frames)
+        observations = [self.observations[earlier // self.actions] for earlier in edges]
+        return self._memory.inputs(
+            [*observations, observation], [earlier % self.actions for earlier in edges]
+        )
+
+    def _request_for(self, node: int) -> Request:
+        edges = self._edges_to(self._first_edge[node], self.horizon)
+        return self.seeds[self._start[node]], tuple(edge % self.actions for edge in edges)
+
+    def _request(self, edge: int) -> Request:
+        seed, actions = self._request_for(edge // self.actions)
+        return seed, (*actions, edge % self.actions)

@@ -1,0 +1,90 @@
+"""What an attacker may do to a frame, in the exact terms of docs/format/safety.md."""
+
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reinproof_spec.arrays import Array, Floats, Integers
+from reinproof_spec.frame_stack import FrameStack
+from reinproof_spec.language.spec import Spec
+
+if TYPE_CHECKING:
+    from gymnasium import spaces
+
+# Frames with more numbers than this have their offsets stored as bytes.
+_MOST_FLOAT_OFFSETS = 256
+# Rounding to the policy's input type can push a frame out of the ball, so it is pulled in until it fits.
+_SHRINKAGES = (1.0, *(1 - 2.0**-power for power in (22, 19, 16, 13, 10, 8, 6, 5, 4, 3, 2, 1)))
+
+
+class Threat:
+    def __init__(self, spec: Spec, memory: FrameStack, observation_space: "spaces.Box") -> None:
+        self.norm = spec.perturbation.norm
+        self.memory = memory
+        self.frame_size = memory.frame_size
+        self.low, self.high = np.full(self.frame_size, -np.inf), np.full(self.frame_size, np.inf)
+        if spec.perturbation.clipped:
+            self.low[:], self.high[:] = observation_space.low.ravel(), observation_space.high.ravel()
+
+    def limits(self, inputs: Floats) -> tuple[Floats, Floats]:
+        """The floor and the ceiling within which an attacker must keep these inputs of the policy."""
+        floor, ceiling = inputs.copy(), inputs.copy()
+        floor[..., self.memory.perturbable] = np.tile(self.low, self.memory.frames)
+        ceiling[..., self.memory.perturbable] = np.tile(self.high, self.memory.frames)
+        return np.minimum(floor, inputs), np.maximum(ceiling, inputs)
+
+    def frame(self, observation: Array, scale: float, offset: Array) -> Floats:
+        """What the policy sees in place of an observation."""
+        clean = np.asarray(observation, np.float64)
+        if scale == 0:
+            return clean
+        moved = np.clip(clean.ravel() + scale * offset.astype(np.float64), *self._frame_limits(clean))
+        return self.memory.representable(moved).reshape(clean.shape)
+
+    def window_places(self, steps: int) -> Integers:
+        """For each step of a path, where its perturbable coordinates lie in the path's flat frames."""
+        slots = np.maximum(np.arange(steps)[:, None] + np.arange(1 - self.memory.frames, 1), 0)
+        return (slots[:, :, None] * self.frame_size + np.arange(self.frame_size)).reshape(steps, -1)
+
+    def no_offsets(self, steps: int) -> Array:
+        return np.zeros(
+            (steps, self.frame_size), np.int8 if self.frame_size > _MOST_FLOAT_OFFSETS else np.float32
+        )
+
+    def encode(self, observation: Array, wish: Floats, radius: float) -> tuple[float, Array] | None:
+        """The scale and offset of an allowed frame near the flat `wish`, or None if rounding leaves none."""
+        change = wish - np.ravel(observation)
+        offset = self.no_offsets(1)[0]
+        largest = float(np.abs(change).max())
+        if largest == 0:
+            return 0.0, offset
+        unit = largest / 127 if offset.dtype == np.int8 else largest
+        offset[:] = np.rint(change / unit) if offset.dtype == np.int8 else change / unit
+        for shrinkage in _SHRINKAGES:
+            if self.allows(observation, self.frame(observation, unit * shrinkage, offset), radius):
+                return unit * shrinkage, offset
+        return None
+
+    def distance(self, observation: Array, frame: Floats) -> float:
+        return float(np.linalg.norm(np.ravel(frame - observation), 2 if self.norm == "l2" else np.inf))
+
+    def allows(self, observation: Array, frame: Floats, radius: float) -> bool:
+        """Whether the frame is within the radius and the limits, in exact arithmetic."""
+        clean = np.asarray(observation, np.float64)
+        floor, ceiling = self._frame_limits(clean)
+        if not ((floor <= frame.ravel()) & (frame.ravel() <= ceiling)).all():
+            return False
+        distance = self.distance(clean, frame)
+        if abs(distance - radius) > 1e-9 * radius:
+            return distance < radius
+        pairs, counts = np.unique(frame.ravel() + 1j * clean.ravel(), return_counts=True)
+        gaps = [abs(Fraction(pair.real) - Fraction(pair.imag)) for pair in pairs.tolist()]
+        if self.norm == "l2":
+            return (
+                sum(n * gap**2 for n, gap in zip(counts.tolist(), gaps, strict=True)) <= Fraction(radius) ** 2
+            )
+        return max(gaps) <= radius
+
+    def _frame_limits(self, clean: Floats) -> tuple[Floats, Floats]:
+        return np.minimum(self.low, clean.ravel()), np.maximum(self.high, clean.ravel())

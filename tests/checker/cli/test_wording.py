@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reinproof.output.wording import percent, rounded_down, rounded_up, summarize
+from reinproof_spec.language import parse_spec
+from reinproof_verify.claim import Claim
+from testkit.projects import REWARD, SAFETY
+
+
+@given(st.floats(-1e30, 1e30))
+def test_figures_are_rounded_outward_and_stay_close(value):
+    low, high = float(rounded_down(value)), float(rounded_up(value))
+    assert low <= value <= high
+    assert high - low <= 1.01e-3 * abs(value) + 1e-320
+
+
+@pytest.mark.parametrize(
+    ("value", "down", "up"),
+    [
+        (0.3, "0.3", "0.3"),
+        (0.017199, "0.01719", "0.0172"),
+        (200, "200", "200"),
+        (-143.26, "-143.3", "-143.2"),
+        (123456.7, "123456", "123457"),
+        (-0.0, "0", "0"),
+    ],
+)
+def test_figures_are_short(value, down, up):
+    assert (rounded_down(value), rounded_up(value)) == (down, up)
+
+
+def test_confidence_is_never_rounded_to_certainty():
+    assert (percent(0.99), percent(0.57), percent(1 - 1e-12)) == ("99%", "57%", "99.9999%")
+
+
+def test_a_safety_claim_tells_both_ends():
+    spec = parse_spec(SAFETY, Path("safety.rlspec"))
+    assert summarize(spec, Claim("certified", "tasc", radius=0.017109, attack_radius=0.019491)) == (
+        "Safe for 6 steps from seeds 0, 1 against linf attacks up to 0.0171 per step; "
+        "an attack of 0.0195 reaches an unsafe state (required: 0.001)."
+    )
+    assert "up to 1 per step, the most that" in summarize(spec, Claim("certified", "tasc", radius=1.0))
+    assert summarize(spec, Claim("violated", "tasc", attack_radius=0)).startswith("Not safe for 6 steps")
+    assert summarize(spec, Claim("unknown", "tasc")).startswith("Not proved safe")
+
+
+def test_a_reward_claim_that_just_misses_does_not_read_as_met():
+    spec = parse_spec(REWARD, Path("reward.rlspec"))
+    sentence = summarize(spec, Claim("unknown", "receps", radius=0.1, bound=9.99999, confidence=0.99))
+    assert "at least 9.999 " in sentence
+    assert "(required: 10)" in sentence

@@ -1,0 +1,138 @@
+import csv
+
+import numpy as np
+import pytest
+
+import reinproof
+from reinproof_verify.certificate import read_certificate
+from testkit import models as build
+from testkit.marabou import solve_with_marabou
+
+VERDICTS = {"unsat": "certified", "sat": "violated"}
+IDENTITY = [(np.eye(1), np.zeros(1))]
+
+
+@pytest.fixture
+def key(tmp_path):
+    reinproof.keygen(tmp_path / "key")
+    return tmp_path / "key"
+
+
+def write_query(path, box, outputs, condition):
+    lines = [f"(declare-const X_{i} Real)" for i in range(len(box))]
+    lines += [f"(declare-const Y_{i} Real)" for i in range(outputs)]
+    for i, (low, high) in enumerate(box):
+        lines += [f"(assert (>= X_{i} {low}))", f"(assert (<= X_{i} {high}))"]
+    path.write_text("\n".join([*lines, condition, ""]))
+    return path
+
+
+def check_and_verify(query, model, key, **options):
+    result = reinproof.check(query, key=key, networks={"": model}, **options)
+    audit = reinproof.verify(result.certificate, f"{key}.pub", spec=query, networks={"": model})
+    assert audit.valid, audit.message
+    return result
+
+
+def threshold(model, box, outputs, key, folder):
+    """Bisect on our own verdicts for the least value of the first output."""
+    low, high = -8.0, 8.0
+    while high - low > 0.004:
+        middle = (low + high) / 2
+        query = write_query(folder / "q.vnnlib", box, outputs, f"(assert (<= Y_0 {middle:.6f}))")
+        verdict = check_and_verify(query, model, key).verdict
+        low, high = {"certified": (middle, high), "violated": (low, middle)}[verdict]
+    return low, high
+
+
+def test_marabou_agrees_on_both_sides_of_the_minimum(tmp_path, key):
+    model, box = build.write_random_mlp(tmp_path / "m.onnx", [4, 10, 10, 2]), [(-1, 1)] * 4
+    for limit, expected in zip(threshold(model, box, 2, key, tmp_path), VERDICTS, strict=True):
+        query = write_query(tmp_path / "q.vnnlib", box, 2, f"(assert (<= Y_0 {limit:.6f}))")
+        assert solve_with_marabou(model, query) == expected
+
+
+@pytest.mark.parametrize("activation", ["Tanh", "Sigmoid"])
+def test_smooth_networks_meet_onnxruntime_on_a_grid(tmp_path, key, activation):
+    model = build.write_random_mlp(tmp_path / "m.onnx", [2, 12, 12, 1], activation)
+    grid = np.stack(np.meshgrid(*[np.linspace(-3, 3, 201)] * 2), -1).reshape(-1, 2)
+    least = build.load(model).run(grid).min()
+    for limit, verdict in ((least - 0.002, "certified"), (least + 0.0001, "violated")):
+        query = write_query(tmp_path / "q.vnnlib", [(-3, 3)] * 2, 1, f"(assert (<= Y_0 {limit:.6f}))")
+        assert check_and_verify(query, model, key).verdict == verdict
+
+
+@pytest.mark.parametrize(("side", "radius"), [(8, 0.4), (18, 0.1)])  # with cuts, and without
+def test_a_convolutional_network_is_split_until_it_meets_the_attack(tmp_path, key, side, radius):
+    model = build.write_cnn(tmp_path / "m.onnx", (1, side, side), 2, channels=(2, 2))
+    box = [(round(x - radius, 4), round(x + radius, 4)) for x in np.random.default_rng(0).random(side * side)]
+    low, _ = threshold(model, box, 2, key, tmp_path)
+    query = write_query(tmp_path / "q.vnnlib", box, 2, f"(assert (<= Y_0 {low:.6f}))")
+    evidence = read_certificate(check_and_verify(query, model, key).certificate).evidence
+    assert evidence["proof.pieces"].sum() >= 1
+
+
+@pytest.mark.parametrize(
+    ("box", "condition", "verdict"),
+    [
+        ((0, 1), "(assert (<= Y_0 0))", "violated"),
+        ((0, 1), "(assert (< Y_0 0))", "unknown"),  # true of the reals, but within the rounding allowance
+        ((0, 1), "(assert (<= Y_0 -0.001))", "certified"),
+        ((0, 1), "", "violated"),
+        ((0, 1), "(assert (or (<= Y_0 -1) (>= Y_0 0.9))) (assert (<= Y_0 0.8))", "certified"),
+        ((0, 1), "(assert (or (<= Y_0 -1) (>= Y_0 0.7))) (assert (<= Y_0 0.8))", "violated"),
+        ((0.1, 0.1), "(assert (>= Y_0 0.05))", "violated"),
+        # float32(0.3) meets the condition, but lies just outside the box.
+        ((0, 0.3), "(assert (>= Y_0 0.30000001))", "unknown"),
+    ],
+)
+def test_the_edges_of_a_box(tmp_path, key, box, condition, verdict):
+    model = build.write_mlp(tmp_path / "m.onnx", IDENTITY)
+    query = write_query(tmp_path / "q.vnnlib", [box], 1, condition)
+    assert check_and_verify(query, model, key).verdict == verdict
+
+
+def test_overflow_is_never_a_proof(tmp_path, key):
+    model = build.write_mlp(tmp_path / "m.onnx", [([[-1e30]], [0]), ([[1]], [1])])
+    query = write_query(tmp_path / "q.vnnlib", [(1e7, 2e7)], 1, "(assert (<= Y_0 0))")
+    assert check_and_verify(query, model, key).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("dtype", "greatest"), [(bool, 1), (np.uint8, 255), (np.int64, 300)])
+def test_a_witness_is_a_value_of_the_inputs_type(tmp_path, key, dtype, greatest):
+    model = build.write_mlp(tmp_path / "m.onnx", IDENTITY, dtype=dtype)
+    query = write_query(tmp_path / "q.vnnlib", [(0, 300.5)], 1, f"(assert (>= Y_0 {greatest - 0.5}))")
+    result = check_and_verify(query, model, key)
+    assert result.verdict == "violated"
+    assert read_certificate(result.certificate).evidence["network.input"].tolist() == [greatest]
+
+
+def test_a_timeout_is_never_a_proof(tmp_path, key):
+    model = build.write_mlp(tmp_path / "m.onnx", IDENTITY)
+    query = write_query(tmp_path / "q.vnnlib", [(0, 1)], 1, "(assert (<= Y_0 -1))")
+    assert check_and_verify(query, model, key, timeout=1e-9).verdict == "unknown"
+
+
+def test_a_model_that_ends_in_argmax_is_refused(tmp_path, key):
+    model = build.write_random_mlp(tmp_path / "m.onnx", [1, 2], argmax=True)
+    query = write_query(tmp_path / "q.vnnlib", [(0, 1)], 1, "(assert (<= Y_0 -1))")
+    with pytest.raises(reinproof.InputError, match="ArgMax"):
+        reinproof.check(query, key=key, networks={"": model})
+
+
+@pytest.mark.parametrize("name", ["cartpole", "lunarlander", "dubinsrejoin"])
+def test_the_competitions_verdicts(real_data, tmp_path, key, name):
+    folder = real_data / "vnncomp"
+    with (folder / "expected.csv").open() as file:
+        instances = [row for row in csv.DictReader(file) if name in row["onnx"]]
+    assert len(instances) >= 96
+    networks = {"": folder / instances[0]["onnx"]}
+    with (
+        reinproof.Checker(key=key, out=tmp_path, networks=networks) as checker,
+        reinproof.Auditor(trust=f"{key}.pub", networks=networks) as auditor,
+    ):
+        for instance in instances:
+            result = checker.check(folder / instance["vnnlib"])
+            assert result.verdict == VERDICTS[instance["verdict"]], (instance, result.message)
+            audit = auditor.verify(result.certificate)
+            assert audit.valid, (instance, audit.message)

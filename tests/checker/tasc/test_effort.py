@@ -1,0 +1,86 @@
+"""What the search spends, and that its result depends on nothing but the spec."""
+
+import numpy as np
+import pytest
+import torch
+
+from reinproof_spec.simulators import Explorer
+from reinproof_verify.safety.evidence import EXCLUDED
+from tests.checker.tasc.worlds import HIGHWAY, POLE, balancer, exact_radius
+
+
+def test_a_requirement_takes_only_the_steps_of_its_tree(desk):
+    balancer(desk.model)
+    outcome = desk.check(POLE, f"(horizon 9) (seeds 0) (radius {0.9 * exact_radius(0, 9)})")
+    assert outcome.steps == (outcome.starts[0].tree.edges != EXCLUDED).sum() > 20
+
+
+def test_no_edge_is_stepped_twice(desk, monkeypatch):
+    balancer(desk.model)
+    asked, submit = [], Explorer.submit
+    monkeypatch.setattr(
+        Explorer, "submit", lambda self, requests: asked.extend(requests) or submit(self, requests)
+    )
+    monkeypatch.setattr("reinproof.verify", lambda *_, **__: type("Skipped", (), {"valid": True}))
+    outcome = desk.check(POLE, "(horizon 9) (seeds 0 1) (search-up-to 2)")
+    assert len(asked) == len(set(asked)) == outcome.steps + 2
+
+
+def test_the_evidence_is_the_same_for_any_number_of_workers(desk):
+    balancer(desk.model)
+    one, two = (desk.check(POLE, "(horizon 8) (seeds 0 1) (search-up-to 2)", workers=n) for n in (1, 2))
+    assert one.claim == two.claim
+    assert all(np.array_equal(one.evidence[name], two.evidence[name]) for name in one.evidence)
+
+
+def test_a_tree_takes_a_few_bytes_a_node(desk):
+    balancer(desk.model)
+    outcome = desk.check(POLE.replace("0.08", "3"), "(horizon 10) (seeds 0) (radius 0.3)")
+    nodes = len(outcome.starts[0].tree.edges)
+    assert nodes > 200
+    assert sum(column.nbytes for column in outcome.evidence.values()) < 5 * nodes
+
+
+@pytest.mark.parametrize(
+    ("query", "verdict"), [("(radius 0.5)", "violated"), ("(search-up-to 0.5)", "certified")]
+)
+def test_a_tree_too_wide_to_finish_still_ends_with_an_attack(desk, monkeypatch, query, verdict):
+    monkeypatch.setattr("reinproof.search.schedule.FIRST_EDGES", 64)
+    monkeypatch.setattr("reinproof.search.schedule.DEFAULT_TOP_RUNG", 0)
+    balancer(desk.model)
+    claim = desk.check(POLE.replace("0.08", "0.2"), f"(horizon 25) (seeds 0) {query}").claim
+    assert claim.verdict == verdict
+    assert claim.radius < claim.attack_radius <= 0.5
+
+
+@pytest.mark.parametrize(("seed", "radius"), [(2, 0.007), (3, 0.006)])
+def test_a_real_highway_policy_reaches_the_radius_of_plain_crown(desk, real_data, seed, radius):
+    model = real_data / "policies" / "cogs188_dqn_highway.onnx"
+    outcome = desk.check(HIGHWAY, f"(horizon 5) (seeds {seed}) (radius {radius})", model=model)
+    assert outcome.claim.verdict == "certified"
+
+
+def test_a_search_at_its_limit_on_size_says_so_and_keeps_its_radius(desk, monkeypatch):
+    monkeypatch.setattr("reinproof.search.forest.MAX_TREE_NODES", 100)
+    balancer(desk.model)
+    remarks = []
+    query = f"(horizon 9) (seeds 0) (radius {0.9 * exact_radius(0, 9)})"
+    claim = desk.check(POLE, query, announce=remarks.append).claim
+    assert claim.verdict == "unknown"
+    assert claim.radius > 0
+    assert any("limit on size" in remark for remark in remarks)
+
+
+def test_a_search_holds_torch_to_one_thread_and_then_lets_go(desk, monkeypatch):
+    balancer(desk.model)
+    seen, submit, before = set(), Explorer.submit, torch.get_num_threads()
+    monkeypatch.setattr(
+        Explorer, "submit", lambda *given: seen.add(torch.get_num_threads()) or submit(*given)
+    )
+    monkeypatch.setattr("reinproof.verify", lambda *_, **__: type("Skipped", (), {"valid": True}))
+    torch.set_num_threads(3)
+    try:
+        desk.check(POLE, "(horizon 2) (seeds 0) (radius 0)")
+        assert (seen, torch.get_num_threads()) == ({1}, 3)
+    finally:
+        torch.set_num_threads(before)
