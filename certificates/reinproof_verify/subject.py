@@ -20,8 +20,8 @@ from reinproof_spec.models import Model
 from reinproof_spec.problem import Problem, load_problem, networks_of
 from reinproof_spec.workers import Workers
 from reinproof_verify.answers import CannotReplayError, MissingModelError, SubjectError, require
-from reinproof_verify.assumptions import assumptions_for
 from reinproof_verify.audit import blame
+from reinproof_verify.backends import assumptions_for
 from reinproof_verify.certificate import Certificate
 
 if TYPE_CHECKING:

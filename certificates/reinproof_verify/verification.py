@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import cast
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from reinproof_spec.errors import InputError
-from reinproof_spec.language.spec import NetworkQuery, SafetyQuery
+from reinproof_spec.language.spec import Spec
 from reinproof_spec.models import load_model
 from reinproof_spec.problem import Problem
 from reinproof_spec.workers import Workers
 from reinproof_verify.answers import Answer, InvalidError, SignerError, SubjectError, Verification, require
 from reinproof_verify.audit import Audit, Progress
+from reinproof_verify.backends import BACKENDS
 from reinproof_verify.certificate import (
     Certificate,
     Envelope,
@@ -59,7 +62,7 @@ def verify(
         certificate = open_envelope(envelope, certificate_path)
         claim = certificate.claim
         covered = covered_spec(certificate, spec)
-        if not isinstance(covered, NetworkQuery):
+        if BACKENDS[covered.backend].has_simulator:
             workers.warm()  # they load the simulator while this process loads the models
         folder = None if spec else certificate_path.parent
         _check(certificate, covered_problem(certificate, covered, networks, folder, load), audit)
@@ -95,26 +98,12 @@ def trusted_signer(envelope: Envelope, trusted_keys: Sequence[Ed25519PublicKey])
 
 
 def _check(certificate: Certificate, problem: Problem, audit: Audit) -> None:
-    """Each back end's rules are imported late, so that only the libraries that they need are loaded."""
-    spec, claim, columns = problem.spec, certificate.claim, Columns(certificate.evidence)
-    files = ", ".join(file.name for model in problem.models.values() for file in model.files)
-    covered = Answer(True, f"the spec, the assumptions and the digests of {files} match")
-    if isinstance(spec, NetworkQuery):
-        from reinproof_verify.network import check_network
-
-        require(certificate.simulator is None, "a VNN-LIB query has no simulator to record", SubjectError)
-        require_assumptions(certificate, spec, None)
-        audit.answers["subject"] = covered
-        check_network(spec, problem.models[spec.network.name], claim, columns, audit)
-        return
-    facts = same_simulator(certificate, spec, audit.workers)
-    require_assumptions(certificate, spec, facts)
-    audit.answers["subject"] = covered
-    if isinstance(spec.query, SafetyQuery):
-        from reinproof_verify.safety.rules import check_safety
-
-        check_safety(spec, spec.query, problem.models, claim, columns, audit)
+    backend, facts = BACKENDS[problem.spec.backend], None
+    if backend.has_simulator:
+        facts = same_simulator(certificate, cast(Spec, problem.spec), audit.workers)
     else:
-        from reinproof_verify.reward.rules import check_reward
-
-        check_reward(problem, claim, columns, audit)
+        require(certificate.simulator is None, "a VNN-LIB query has no simulator to record", SubjectError)
+    require_assumptions(certificate, problem.spec, facts)
+    files = ", ".join(file.name for model in problem.models.values() for file in model.files)
+    audit.answers["subject"] = Answer(True, f"the spec, the assumptions and the digests of {files} match")
+    resolve_name(backend.check)(problem, certificate.claim, Columns(certificate.evidence), audit)

@@ -12,7 +12,7 @@ from reinproof_spec.models import load_model
 from reinproof_spec.problem import load_problem
 from reinproof_spec.simulators import inspect_simulator
 from reinproof_verify import verify
-from reinproof_verify.assumptions import assumptions_for
+from reinproof_verify.backends import assumptions_for
 from reinproof_verify.certificate import Certificate, subjects_of
 from tests.verifier.forge import TRUSTED, payload_of, sign
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from reinproof_verify.claim import Claim
-from reinproof_verify.safety import median
+from reinproof_verify.median import boxes as median
 from testkit.models import write_mlp
 from tests.verifier.forge import with_claim, with_columns, with_entry
 from tests.verifier.walk import HOMING, attack_columns, no_attack, no_tree, tree_columns, walk

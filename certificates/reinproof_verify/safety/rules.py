@@ -2,10 +2,11 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from typing import cast
 
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
-from reinproof_spec.models import Model
+from reinproof_spec.problem import Problem
 from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_verify.answers import Answer, ReplayError, SubjectError, require
 from reinproof_verify.audit import Audit, blame, require_figures
@@ -14,18 +15,18 @@ from reinproof_verify.bounds.margins import Property
 from reinproof_verify.bounds.refute import require_refuted
 from reinproof_verify.claim import Claim
 from reinproof_verify.columns import UNSIGNED, Columns
+from reinproof_verify.median.boxes import Medians
 from reinproof_verify.safety.attacks import Attack, count_unsafe_unattacked, read_attacks, replay_attacks
 from reinproof_verify.safety.exclusions import Exclusions
 from reinproof_verify.safety.loop import Loop
-from reinproof_verify.safety.median import Medians
 from reinproof_verify.safety.trees import Tree, read_trees, replay_trees
 
 _STARTS_AT_ONCE = 256
 
 
-def check_safety(
-    spec: Spec, query: SafetyQuery, models: Mapping[str, Model], claim: Claim, columns: Columns, audit: Audit
-) -> None:
+def check_safety(problem: Problem, claim: Claim, columns: Columns, audit: Audit) -> None:
+    spec = cast(Spec, problem.spec)
+    query, models = cast(SafetyQuery, spec.query), problem.models
     with blame(SubjectError):
         loop = Loop(spec, query, models, audit.workers)
         graph = loop.controller.graph

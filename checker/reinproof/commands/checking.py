@@ -21,10 +21,10 @@ from reinproof.commands.session import Session, SessionOptions
 from reinproof.devices import require_device
 from reinproof.output.failures import FAILURES
 from reinproof.output.files import PathLike, require_writable_folder, write_file
-from reinproof.output.wording import summarize
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import NetworkQuery, Spec
+from reinproof_verify.backends import summarize
 
 if TYPE_CHECKING:
     from reinproof.commands.signing import Signer

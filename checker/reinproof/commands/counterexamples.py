@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from reinproof.commands.inspection import Unverified
-from reinproof.output.wording import counted, rounded_up
 from reinproof_spec.language.spec import NetworkQuery, RewardQuery, Spec
+from reinproof_verify.wording import counted, rounded_up
 
 _MOST_LISTED = 24
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reinproof.output.files import PathLike
-from reinproof.output.wording import summarize
 from reinproof_spec.language import parse_spec
 from reinproof_spec.language.spec import NetworkQuery, Spec
+from reinproof_verify.backends import summarize
 from reinproof_verify.certificate import Certificate, read_certificate
 
 

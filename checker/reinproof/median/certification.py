@@ -12,7 +12,7 @@ from reinproof.median.descent import Target
 from reinproof.median.questions import BoxAttacker, BoxQuestions
 from reinproof.median.ranks import Ranks
 from reinproof.median.samplers import choose_sampler
-from reinproof.output.wording import counted, duration
+from reinproof.output.wording import duration
 from reinproof.search.claims import claim_for
 from reinproof.search.columns import write_starts
 from reinproof.search.forest import Forest
@@ -24,8 +24,9 @@ from reinproof_spec.language.spec import SafetyQuery, Spec
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import Explorer
 from reinproof_spec.smoothing import SmoothedPolicy
-from reinproof_verify.assumptions import assumptions_for
+from reinproof_verify.backends import assumptions_for
 from reinproof_verify.safety.starts import start_seeds
+from reinproof_verify.wording import counted
 
 
 class _SampledForest(Forest):

@@ -17,7 +17,6 @@ from itertools import takewhile
 
 from scipy.special import betaincc, betainccinv, betaincinv, ndtr, ndtri
 
-from reinproof.output.wording import rounded_down, rounded_up
 from reinproof.search.radii import round_down
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import (
@@ -32,6 +31,7 @@ from reinproof_spec.language.spec import (
 from reinproof_spec.limits import MAX_SAMPLES
 from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_verify.safety.starts import start_seeds
+from reinproof_verify.wording import rounded_down, rounded_up
 
 # Added to the attack, in deviations, so that the verifier's own last bits cannot undo a rank.
 _ROUNDING = 2.0**-20

@@ -26,7 +26,7 @@ from reinproof.network.witness import confirm
 from reinproof_spec.language.spec import NetworkQuery
 from reinproof_spec.models import Model
 from reinproof_spec.problem import Problem
-from reinproof_verify.assumptions import assumptions_for
+from reinproof_verify.backends import assumptions_for
 from reinproof_verify.claim import Claim, Evidence, Verdict
 
 CASES_AT_ONCE = 64

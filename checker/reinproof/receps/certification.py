@@ -11,7 +11,7 @@ from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.episodes import Episodes, Stream
 from reinproof_spec.problem import Problem
 from reinproof_spec.workers import StoppedError
-from reinproof_verify.assumptions import assumptions_for
+from reinproof_verify.backends import assumptions_for
 from reinproof_verify.claim import Claim, Verdict
 
 

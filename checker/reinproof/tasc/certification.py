@@ -21,7 +21,7 @@ from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
 from reinproof_spec.limits import MAX_TREE_NODES
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import Explorer, SimulatorFacts, inspect_simulator
-from reinproof_verify.assumptions import assumptions_for
+from reinproof_verify.backends import assumptions_for
 from reinproof_verify.safety.evidence import StartEvidence
 from reinproof_verify.safety.starts import start_seeds
 

@@ -1,7 +1,7 @@
 import shutil
 
 import reinproof
-from reinproof.output.wording import rounded_down
+from reinproof_verify.wording import rounded_down
 from testkit.projects import SAFETY, WEAKENED
 
 

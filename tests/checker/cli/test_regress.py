@@ -6,7 +6,7 @@ import pytest
 
 import reinproof
 import reinproof.tasc
-from reinproof.output.wording import rounded_down
+from reinproof_verify.wording import rounded_down
 from testkit.projects import BALANCING, REWARD, SAFETY, WEAKENED, resign, write_linear_model
 
 SAMPLED_STARTS = SAFETY.replace(

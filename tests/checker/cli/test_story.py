@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import reinproof
-from reinproof.output.wording import rounded_down
+from reinproof_verify.wording import rounded_down
 from testkit.projects import WEAKENED
 from tests.checker.cli.pages import Page
 

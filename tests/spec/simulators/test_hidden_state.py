@@ -18,7 +18,7 @@ from reinproof_spec.simulators import (
     open_simulator,
 )
 from reinproof_spec.workers import Workers
-from reinproof_verify.assumptions import assumptions_for
+from reinproof_verify.backends import assumptions_for
 from testkit.models import write_mlp
 from tests.spec.simulators.declare import POSITION, declare
 from tests.spec.simulators.toy import Line

@@ -7,12 +7,13 @@ import numpy as np
 from reinproof.commands.authoring.dry_run import DryRun
 from reinproof.commands.authoring.emptiness import is_contradiction
 from reinproof.commands.authoring.findings import Level, LintFinding
-from reinproof.output.wording import counted, duration
+from reinproof.output.wording import duration
 from reinproof_spec.arrays import Floats
 from reinproof_spec.language.spec import Expression, Median, RewardQuery, SafetyQuery, SampledStarts, Spec
 from reinproof_spec.language.stages import find_stage
 from reinproof_spec.limits import MAX_TREE_NODES
 from reinproof_spec.simulators import SimulatorFacts
+from reinproof_verify.wording import counted
 
 
 def of_behaviour(nominal: DryRun) -> Iterator[LintFinding]:

@@ -12,7 +12,6 @@ from reinproof.commands.authoring.findings import LintFinding, Preflight, Topic
 from reinproof.commands.session import Session
 from reinproof.median.ranks import Ranks
 from reinproof.output.descriptions import describe
-from reinproof.output.wording import counted
 from reinproof_spec.arrays import Floats
 from reinproof_spec.controller import Controller
 from reinproof_spec.episodes import Episodes, Stream
@@ -23,6 +22,7 @@ from reinproof_spec.problem import Problem, load_problem
 from reinproof_spec.simulators import SimulatorFacts, check_conformance, inspect_simulator
 from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_spec.workers import StoppedError, Workers
+from reinproof_verify.wording import counted
 
 _EPISODES = 10
 _RANDOM_EPISODES = 40

@@ -6,8 +6,8 @@ from typing import Literal
 import msgspec
 
 from reinproof.commands.results import Result, Status
-from reinproof.output.wording import rounded_down
 from reinproof_verify.claim import Claim
+from reinproof_verify.wording import rounded_down
 
 Change = Literal[
     "unchanged",

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from reinproof.commands.inspection import Unverified
 from reinproof.commands.regression.comparison import Change, brief, figure_of
-from reinproof.output.wording import percent
 from reinproof_spec.language.spec import NetworkQuery, RewardQuery, SampledStarts, Spec
 from reinproof_verify.certificate import Certificate
+from reinproof_verify.wording import percent
 
 _RANK = {"violated": 0, "unknown": 1, "certified": 2}
 _LEAST_CONFIDENCE = 0.99  # of a fall, so that a spec with a low confidence still makes a quiet gate

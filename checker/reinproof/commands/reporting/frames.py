@@ -9,10 +9,10 @@ from matplotlib.image import imsave
 from reinproof.commands.reporting.charts import data_url
 from reinproof.commands.reporting.panels import Cell, Frame, Panel, Step
 from reinproof.commands.session import Session
-from reinproof.output.wording import rounded_up
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.language.spec import Environment, Spec
 from reinproof_verify.safety.evidence import Counterexample
+from reinproof_verify.wording import rounded_up
 
 _MOST_STEPS = 12
 _MOST_NUMBERS = 64

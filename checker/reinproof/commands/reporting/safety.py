@@ -8,10 +8,10 @@ from matplotlib.ticker import MaxNLocator
 
 from reinproof.commands.reporting.charts import ATTACKED, FAINT, INK, NEUTRAL, PROVED, chart_url, new_chart
 from reinproof.commands.reporting.panels import Panel
-from reinproof.output.wording import counted, rounded_down
 from reinproof_spec.arrays import Floats
 from reinproof_spec.language.spec import SafetyQuery, Spec
 from reinproof_verify.safety.evidence import EXCLUDED, INNER, LEAF, MERGED, LimitingPath, StartEvidence, Tree
+from reinproof_verify.wording import counted, rounded_down
 
 _MOST_BRACKETS = 20
 _MOST_VECTOR_EDGES = 1500

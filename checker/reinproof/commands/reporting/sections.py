@@ -12,10 +12,10 @@ from reinproof.commands.reporting.safety import safety_panels
 from reinproof.commands.results import Audit
 from reinproof.commands.session import Session
 from reinproof.output.failures import explain
-from reinproof.output.wording import percent, rounded_down, rounded_up
 from reinproof_spec.language.spec import NetworkQuery, RewardQuery, SafetyQuery, Spec
 from reinproof_verify.reward.evidence import Curve, read_evidence
 from reinproof_verify.safety.evidence import read_starts
+from reinproof_verify.wording import percent, rounded_down, rounded_up
 
 
 @dataclass

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reinproof.output.wording import percent, rounded_down, rounded_up, summarize
 from reinproof_spec.language import parse_spec
+from reinproof_verify.backends import summarize
 from reinproof_verify.claim import Claim
+from reinproof_verify.wording import percent, rounded_down, rounded_up
 from testkit.projects import REWARD, SAFETY
 
 

@@ -2,12 +2,14 @@
 
 from decimal import Decimal
 from fractions import Fraction
+from typing import cast
 
 import numpy as np
 
 from reinproof_spec.arrays import Booleans, Floats
 from reinproof_spec.language.spec import Case, NetworkQuery
 from reinproof_spec.models import Model
+from reinproof_spec.problem import Problem
 from reinproof_verify.answers import Answer, ReplayError, SubjectError, require, require_each
 from reinproof_verify.audit import Audit, blame, require_figures
 from reinproof_verify.bounds.margins import Property
@@ -18,7 +20,9 @@ from reinproof_verify.claim import Claim
 from reinproof_verify.columns import UNSIGNED, Columns
 
 
-def check_network(query: NetworkQuery, model: Model, claim: Claim, columns: Columns, audit: Audit) -> None:
+def check_network(problem: Problem, claim: Claim, columns: Columns, audit: Audit) -> None:
+    query = cast(NetworkQuery, problem.spec)
+    model = problem.models[query.network.name]
     require_figures(claim, radius=None, attack_radius=None, bound=None, confidence=None)
     evidence, replay = "nothing is claimed", "there is nothing to replay"
     if claim.verdict == "certified":

@@ -1,0 +1,56 @@
+"""The verifier's table of back ends. A new back end is one package, and one entry here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from reinproof_verify.median import statement as median
+from reinproof_verify.network import statement as network
+from reinproof_verify.reward import statement as reward
+from reinproof_verify.safety import statement as safety
+
+if TYPE_CHECKING:
+    from reinproof_spec.language.spec import NetworkQuery, Spec
+    from reinproof_spec.simulators import SimulatorFacts
+    from reinproof_verify.claim import Claim
+
+
+@dataclass(frozen=True)
+class Backend:
+    """`sentence` and `assumptions` take the kind of spec that is dispatched to this back end.
+
+    `check` names the function that checks the evidence. It is imported on first use, so that printing a
+    claim loads no numerical library.
+    """
+
+    sentence: Callable[[Any, Claim], str]
+    assumptions: Callable[[Any, Any], tuple[str, ...]]
+    check: str
+    has_simulator: bool = True
+
+
+BACKENDS = {
+    "tasc": Backend(safety.sentence, safety.assumptions, "reinproof_verify.safety.rules:check_safety"),
+    "median-smoothing": Backend(
+        median.sentence, median.assumptions, "reinproof_verify.safety.rules:check_safety"
+    ),
+    "receps": Backend(reward.sentence, reward.assumptions, "reinproof_verify.reward.rules:check_reward"),
+    "network": Backend(
+        network.sentence,
+        network.assumptions,
+        "reinproof_verify.network.rules:check_network",
+        has_simulator=False,
+    ),
+}
+
+
+def summarize(spec: Spec | NetworkQuery, claim: Claim) -> str:
+    """The claim in one sentence, with the requirement that it is held to."""
+    return BACKENDS[spec.backend].sentence(spec, claim)
+
+
+def assumptions_for(spec: Spec | NetworkQuery, facts: SimulatorFacts | None) -> tuple[str, ...]:
+    """What the claim takes for granted. `facts` describes the spec's simulator, if it has one."""
+    return BACKENDS[spec.backend].assumptions(spec, facts)

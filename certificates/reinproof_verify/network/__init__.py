@@ -1,0 +1,1 @@
+"""The rules for a plain VNN-LIB query, as docs/format/network.md defines them."""

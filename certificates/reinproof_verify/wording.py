@@ -1,0 +1,57 @@
+"""Phrases that the back ends' sentences share. Rounding never lets the words promise more than the claim."""
+
+from __future__ import annotations
+
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from reinproof_spec.language.spec import Spec
+    from reinproof_verify.claim import Claim
+
+_DIGITS = 4
+
+
+def rounded_down(value: float, digits: int = _DIGITS) -> str:
+    return _rounded(_decimal(value), digits, ROUND_FLOOR)
+
+
+def rounded_up(value: float, digits: int = _DIGITS) -> str:
+    return _rounded(_decimal(value), digits, ROUND_CEILING)
+
+
+def percent(share: float) -> str:
+    """Rounded down, so that 0.99999 is never 100%."""
+    return _rounded(_decimal(share) * 100, 6, ROUND_FLOOR) + "%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def attacks(spec: Spec, radius: float) -> str:
+    perturbation = spec.perturbation
+    if perturbation.target == "action":
+        return f"changes to {counted(int(radius), 'action')} per episode"
+    kind = f"clipped {perturbation.norm}" if perturbation.clipped else perturbation.norm
+    return f"{kind} attacks up to {rounded_down(radius)} {perturbation.scope.replace('-', ' ')}"
+
+
+def shortfall(claim: Claim) -> str:
+    return "; real runs fall short of the requirement" if claim.verdict == "violated" else ""
+
+
+def requirement(value: float, claim: Claim) -> str:
+    """Rounded with the figure if it is met and away from it if not, so they compare as the verdict says."""
+    return rounded_down(value) if claim.verdict == "certified" else rounded_up(value)
+
+
+def _decimal(value: float) -> Decimal:
+    """The shortest decimal that reads back as `value`, so that 0.3 is not rounded down to 0.2999."""
+    return Decimal(repr(float(value) + 0.0))
+
+
+def _rounded(value: Decimal, digits: int, rounding: str) -> str:
+    whole_digits = min(value.adjusted() + 1, 9)
+    short = Context(prec=max(digits, whole_digits), rounding=rounding).normalize(value)
+    return f"{short:f}" if -7 < short.adjusted() < 9 else f"{short:e}"
