@@ -8,6 +8,7 @@ from operator import mul
 import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.perturbation import perturbed_frame
 from reinproof_spec.simulators import Visit
 from reinproof_verify.answers import ReplayError, require, require_each
 from reinproof_verify.columns import UNSIGNED, Columns
@@ -19,7 +20,7 @@ class Attack:
     seed: int
     radius: float
     actions: tuple[int, ...]
-    pushes: Sequence[Floats | None]  # for each step, what is added to the observation
+    pushes: Sequence[tuple[float, Array] | None]  # for each attacked step, its scale and its offset
 
 
 def read_attacks(columns: Columns, seeds: Sequence[int], loop: Loop) -> list[Attack | None]:
@@ -38,8 +39,7 @@ def read_attacks(columns: Columns, seeds: Sequence[int], loop: Loop) -> list[Att
     scales = columns.take("attack.scale", "f64", len(actions))
     require_each(scales >= 0, lambda i: f"a counterexample has the negative scale {scales[i]}")
     offsets = iter(columns.take("attack.offset", "i8 f32", size * int((scales > 0).sum())).reshape(-1, size))
-    with np.errstate(over="ignore"):
-        pushes = [scale * next(offsets) if scale else None for scale in scales]
+    pushes = [(scale, next(offsets)) if scale else None for scale in scales]
     return [
         Attack(seed, radius, tuple(actions[end - length : end].tolist()), pushes[end - length : end])
         if radius >= 0
@@ -73,11 +73,13 @@ def _require_step(attack: Attack, step: int, visit: Visit, seen: list[Array], lo
         require(chosen == listed, f"{name}: the policy takes action {chosen}, not {listed}", ReplayError)
 
 
-def _perturbed(name: str, clean: Floats, push: Floats, radius: float, loop: Loop) -> Floats:
-    floor, ceiling = loop.limits(clean)
-    pushed = np.clip(clean + push, floor, ceiling)
-    require((np.abs(pushed) <= np.finfo(np.float32).max).all(), f"{name}: the frame overflows", ReplayError)
-    frame = loop.policy.representable(pushed)
+def _perturbed(name: str, clean: Floats, push: tuple[float, Array], radius: float, loop: Loop) -> Floats:
+    def receive(moved: Floats) -> Floats:
+        require((abs(moved) <= np.finfo(np.float32).max).all(), f"{name}: the frame overflows", ReplayError)
+        return loop.policy.representable(moved)
+
+    frame = perturbed_frame(clean, *push, loop.limits, receive)
+    floor, ceiling = loop.limits.around(clean)
     message = f"{name}: the frame leaves the observation space"
     require(((floor <= frame) & (frame <= ceiling)).all(), message, ReplayError)
     # Images repeat a few pairs of values many times, and exact arithmetic is slow.

@@ -49,7 +49,7 @@ class Exclusions:
         controller, radius = self._loop.controller, self.radii[reason]
         center = node.inputs(controller)
         frames = center[controller.perturbable].reshape(controller.frames, -1)
-        floor, ceiling = self._loop.limits(frames)
+        floor, ceiling = self._loop.limits.around(frames)
         lower, upper = center.copy(), center.copy()
         lower[controller.perturbable] = np.maximum(frames - radius, floor).ravel()
         upper[controller.perturbable] = np.minimum(frames + radius, ceiling).ravel()

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 from gymnasium.spaces import Discrete
 
-from reinproof_spec.arrays import Floats
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, Spec
 from reinproof_spec.models import Model
+from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.simulators import Explorer, SimulatorFacts
 from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_spec.workers import Workers
@@ -25,13 +24,8 @@ class Loop:
         facts.require_horizon(query.horizon, query.place)
         if not isinstance(facts.action_space, Discrete):
             raise InputError("certify-safety needs discrete actions", query.place)
-        self._space = facts.observation_space
+        space = facts.observation_space
+        self.limits = FrameLimits.of(spec.perturbation, space)
         kind = SmoothedPolicy if query.smoothing else Controller
-        self.policy = policy = kind(spec.policy, models, self._space.shape, int(facts.action_space.n))
+        self.policy = policy = kind(spec.policy, models, space.shape, int(facts.action_space.n))
         self.controller = policy.controller if isinstance(policy, SmoothedPolicy) else policy
-
-    def limits(self, frames: Floats) -> tuple[Floats, Floats]:
-        """Where `clipped` keeps these flat frames. An observation outside its space may stay as it is."""
-        if not self.perturbation.clipped:
-            return np.full_like(frames, -np.inf), np.full_like(frames, np.inf)
-        return np.minimum(self._space.low.ravel(), frames), np.maximum(self._space.high.ravel(), frames)

@@ -8,6 +8,7 @@ import numpy as np
 from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.frame_stack import FrameStack
 from reinproof_spec.language.spec import Spec
+from reinproof_spec.perturbation import FrameLimits, perturbed_frame
 
 if TYPE_CHECKING:
     from gymnasium import spaces
@@ -23,9 +24,8 @@ class Threat:
         self.norm = spec.perturbation.norm
         self.memory = memory
         self.frame_size = memory.frame_size
-        self.low, self.high = np.full(self.frame_size, -np.inf), np.full(self.frame_size, np.inf)
-        if spec.perturbation.clipped:
-            self.low[:], self.high[:] = observation_space.low.ravel(), observation_space.high.ravel()
+        self._limits = FrameLimits.of(spec.perturbation, observation_space)
+        self.low, self.high = self._limits.low, self._limits.high
 
     def limits(self, inputs: Floats) -> tuple[Floats, Floats]:
         """The floor and the ceiling within which an attacker must keep these inputs of the policy."""
@@ -37,10 +37,8 @@ class Threat:
     def frame(self, observation: Array, scale: float, offset: Array) -> Floats:
         """What the policy sees in place of an observation."""
         clean = np.asarray(observation, np.float64)
-        if scale == 0:
-            return clean
-        moved = np.clip(clean.ravel() + scale * offset.astype(np.float64), *self._frame_limits(clean))
-        return self.memory.representable(moved).reshape(clean.shape)
+        frame = perturbed_frame(clean.ravel(), scale, offset, self._limits, self.memory.representable)
+        return frame.reshape(clean.shape)
 
     def window_places(self, steps: int) -> Integers:
         """For each step of a path, where its perturbable coordinates lie in the path's flat frames."""
@@ -72,7 +70,7 @@ class Threat:
     def allows(self, observation: Array, frame: Floats, radius: float) -> bool:
         """Whether the frame is within the radius and the limits, in exact arithmetic."""
         clean = np.asarray(observation, np.float64)
-        floor, ceiling = self._frame_limits(clean)
+        floor, ceiling = self._limits.around(clean.ravel())
         if not ((floor <= frame.ravel()) & (frame.ravel() <= ceiling)).all():
             return False
         distance = self.distance(clean, frame)
@@ -85,6 +83,3 @@ class Threat:
                 sum(n * gap**2 for n, gap in zip(counts.tolist(), gaps, strict=True)) <= Fraction(radius) ** 2
             )
         return max(gaps) <= radius
-
-    def _frame_limits(self, clean: Floats) -> tuple[Floats, Floats]:
-        return np.minimum(self.low, clean.ravel()), np.maximum(self.high, clean.ravel())

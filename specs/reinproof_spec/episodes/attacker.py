@@ -13,6 +13,7 @@ import numpy as np
 
 from reinproof_spec.arrays import Array, Booleans, Floats, Integers
 from reinproof_spec.language.spec import Norm
+from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy.actions import first_best, leeway, nearly_tied
 from reinproof_spec.policy.pipeline import Policy
 
@@ -56,9 +57,7 @@ class Adversary(Protocol):
 class Attacker:
     """Carries out a plan. `noiseless_policy` is its model of the policy."""
 
-    def __init__(
-        self, plan: Plan, norm: Norm, noiseless_policy: Policy, limits: tuple[Floats, Floats] | None
-    ) -> None:
+    def __init__(self, plan: Plan, norm: Norm, noiseless_policy: Policy, limits: FrameLimits) -> None:
         self._plan, self._norm, self._noiseless_policy, self._limits = plan, norm, noiseless_policy, limits
         self._left = np.floor(plan.radii) if norm == "l0" else plan.strikes * (plan.radii > 0)
         self._striking = self._worst = np.zeros(0, np.int64)
@@ -78,10 +77,7 @@ class Attacker:
             return observations
         frames = np.array(observations, np.float64).reshape(len(observations), -1)
         clean = frames[rows]
-        pushed = clean + self._pushes(self._plan[rows], best, worst)
-        if self._limits is not None:
-            pushed = np.clip(pushed, np.minimum(self._limits[0], clean), np.maximum(self._limits[1], clean))
-        frames[rows] = pushed
+        frames[rows] = self._limits.clip(clean, clean + self._pushes(self._plan[rows], best, worst))
         return frames
 
     def redirect(self, intended: Array) -> Array:

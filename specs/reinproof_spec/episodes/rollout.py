@@ -14,6 +14,7 @@ from reinproof_spec.episodes.streams import EpisodeNoise, Stream, require_known_
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery, Spec
+from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy.actions import ActionDecoder
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
 
@@ -30,13 +31,13 @@ _kept: dict[str, tuple[Mapping[str, Model], BatchSimulator]] = {}
 
 @dataclass(frozen=True, eq=False)
 class Rollouts:
-    """All that defines a spec's episodes. `limits` bounds the flat observation, for a `clipped` attacker."""
+    """All that defines a spec's episodes."""
 
     spec: Spec
     query: RewardQuery
     models: Mapping[str, Model]
     decoder: ActionDecoder
-    limits: tuple[Floats, Floats] | None
+    limits: FrameLimits
     seed: int
     token: str = field(default_factory=secrets.token_hex)
 

@@ -16,6 +16,7 @@ from reinproof_spec.episodes.rollout import ROUNDING, Rollouts
 from reinproof_spec.episodes.streams import Stream, require_known_streams
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import RewardQuery, Spec
+from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy.pipeline import fit_policy
 
 if TYPE_CHECKING:
@@ -56,9 +57,7 @@ class Episodes:
         space = facts.observation_space
         self._observation_size = space.low.size
         self.decoder, widest = fit_policy(spec, problem.models, space.low.size, facts.action_space)
-        limits = None
-        if spec.perturbation.clipped:
-            limits = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
+        limits = FrameLimits.of(spec.perturbation, space)
         seed = self.query.seed if seed is None else seed
         self.rollouts = Rollouts(spec, self.query, problem.models, self.decoder, limits, seed)
         self.batch_size = max(1, min(facts.preferred_batch_size, _NUMBERS_PER_BATCH // widest))

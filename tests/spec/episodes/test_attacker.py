@@ -5,6 +5,7 @@ from reinproof.receps.survey import survey
 from reinproof_spec.episodes import Attack, Episodes, Plan, Stream
 from reinproof_spec.episodes.attacker import Attacker
 from reinproof_spec.errors import InputError
+from reinproof_spec.perturbation import FrameLimits
 from tests.checker.receps.worlds import cartpole, cliff, problem_of, slippery, write_spec
 
 ROWS = 40
@@ -13,7 +14,7 @@ ROWS = 40
 def attacker_for(rollouts, norm, slopes, limits=None):
     random = np.random.default_rng(0)
     plan = Plan(slopes, random.uniform(0, 3, ROWS), random.integers(1, 9, ROWS), random.uniform(0, 2, ROWS))
-    return plan, Attacker(plan, norm, rollouts.noiseless_policy(), limits)
+    return plan, Attacker(plan, norm, rollouts.noiseless_policy(), limits or rollouts.limits)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +36,7 @@ def test_the_attacker_spends_its_whole_budget_and_no_more(rollouts, norm, order,
 def test_a_clipped_attacker_never_leaves_the_space_nor_drags_an_outlier_into_it(rollouts):
     frames = np.random.default_rng(2).normal(size=(ROWS, 4))
     plan, attacker = attacker_for(
-        rollouts, "l2", np.array([[1.0] * 4, [-1.0] * 4]), (-np.ones(4), np.ones(4))
+        rollouts, "l2", np.array([[1.0] * 4, [-1.0] * 4]), FrameLimits(-np.ones(4), np.ones(4))
     )
     pushed = attacker.perturb(frames)
     assert (pushed != frames).any()

@@ -19,6 +19,7 @@ from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.episodes.rollout import Rollouts
 from reinproof_spec.episodes.streams import Stream
 from reinproof_spec.language.spec import GaussianNoise, Network, RandomAction, RewardQuery, Stage
+from reinproof_spec.perturbation import FrameLimits
 from reinproof_train import config
 from reinproof_train.control.actor import Actor, Window, play
 from reinproof_train.experience import Columns, Experience
@@ -75,9 +76,10 @@ class _Evolution(Method):
         settings, query, seed = self.settings, self.query, this.seed
         spec, decoder = self.task.spec, self.task.decoder
         name = next(stage.name for stage in spec.policy if isinstance(stage, Network))
+        limits = FrameLimits.unlimited(self.task.observation_shape)
 
         def score(candidate: Any) -> tuple[float, float]:
-            rollouts = Rollouts(spec, query, {name: candidate}, decoder, None, seed)
+            rollouts = Rollouts(spec, query, {name: candidate}, decoder, limits, seed)
             returns = rollouts.play(Stream.MAIN, np.arange(settings.episodes), None)
             budget = budget_at(spec, query.radius, decoder.choices)
             return exact_bound(returns, query.return_range, query.confidence, budget), float(returns.mean())

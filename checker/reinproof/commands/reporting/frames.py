@@ -10,7 +10,8 @@ from reinproof.commands.reporting.charts import data_url
 from reinproof.commands.reporting.panels import Cell, Frame, Panel, Step
 from reinproof.commands.session import Session
 from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.language.spec import Environment, Spec
+from reinproof_spec.language.spec import Spec
+from reinproof_spec.perturbation import FrameLimits, perturbed_frame
 from reinproof_verify.safety.evidence import Counterexample
 from reinproof_verify.wording import rounded_up
 
@@ -21,16 +22,14 @@ _NUMBERS_PER_ROW = 8
 
 def counterexample_panel(session: Session, spec: Spec, seed: int, attack: Counterexample) -> Panel:
     actions = attack.actions
-    observations, limits, last_state = session.pool.submit(_replay, spec.environment, seed, actions).result()
+    observations, limits, last_state = session.pool.submit(_replay, spec, seed, actions).result()
     steps = []
     for step in range(max(0, len(actions) - _MOST_STEPS), len(actions)):
         clean = observations[step].astype(float)
-        seen = clean
-        if scale := attack.scales[step]:
-            seen = clean + scale * attack.offsets[step].astype(float).reshape(clean.shape)
-        if spec.perturbation.clipped:
-            seen = np.clip(seen, np.minimum(limits[0], clean), np.maximum(limits[1], clean))
-        steps.append(Step(f"Step {step}: action {actions[step]}", draw_frames(clean, seen)))
+        seen = perturbed_frame(clean.ravel(), attack.scales[step], attack.offsets[step], limits, np.asarray)
+        steps.append(
+            Step(f"Step {step}: action {actions[step]}", draw_frames(clean, seen.reshape(clean.shape)))
+        )
     state = "; ".join(
         f"{name} = {np.array2string(value, precision=4, threshold=12)}" for name, value in last_state.items()
     )
@@ -50,15 +49,15 @@ def draw_frames(clean: Floats, seen: Floats) -> tuple[Frame, ...]:
 
 
 def _replay(
-    environment: Environment, seed: int, actions: Sequence[int]
-) -> tuple[list[Array], tuple[Array, Array], dict[str, Array]]:
+    spec: Spec, seed: int, actions: Sequence[int]
+) -> tuple[list[Array], FrameLimits, dict[str, Array]]:
     from reinproof_spec.simulators import open_simulator
 
-    simulator = open_simulator(environment)
+    simulator = open_simulator(spec.environment)
     transitions = [simulator.reset(seed), *map(simulator.step, actions)]
-    space = simulator.observation_space
+    limits = FrameLimits.of(spec.perturbation, simulator.observation_space)
     simulator.env.close()
-    return [it.observation for it in transitions], (space.low, space.high), transitions[-1].state
+    return [it.observation for it in transitions], limits, transitions[-1].state
 
 
 def _as_numbers(clean: Floats, seen: Floats) -> tuple[Frame, ...]:
