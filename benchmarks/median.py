@@ -19,11 +19,11 @@ from reinproof.backend import Run
 from reinproof.median.boxes import Boxes
 from reinproof.median.ranks import Ranks
 from reinproof.median.samplers import WorkerSampler
+from reinproof.workers import Workers
 from reinproof_spec.language import parse_spec, read_spec
 from reinproof_spec.problem import load_problem
 from reinproof_spec.simulators import Explorer
 from reinproof_spec.smoothing import SmoothedPolicy
-from reinproof_spec.workers import Workers
 from reinproof_verify.certificate import read_certificate
 from reinproof_verify.safety.evidence import read_starts
 from testkit.models import write_cnn

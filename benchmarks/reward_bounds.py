@@ -13,12 +13,12 @@ import torch
 from benchmarks.table import EXAMPLES, Row
 from reinproof.receps.bounding import bound_returns, pilot_size
 from reinproof.receps.budgets import budget_at
+from reinproof.workers import Workers
 from reinproof_spec.episodes import Episodes, Stream
 from reinproof_spec.language import parse_spec, read_spec
 from reinproof_spec.language.spec import Spec
 from reinproof_spec.problem import load_problem
 from reinproof_spec.simulators import open_simulator
-from reinproof_spec.workers import Workers
 from testkit.models import Net
 from testkit.reward_limits import clopper_pearson, dkw
 

@@ -15,11 +15,11 @@ import reinproof
 from benchmarks.memory import peak_bytes
 from benchmarks.peers.perceptron import read_perceptron
 from benchmarks.table import REAL_DATA, Row
+from reinproof.workers import Workers
 from reinproof_spec.episodes import Episodes, Stream
 from reinproof_spec.language import read_spec
 from reinproof_spec.problem import Problem, load_problem
 from reinproof_spec.simulators import open_batch, open_simulator
-from reinproof_spec.workers import Workers
 from reinproof_verify.certificate import read_certificate
 from testkit.models import write_cnn
 

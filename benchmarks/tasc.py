@@ -21,11 +21,11 @@ from benchmarks.peers.paper_tasc import Certified, driver_actions, paper_tasc, p
 from benchmarks.table import EXAMPLES, REAL_DATA, Row
 from reinproof.backend import Run
 from reinproof.tasc import certify
+from reinproof.workers import Workers
 from reinproof_spec.controller import Controller
 from reinproof_spec.language import parse_spec, read_spec
 from reinproof_spec.problem import load_problem
 from reinproof_spec.simulators import Explorer
-from reinproof_spec.workers import Workers
 from reinproof_train.config import read_config
 from reinproof_train.driving.driver import Driver
 from reinproof_verify.certificate import read_certificate

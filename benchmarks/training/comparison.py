@@ -10,7 +10,7 @@ from benchmarks.table import EXAMPLES
 from benchmarks.training.radii import certified_radii
 from benchmarks.training.road_test import road_test
 from reinproof.output.files import write_file
-from reinproof_spec.workers import Workers
+from reinproof.workers import Workers
 from reinproof_train import train
 
 DRIVING_SEEDS = range(1000, 1100)

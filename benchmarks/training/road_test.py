@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from reinproof.commands.deployment import load_policy
+from reinproof.workers import Workers
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Network
 from reinproof_spec.models import load_model
 from reinproof_spec.policy.stages import push_frame
 from reinproof_spec.simulators import open_simulator
-from reinproof_spec.workers import Workers
 from reinproof_train.driving.scene import ACTIONS, read_scene, semantic_state
 
 _SEEDS_PER_UNIT = 10

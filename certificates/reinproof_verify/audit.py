@@ -8,7 +8,7 @@ import numpy as np
 
 from reinproof_spec.arrays import Integers
 from reinproof_spec.errors import InputError
-from reinproof_spec.workers import Workers
+from reinproof_spec.executors import Executor
 from reinproof_verify.answers import Answer, InvalidError, require
 from reinproof_verify.claim import Claim
 
@@ -17,7 +17,7 @@ Progress = Callable[[str, int, int | None], None]
 
 @dataclass(frozen=True)
 class Audit:
-    workers: Workers
+    workers: Executor
     sample: int | None
     fresh: bool
     progress: Progress

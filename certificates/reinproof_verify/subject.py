@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from reinproof_spec.executors import Executor
 from reinproof_spec.language import parse_spec, read_spec
 from reinproof_spec.language.spec import Network, NetworkQuery, Spec
 from reinproof_spec.models import Model
 from reinproof_spec.problem import Problem, load_problem, networks_of
-from reinproof_spec.workers import Workers
 from reinproof_verify.answers import CannotReplayError, MissingModelError, SubjectError, require
 from reinproof_verify.audit import blame
 from reinproof_verify.backends import assumptions_for
@@ -74,7 +74,7 @@ def covered_problem(
     return load_problem(spec, paths, load=load_subject)
 
 
-def same_simulator(certificate: Certificate, spec: Spec, workers: Workers) -> "SimulatorFacts":
+def same_simulator(certificate: Certificate, spec: Spec, workers: Executor) -> "SimulatorFacts":
     """Open the spec's simulator here, and hold the certificate's record to it."""
     from reinproof_spec.simulators import inspect_simulator
 

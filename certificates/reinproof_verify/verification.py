@@ -9,10 +9,10 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from reinproof_spec.errors import InputError
+from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import Spec
 from reinproof_spec.models import load_model
 from reinproof_spec.problem import Problem
-from reinproof_spec.workers import Workers
 from reinproof_verify.answers import Answer, InvalidError, SignerError, SubjectError, Verification, require
 from reinproof_verify.audit import Audit, Progress
 from reinproof_verify.backends import BACKENDS
@@ -41,7 +41,7 @@ def verify(
     *,
     spec: Path | None = None,
     networks: Mapping[str, Path] = {},
-    workers: Workers,
+    workers: Executor,
     sample: int | None = None,
     fresh: bool = False,
     progress: Progress = lambda *_: None,

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from reinproof.workers import Workers
 from reinproof_spec.simulators import SimulatorRecord
-from reinproof_spec.workers import Workers
 from reinproof_verify.claim import Claim, Evidence
 
 Progress = Callable[[str, int, int | None], None]

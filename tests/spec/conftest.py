@@ -1,7 +1,7 @@
 import gymnasium
 import pytest
 
-from reinproof_spec.workers import Workers
+from reinproof.workers import Workers
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from reinproof_spec.workers import Workers
+from reinproof.workers import Workers
 
 
 @pytest.fixture(scope="session")

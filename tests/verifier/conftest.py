@@ -1,6 +1,6 @@
 import pytest
 
-from reinproof_spec.workers import Workers
+from reinproof.workers import Workers
 from reinproof_verify.claim import Claim
 from testkit.models import write_mlp
 from tests.verifier.desk import Desk

@@ -35,7 +35,7 @@ def train(
     config = read_config(config_path)
     folder = Path("runs", config_path.stem) if out is None else Path(out)
 
-    from reinproof_spec.workers import Workers
+    from reinproof.workers import Workers
     from reinproof_train.session import run_session
 
     saved = folder / "checkpoints" if checkpoints is None else Path(checkpoints)

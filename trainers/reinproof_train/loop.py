@@ -16,8 +16,8 @@ import numpy as np
 import torch
 
 from reinproof.output.files import write_file
+from reinproof.workers import Workers
 from reinproof_spec.errors import RunError
-from reinproof_spec.workers import Workers
 from reinproof_train.experience import Columns, Experience
 from reinproof_train.method import Figures, Method, Round
 

@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
+from reinproof.workers import Workers
 from reinproof_spec.errors import RunError
 from reinproof_spec.language.spec import Spec
 from reinproof_spec.policy.actions import ActionDecoder
-from reinproof_spec.workers import Workers
 from reinproof_train import config
 from reinproof_train.experience import Batch, Columns, Experience
 

@@ -10,12 +10,12 @@ import torch
 from reinproof.backend import Progress
 from reinproof.devices import on_one_thread, require_device
 from reinproof.output.files import require_writable_folder, write_file
+from reinproof.workers import Workers
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Action, Network, RewardQuery, Spec
 from reinproof_spec.policy.actions import action_decoder
 from reinproof_spec.simulators import inspect_simulator
-from reinproof_spec.workers import Workers
 from reinproof_train.config import Config, ControlPhase, config_error
 from reinproof_train.control.trainee import ControlTrainee
 from reinproof_train.driving.trainee import DrivingTrainee

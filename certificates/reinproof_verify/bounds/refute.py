@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 
+from reinproof_spec.executors import Executor
 from reinproof_spec.graph.nodes import Graph
-from reinproof_spec.workers import Workers
 from reinproof_verify.answers import require, require_each
 from reinproof_verify.bounds.margins import Margins, Property, find_margins
 
 _COORDINATES_IN_A_TASK = 2**19
 
 
-def require_refuted(graph: Graph, questions: Iterable[Property], workers: Workers) -> Iterator[int]:
+def require_refuted(graph: Graph, questions: Iterable[Property], workers: Executor) -> Iterator[int]:
     """Check each question as it arrives, and now and then yield how many are done."""
     tasks = _tasks(questions, max(32, _COORDINATES_IN_A_TASK // sum(node.size for node in graph.nodes)))
     first = list(islice(tasks, 2))

@@ -6,18 +6,20 @@ from gymnasium.spaces import Discrete
 
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
+from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import SafetyQuery, Spec
 from reinproof_spec.models import Model
 from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.simulators import Explorer, SimulatorFacts
 from reinproof_spec.smoothing import SmoothedPolicy
-from reinproof_spec.workers import Workers
 
 
 class Loop:
     """`controller` is the part of `policy` that is bounded: all of it, or what follows its median."""
 
-    def __init__(self, spec: Spec, query: SafetyQuery, models: Mapping[str, Model], workers: Workers) -> None:
+    def __init__(
+        self, spec: Spec, query: SafetyQuery, models: Mapping[str, Model], workers: Executor
+    ) -> None:
         self.explorer = Explorer(spec.environment, query.unsafe, workers)
         self.horizon, self.perturbation = query.horizon, spec.perturbation
         facts: SimulatorFacts = self.explorer.facts

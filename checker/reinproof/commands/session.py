@@ -13,8 +13,8 @@ from reinproof_spec.errors import InputError, ReinproofError
 from reinproof_spec.language.spec import Network
 
 if TYPE_CHECKING:
+    from reinproof.workers import Workers
     from reinproof_spec.models import Model
-    from reinproof_spec.workers import Workers
 
 _MODELS_KEPT = 8
 
@@ -69,7 +69,7 @@ class Session:
     @property
     def pool(self) -> "Workers":
         if self._pool is None:
-            from reinproof_spec.workers import Workers
+            from reinproof.workers import Workers
 
             imports = [self.imports] if isinstance(self.imports, str) else self.imports
             self._pool = self._resources.enter_context(Workers(self.workers, imports, self.ray))
@@ -97,7 +97,7 @@ class Session:
         from concurrent.futures import ThreadPoolExecutor
         from queue import SimpleQueue
 
-        from reinproof_spec.workers.cluster import INPUTS_AT_ONCE
+        from reinproof.workers.cluster import INPUTS_AT_ONCE
 
         idle: SimpleQueue[Self] = SimpleQueue()
 

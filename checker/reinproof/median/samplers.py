@@ -11,12 +11,12 @@ import torch
 from reinproof.backend import Run
 from reinproof.devices import without_tf32
 from reinproof.median.replica import Replica, replicate
+from reinproof.workers import Workers
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.errors import RunError
 from reinproof_spec.language.spec import Smoothing
 from reinproof_spec.smoothing import Smoothed, draw_samples
 from reinproof_spec.smoothing.sampling import block_rows, noise_block
-from reinproof_spec.workers import Workers
 
 _SECONDS_A_TASK = 1.0  # a stopped run waits this long for its workers
 _SECONDS_TIMED = 0.01

@@ -10,7 +10,7 @@ from reinproof.receps.budgets import curve_radii
 from reinproof.receps.survey import survey
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.episodes import Attack, Episodes, Plan, Stream
-from reinproof_spec.workers import wait_for
+from reinproof_spec.executors import wait_for
 
 _MOST_VIOLATION_EPISODES = 10_000
 # The most promising first, because a small allowance tries only the first few.

@@ -9,8 +9,8 @@ from reinproof.receps.bounding import bound_returns, pilot_size
 from reinproof.receps.checkpoint import play_resumably
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.episodes import Episodes, Stream
+from reinproof_spec.executors import StoppedError
 from reinproof_spec.problem import Problem
-from reinproof_spec.workers import StoppedError
 from reinproof_verify.backends import assumptions_for
 from reinproof_verify.claim import Claim, Verdict
 

@@ -20,9 +20,9 @@ from reinproof.backend import Run
 from reinproof.output.files import replace_file
 from reinproof_spec.arrays import Floats
 from reinproof_spec.episodes import Episodes, Stream
+from reinproof_spec.executors import StoppedError, wait_for
 from reinproof_spec.language.spec import Environment
 from reinproof_spec.simulators import open_simulator
-from reinproof_spec.workers import StoppedError, wait_for
 
 SECONDS_BETWEEN_SAVES = 3.0
 _DIGEST_BYTES = 32

@@ -15,10 +15,10 @@ import numpy as np
 
 from reinproof.backend import Run
 from reinproof_spec.arrays import Array, Floats, Integers
+from reinproof_spec.executors import StoppedError, wait_for
 from reinproof_spec.frame_stack import FrameStack
 from reinproof_spec.limits import MAX_TREE_NODES
 from reinproof_spec.simulators import Explorer, Request, Visit
-from reinproof_spec.workers import StoppedError, wait_for
 
 # Where an edge or a start leads, if not to a node.
 UNSTEPPED, ENDED, UNSAFE = -1, -2, -3

@@ -12,6 +12,9 @@ from reinproof_spec.arrays import Floats, Integers
 from reinproof_spec.episodes.attacker import Adversary, Attacker, Plan
 from reinproof_spec.episodes.streams import EpisodeNoise, Stream, require_known_streams
 from reinproof_spec.errors import InputError
+from reinproof_spec.executors import worker_state
+from reinproof_spec.simulators.batch import BatchSimulator, open_batch
+from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery, Spec
 from reinproof_spec.perturbation import FrameLimits
@@ -22,11 +25,9 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from reinproof_spec.models import Model
-    from reinproof_spec.simulators import BatchSimulator
 
 ROUNDING = 1e-9
 """Relative to a return. It never grows with the declared range, which may be any size."""
-_kept: dict[str, tuple[Mapping[str, Model], BatchSimulator]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,17 +40,18 @@ class Rollouts:
     decoder: ActionDecoder
     limits: FrameLimits
     seed: int
+    adapt: AdapterFactory = adapter_for
+    array_dynamics: bool = True
     token: str = field(default_factory=secrets.token_hex)
 
     @property
     def _opened(self) -> tuple[Mapping[str, Model], BatchSimulator]:
         """A worker keeps these from one batch to the next, because preparing either can take a second."""
-        from reinproof_spec.simulators import open_batch
+        def prepare() -> tuple[Mapping[str, Model], BatchSimulator]:
+            environment = self.spec.environment
+            return self.models, open_batch(environment, self.adapt, array_dynamics=self.array_dynamics)
 
-        if self.token not in _kept:
-            _kept.clear()
-            _kept[self.token] = self.models, open_batch(self.spec.environment)
-        return _kept[self.token]
+        return worker_state().cache.get("rollouts", (self.token, self.adapt, self.array_dynamics), prepare)
 
     def noiseless_policy(self, *, reproducible: bool = True) -> Policy:
         """The policy without its noise, as the attacker models it."""

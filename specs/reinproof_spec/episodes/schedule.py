@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -15,13 +17,15 @@ from reinproof_spec.episodes.attacker import Attack, Plan
 from reinproof_spec.episodes.rollout import ROUNDING, Rollouts
 from reinproof_spec.episodes.streams import Stream, require_known_streams
 from reinproof_spec.errors import InputError
+from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
+from reinproof_spec.simulators.facts import inspect_simulator
 from reinproof_spec.language.spec import RewardQuery, Spec
 from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy.pipeline import fit_policy
 
 if TYPE_CHECKING:
+    from reinproof_spec.executors import Executor
     from reinproof_spec.problem import Problem
-    from reinproof_spec.workers import Workers
 
 Indices = Sequence[int] | Integers
 
@@ -38,12 +42,11 @@ class Episodes:
     def __init__(
         self,
         problem: Problem,
-        workers: Workers,
+        workers: Executor,
         seed: int | None = None,
         should_stop: Callable[[], bool] = lambda: False,
+        adapt: AdapterFactory = adapter_for,
     ) -> None:
-        from reinproof_spec.simulators import inspect_simulator
-
         spec = problem.spec
         if not (isinstance(spec, Spec) and isinstance(spec.query, RewardQuery)):
             raise InputError(f"{spec.path} is not a certify-reward spec, so it has no episodes")
@@ -59,8 +62,20 @@ class Episodes:
         self.decoder, widest = fit_policy(spec, problem.models, space.low.size, facts.action_space)
         limits = FrameLimits.of(spec.perturbation, space)
         seed = self.query.seed if seed is None else seed
-        self.rollouts = Rollouts(spec, self.query, problem.models, self.decoder, limits, seed)
+        self.rollouts = Rollouts(
+            spec, self.query, problem.models, self.decoder, limits, seed, adapt
+        )
         self.batch_size = max(1, min(facts.preferred_batch_size, _NUMBERS_PER_BATCH // widest))
+
+    @property
+    def uses_array_dynamics(self) -> bool:
+        return self.facts.has_array_dynamics and self.rollouts.array_dynamics
+
+    def on_library(self) -> Episodes:
+        """The same episodes, played on the simulator's own library and never on a copy of it."""
+        episodes = copy.copy(self)
+        episodes.rollouts = replace(self.rollouts, adapt=adapter_for, array_dynamics=False)
+        return episodes
 
     @property
     def slopes_shape(self) -> tuple[int, int]:

@@ -10,8 +10,9 @@ import numpy as np
 
 from reinproof_spec.arrays import Array, Booleans, Floats
 from reinproof_spec.errors import RunError
+from reinproof_spec.executors import worker_state
 from reinproof_spec.language.spec import Environment
-from reinproof_spec.simulators.adapters import Adapter, adapter_for
+from reinproof_spec.simulators.adapters import Adapter, AdapterFactory, adapter_for
 from reinproof_spec.simulators.dynamics import DYNAMICS, Dynamics
 from reinproof_spec.simulators.seeding import first_uniforms
 from reinproof_spec.simulators.simulator import (
@@ -62,21 +63,21 @@ class BatchSimulator(ABC):
         """
 
 
-def open_batch(environment: Environment) -> BatchSimulator:
-    """Array dynamics where we have them and they match the installed Gymnasium; else a list of simulators.
+def open_batch(
+    environment: Environment, adapt: AdapterFactory = adapter_for, *, array_dynamics: bool = True
+) -> BatchSimulator:
+    """Array dynamics, if allowed and they match the installed Gymnasium; else a list of simulators.
 
-    Work units open the same batch over and over, so a stock simulator's instances are recycled.
+    Work units open the same batch over and over, so a worker recycles a stock simulator's instances.
     """
-    global _latest_fleet
-    adapter = adapter_for(environment)
-    fleet = _latest_fleet
-    if fleet is None or not fleet.serves(adapter):
-        fleet = _latest_fleet = _Fleet(adapter)
-    return ListedBatch(fleet) if fleet.dynamics is None else VectorBatch(fleet.model, fleet.dynamics)
+    adapter = adapt(environment)
+    key = (adapt, repr(environment), repr(adapter.registration)) if adapter.is_stock else object()
+    pool = worker_state().cache.get("env pool", key, lambda: EnvPool(adapter))
+    return VectorBatch(pool.model, pool.dynamics) if array_dynamics and pool.dynamics else ListedBatch(pool)
 
 
-class _Fleet:
-    """The instances of one environment that no batch is using, and its array dynamics if they passed."""
+class EnvPool:
+    """The instances of one environment that no batch is using, and its array dynamics if they agree."""
 
     def __init__(self, adapter: Adapter) -> None:
         self.model = Simulator(adapter)
@@ -87,33 +88,25 @@ class _Fleet:
             dynamics = kind(self.model.env.unwrapped, adapter.configuration())
             self.dynamics = dynamics if _agrees(dynamics, self.model) else None
 
-    def serves(self, adapter: Adapter) -> bool:
-        own = self.model.adapter
-        is_same = repr(own.environment) == repr(adapter.environment)
-        return adapter.is_stock and is_same and repr(own.registration) == repr(adapter.registration)
-
     def take(self) -> Simulator:
         return self.spare.pop() if self.spare else Simulator(self.model.adapter)
-
-
-_latest_fleet: _Fleet | None = None
 
 
 class ListedBatch(BatchSimulator):
     """Simulators are opened as they are first needed, and reused by later resets."""
 
-    def __init__(self, fleet: _Fleet) -> None:
-        super().__init__(fleet.model)
-        self.preferred_size = fleet.model.adapter.batch_size
-        self._fleet = fleet
+    def __init__(self, pool: EnvPool) -> None:
+        super().__init__(pool.model)
+        self.preferred_size = pool.model.adapter.batch_size
+        self._pool = pool
         self._opened: list[Simulator] = []
         self._running: list[Simulator] = []
         self._first_actions: list[Any] = []
         self._first_steps: list[int] = []  # checksums, since images would fill the memory
-        weakref.finalize(self, fleet.spare.extend, self._opened)
+        weakref.finalize(self, pool.spare.extend, self._opened)
 
     def reset(self, seeds: Sequence[int] | Array) -> Steps:
-        self._opened += [self._fleet.take() for _ in range(len(seeds) - len(self._opened))]
+        self._opened += [self._pool.take() for _ in range(len(seeds) - len(self._opened))]
         self._running = self._opened[: len(seeds)]
         self._first_actions, self._first_steps = [], []
         return self._stack([row.reset(seed) for row, seed in zip(self._running, seeds, strict=True)])
@@ -128,7 +121,7 @@ class ListedBatch(BatchSimulator):
 
     def require_replay(self) -> None:
         if self._first_steps:
-            adapter, seed = self._fleet.model.adapter, self._opened[0].position.seed
+            adapter, seed = self._pool.model.adapter, self._opened[0].position.seed
             for step, replayed in enumerate(play(Simulator(adapter), seed, self._first_actions)):
                 if zlib.crc32(replayed.to_bytes()) != self._first_steps[step]:
                     raise irreproducible(adapter.environment.id, f"seed {seed}, step {step}, in a batch")
@@ -136,12 +129,12 @@ class ListedBatch(BatchSimulator):
     @property
     def _watches_first(self) -> bool:
         is_running = bool(self._running) and self._running[0] is self._opened[0]
-        return is_running and not self._fleet.model.adapter.is_stock
+        return is_running and not self._pool.model.adapter.is_stock
 
     def _stack(self, rows: list[Step]) -> Steps:
         if self._watches_first:
             self._first_steps.append(zlib.crc32(rows[0].to_bytes()))
-        space, states = self.observation_space, self._fleet.model.adapter.environment.states
+        space, states = self.observation_space, self._pool.model.adapter.environment.states
         return Transition(
             np.array([row.observation for row in rows], space.dtype).reshape(len(rows), *space.shape),
             np.array([row.reward for row in rows], np.float64),

@@ -12,11 +12,12 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from functools import partial
 
+from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import Environment, Expression
 from reinproof_spec.simulators.facts import inspect_simulator
+from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
 from reinproof_spec.simulators.snapshots import Snapshot
 from reinproof_spec.simulators.visits import Outcome, Request, Tree, Visit, visit_all
-from reinproof_spec.workers import Workers
 
 __all__ = ["Explorer", "Request", "Visit"]
 
@@ -34,11 +35,11 @@ class Explorer:
     a node only ever costs time. Asking for a node beyond the end of its episode is a RunError.
     """
 
-    def __init__(self, environment: Environment, unsafe: Expression, workers: Workers) -> None:
+    def __init__(self, environment: Environment, unsafe: Expression, workers: Executor, adapt: AdapterFactory = adapter_for) -> None:
         self.facts = inspect_simulator(environment, workers)
         self.steps = 0
         """How many simulator steps the finished visits have taken."""
-        self._tree = Tree(uuid.uuid4().bytes, environment, unsafe, self.facts.obstacle_to_snapshots is None)
+        self._tree = Tree(uuid.uuid4().bytes, environment, unsafe, self.facts.obstacle_to_snapshots is None, adapt)
         self._workers = workers
         self._lock = threading.Lock()
         self._snapshots: OrderedDict[Request, Snapshot] = OrderedDict()

@@ -5,19 +5,18 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from gymnasium import spaces
 
 from reinproof_spec.errors import InputError, Place, RunError
+from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import Environment
 from reinproof_spec.simulators.adapters import adapter_for
 from reinproof_spec.simulators.adapters.generic import VOUCHER, RewardFloor
-from reinproof_spec.simulators.batch import open_batch
+from reinproof_spec.simulators.batch import VectorBatch, open_batch
 from reinproof_spec.simulators.record import SimulatorRecord
 from reinproof_spec.simulators.simulator import Simulator, Step
 from reinproof_spec.simulators.trials import Trial, first_episode, irreproducible
-from reinproof_spec.workers import Workers
 
 _GRACE_SECONDS = 10.0
 _POLL_SECONDS = 0.1
@@ -39,6 +38,8 @@ class SimulatorFacts:
     """Whether snapshots are used on the word of the simulator's author, and not of an adapter."""
     first_episode: bytes = field(default=b"", repr=False)
     """A digest, which another process must reproduce."""
+    has_array_dynamics: bool = False
+    """Whether `open_batch` steps our own copy of its equations, unless told not to."""
 
     def return_floor(self, horizon: int, discount: float) -> float | None:
         """No episode returns less, whatever its actions within the action space. None if we do not know."""
@@ -50,40 +51,39 @@ class SimulatorFacts:
             raise InputError(f"the horizon is {horizon}, but {limit}", place)
 
 
-_inspected: WeakKeyDictionary[Workers, dict[str, SimulatorFacts]] = WeakKeyDictionary()
-
-
-def preload_simulator(environment: Environment, workers: Workers) -> None:
+def preload_simulator(environment: Environment, workers: Executor) -> None:
     """Have the workers import the simulator, without waiting. `inspect_simulator` reports any fault."""
     for _ in range(workers.count):
         workers.submit(_load, environment)
 
 
 def inspect_simulator(
-    environment: Environment, workers: Workers, should_stop: Callable[[], bool] = lambda: False
+    environment: Environment, workers: Executor, should_stop: Callable[[], bool] = lambda: False
 ) -> SimulatorFacts:
     """InputError for a bad id, option or state, or blank images; RunError if it fails or does not replay.
 
     Even an `unknown` verdict needs the facts, so once `should_stop` holds they get ten more seconds.
     """
-    known, key = _inspected.setdefault(workers, {}), repr(environment)  # to equality, 1 and true are alike
-    if key not in known:
-        inspection = workers.submit(examine, environment)
-        # A second opinion, which also has another worker load the simulator in the meantime.
-        opinions = [workers.submit(_digest_of_first_episode, environment) for _ in range(workers.count > 1)]
-        futures: list[Future[Any]] = [inspection, *opinions]
-        patience = _GRACE_SECONDS
-        while wait(futures, _POLL_SECONDS).not_done:
-            patience -= _POLL_SECONDS * should_stop()
-            if patience < 0:
-                raise RunError(
-                    f"the run was stopped while {environment.id} still had not finished a short episode"
-                )
-        facts = inspection.result()
-        if any(opinion.result() != facts.first_episode for opinion in opinions):
-            raise irreproducible(environment.id, "seed 0, in two processes")
-        known[key] = facts
-    return known[key]
+    slot = f"facts of {environment!r}"  # by its text, since 1 and true are equal as values
+    return workers.cache.get(slot, None, lambda: _inspect(environment, workers, should_stop))
+
+
+def _inspect(environment: Environment, workers: Executor, should_stop: Callable[[], bool]) -> SimulatorFacts:
+    inspection = workers.submit(examine, environment)
+    # A second process must play the same first episode.
+    digests = [workers.submit(_digest_of_first_episode, environment) for _ in range(workers.count > 1)]
+    futures: list[Future[Any]] = [inspection, *digests]
+    patience = _GRACE_SECONDS
+    while wait(futures, _POLL_SECONDS).not_done:
+        patience -= _POLL_SECONDS * should_stop()
+        if patience < 0:
+            raise RunError(
+                f"the run was stopped while {environment.id} still had not finished a short episode"
+            )
+    facts = inspection.result()
+    if any(digest.result() != facts.first_episode for digest in digests):
+        raise irreproducible(environment.id, "seed 0, in two processes")
+    return facts
 
 
 def examine(environment: Environment, episodes: int = 1, length: int | None = None) -> SimulatorFacts:
@@ -104,17 +104,19 @@ def examine(environment: Environment, episodes: int = 1, length: int | None = No
         obstacle = obstacle or trial.obstacle_to_snapshots(other)
     if not (obstacle or adapter.is_stock or adapter.is_vouched_for):
         obstacle = f"its class does not set `{VOUCHER} = True`"
+    batch = open_batch(environment)
     return SimulatorFacts(
         adapter.record(simulator.env),
         simulator.observation_space,
         simulator.action_space,
         adapter.time_limit(simulator.env),
         any(trial.draws_in_step for trial in trials) or adapter.has_hidden_randomness(core),
-        open_batch(environment).preferred_size,
+        batch.preferred_size,
         adapter.reward_floor(core) if adapter.is_stock else None,
         obstacle,
         obstacle is None and not adapter.is_stock,
         _digest(trials[0].steps),
+        isinstance(batch, VectorBatch),
     )
 
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from reinproof_spec.arrays import Array
 from reinproof_spec.errors import ReinproofError, RunError
 from reinproof_spec.language.spec import Environment
-from reinproof_spec.simulators.adapters import Adapter, adapter_for
+from reinproof_spec.simulators.adapters import Adapter, AdapterFactory, adapter_for
 from reinproof_spec.simulators.states import read_state
 
 Reward = TypeVar("Reward")
@@ -122,9 +122,9 @@ class Simulator:
         raise RunError(f"{self._environment.id} returned an observation {fault} ({self.position})")
 
 
-def open_simulator(environment: Environment) -> Simulator:
+def open_simulator(environment: Environment, adapt: AdapterFactory = adapter_for) -> Simulator:
     """Opens it in this process; `env` is the caller's to keep or close. Evidence comes only from workers."""
-    return Simulator(adapter_for(environment), closes_env=False)
+    return Simulator(adapt(environment), closes_env=False)
 
 
 def checked_actions(space: spaces.Space[Any], actions: Array) -> Array:

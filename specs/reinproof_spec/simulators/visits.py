@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from reinproof_spec.arrays import Array
+from reinproof_spec.executors import worker_state
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import Environment, Expression
-from reinproof_spec.simulators.adapters import adapter_for
+from reinproof_spec.simulators.adapters import AdapterFactory
 from reinproof_spec.simulators.simulator import Simulator, Step
 from reinproof_spec.simulators.snapshots import HiddenStateError, Snapshot, capture, restore, shared_state
 from reinproof_spec.simulators.trials import first_episode
@@ -33,6 +34,7 @@ class Tree:
     environment: Environment
     unsafe: Expression
     has_snapshots: bool
+    adapt: AdapterFactory
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class _Walker:
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self._simulator = Simulator(adapter_for(tree.environment))
+        self._simulator = Simulator(tree.adapt(tree.environment))
         self._node: Request | None = None
         self._steps = 0
         self._has_snapshots = tree.has_snapshots
@@ -113,11 +115,5 @@ class _Walker:
             return None, None
 
 
-_walker: _Walker | None = None
-
-
 def visit_all(tree: Tree, nodes: list[Request], origins: dict[Request, Snapshot]) -> Outcome:
-    global _walker
-    if _walker is None or _walker.tree.identity != tree.identity:
-        _walker = _Walker(tree)
-    return _walker.visit(nodes, origins)
+    return worker_state().cache.get("walker", tree.identity, lambda: _Walker(tree)).visit(nodes, origins)

@@ -13,8 +13,8 @@ import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.errors import RunError
+from reinproof_spec.executors import Executor
 from reinproof_spec.smoothing.policy import Smoothed
-from reinproof_spec.workers import Workers
 
 SAMPLE_STREAM, TRIAL_STREAM = range(2)
 _BLOCK_NUMBERS = 2**17
@@ -43,7 +43,7 @@ def draw_samples(
     centers: Floats,
     count: int,
     seed: int,
-    workers: Workers,
+    workers: Executor,
     samples_a_task: float = math.inf,
 ) -> Iterator[Array]:
     """The first `count` samples of each center, in order, as parts [centers, some rows, coordinates].

@@ -10,8 +10,8 @@ import pytest
 
 import reinproof
 import reinproof.network
+import reinproof.workers
 import reinproof_spec.models
-import reinproof_spec.workers
 from reinproof.backend import Finding
 from reinproof.commands.results import Status, worst
 from reinproof.commands.signing import default_key_file
@@ -132,8 +132,8 @@ def test_a_checkpoint_outlives_only_a_run_that_was_stopped(project, monkeypatch)
 
 
 def test_one_set_of_workers_serves_a_whole_command(project, run, monkeypatch):
-    made, workers = [], reinproof_spec.workers.Workers
-    monkeypatch.setattr(reinproof_spec.workers, "Workers", lambda *given: made.append(given) or workers(1))
+    made, workers = [], reinproof.workers.Workers
+    monkeypatch.setattr(reinproof.workers, "Workers", lambda *given: made.append(given) or workers(1))
     run("check", "unsat.vnnlib", "sat.vnnlib", *SUM, "--workers", 3, "--import", "mine", "--ray", "cluster")
     assert made == [(3, ["mine"], "cluster")]
 

@@ -10,11 +10,11 @@ from reinproof.median.boxes import Boxes
 from reinproof.median.ranks import Ranks
 from reinproof.median.replica import Replica
 from reinproof.median.samplers import DeviceSampler, WorkerSampler
+from reinproof.workers import Workers
 from reinproof_spec.language import read_spec
 from reinproof_spec.models import Model
 from reinproof_spec.problem import load_problem
 from reinproof_spec.smoothing import SmoothedPolicy, draw_samples
-from reinproof_spec.workers import Workers
 from testkit.models import write_cnn
 from tests.checker.median.worlds import DECIDE, PICTURE, SEE
 

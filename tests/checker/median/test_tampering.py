@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import reinproof_verify
-from reinproof_spec.workers import Workers
+from reinproof.workers import Workers
 from tests.checker.median.worlds import TERMS
 from tests.verifier.forge import TRUSTED, payload_of, sign, with_claim, with_columns, with_entry
 

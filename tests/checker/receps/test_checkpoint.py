@@ -8,8 +8,8 @@ import pytest
 
 import reinproof
 from reinproof.receps import checkpoint
+from reinproof.workers import Workers
 from reinproof_spec.episodes import schedule
-from reinproof_spec.workers import Workers
 from tests.checker.receps.worlds import cartpole, finding_of
 
 # The command itself, with small batches and a save after each, which kills its own process outright midway.

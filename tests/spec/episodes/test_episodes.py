@@ -4,10 +4,10 @@ import pytest
 
 from reinproof.backend import Run
 from reinproof.receps.device import ModelOnDevice, on_device
+from reinproof.workers import Workers
 from reinproof_spec.episodes import Attack, Episodes, Stream, streams
 from reinproof_spec.errors import InputError, ReinproofError, RunError
 from reinproof_spec.models import Model
-from reinproof_spec.workers import Workers
 from tests.checker.receps.worlds import cartpole, cliff, pendulum, problem_of, slippery, write_spec
 
 

@@ -189,5 +189,5 @@ def test_a_users_simulator_is_versioned_by_its_text_but_not_its_line_ends(tmp_pa
 
 
 def test_importing_the_record_loads_no_simulator():
-    text = "import sys, reinproof_spec.simulators, reinproof_spec.workers; print('numpy' in sys.modules)"
+    text = "import sys, reinproof_spec.simulators, reinproof.workers; print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", text], text=True) == "False\n"

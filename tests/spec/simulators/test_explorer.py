@@ -7,11 +7,11 @@ import gymnasium
 import numpy as np
 import pytest
 
+from reinproof.workers import Workers
 from reinproof_spec.errors import RunError
 from reinproof_spec.language.spec import Constant, Operation, Variable
 from reinproof_spec.simulators import Explorer, open_simulator
 from reinproof_spec.simulators import explorer as explorers
-from reinproof_spec.workers import Workers
 from tests.spec.simulators.declare import FEW_CARS, IMAGES, NEVER, POSITION, declare
 from tests.spec.simulators.toy import Line
 

@@ -6,9 +6,9 @@ import random
 import numpy as np
 import pytest
 
+from reinproof.workers import Workers
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.simulators import Explorer, check_conformance, inspect_simulator, open_batch
-from reinproof_spec.workers import Workers
 from tests.spec.simulators.declare import NEVER, POSITION, declare
 from tests.spec.simulators.toy import Line, PictureLine
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import reinproof
+from reinproof.workers import Workers
 from reinproof_spec.errors import RunError
 from reinproof_spec.language import parse_spec
 from reinproof_spec.language.spec import Constant, Operation, Variable
@@ -17,7 +18,6 @@ from reinproof_spec.simulators import (
     open_batch,
     open_simulator,
 )
-from reinproof_spec.workers import Workers
 from reinproof_verify.backends import assumptions_for
 from testkit.models import write_mlp
 from tests.spec.simulators.declare import POSITION, declare

@@ -4,9 +4,9 @@ import importlib.util
 import re
 from pathlib import Path
 
+from reinproof.workers import Workers
 from reinproof_spec.language import parse_spec
 from reinproof_spec.simulators import inspect_simulator
-from reinproof_spec.workers import Workers
 from testkit.folders import ROOT
 
 PAGE = (ROOT / "docs" / "simulators.md").read_text()

@@ -12,16 +12,17 @@ from reinproof.commands.authoring.findings import LintFinding, Preflight, Topic
 from reinproof.commands.session import Session
 from reinproof.median.ranks import Ranks
 from reinproof.output.descriptions import describe
+from reinproof.workers import Workers
 from reinproof_spec.arrays import Floats
 from reinproof_spec.controller import Controller
 from reinproof_spec.episodes import Episodes, Stream
 from reinproof_spec.errors import ReinproofError
+from reinproof_spec.executors import StoppedError
 from reinproof_spec.language.spec import Expression, NetworkQuery, RewardQuery, SafetyQuery, Spec
 from reinproof_spec.policy.pipeline import fit_policy
 from reinproof_spec.problem import Problem, load_problem
 from reinproof_spec.simulators import SimulatorFacts, check_conformance, inspect_simulator
 from reinproof_spec.smoothing import SmoothedPolicy
-from reinproof_spec.workers import StoppedError, Workers
 from reinproof_verify.wording import counted
 
 _EPISODES = 10

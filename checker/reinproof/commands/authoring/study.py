@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from reinproof.commands.authoring.dry_run import Actor, DryRun, dry_run
 from reinproof.commands.authoring.state_names import find_states
+from reinproof.workers import Workers
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.environment import read_environment
@@ -20,7 +21,6 @@ from reinproof_spec.language.syntax import Document, read_forms, string_literal
 from reinproof_spec.models import Model, load_model
 from reinproof_spec.policy.actions import ActionDecoder, action_decoder
 from reinproof_spec.simulators import SimulatorFacts, inspect_simulator
-from reinproof_spec.workers import Workers
 from reinproof_verify.wording import counted
 
 Question = Literal["safety", "reward"]

@@ -2,20 +2,23 @@
 
 import importlib.util
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import closing
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from reinproof_spec.errors import InputError, ReinproofError
+from reinproof_spec.executors import worker_state
 from reinproof_spec.language.spec import Environment
 from reinproof_spec.language.syntax import quoted, suggestion
 from reinproof_spec.simulators.adapters.classic import ClassicAdapter
 from reinproof_spec.simulators.adapters.generic import Adapter
-from reinproof_spec.workers.user_code import caller_ids, caller_registration
 
-__all__ = ["Adapter", "adapter_for"]
+__all__ = ["Adapter", "AdapterFactory", "adapter_for"]
+
+AdapterFactory = Callable[[Environment], Adapter]
+"""A way to open a simulator. The verifier's is always `adapter_for`; the checker passes a faster one."""
 
 
 def adapter_for(environment: Environment) -> Adapter:
@@ -58,13 +61,14 @@ def _registration(environment: Environment) -> EnvSpec:
             "and name the module with --import",
             environment.place,
         )
-    if env_id in caller_ids():
-        return caller_registration(env_id)
+    callers = worker_state().registrations
+    if env_id in callers:
+        return callers[env_id]
     for package in ("ale_py",) if env_id.startswith("ALE/") else ("highway_env", "ale_py"):
         if env_id not in gymnasium.registry and importlib.util.find_spec(package):
             importlib.import_module(package)
     if env_id not in gymnasium.registry:
-        hint = _hint(env_id, [*gymnasium.registry, *caller_ids()])
+        hint = _hint(env_id, [*gymnasium.registry, *callers])
         raise InputError(f"no environment is registered as {quoted(env_id)}{hint}", environment.place)
     return gymnasium.registry[env_id]
 

@@ -15,7 +15,6 @@ from highway_env.vehicle import behavior
 
 from reinproof_spec.simulators.adapters.generic import Adapter, Env, RewardFloor
 from reinproof_spec.simulators.adapters.highway_config import config_setting, missing_options
-from reinproof_spec.simulators.adapters.highway_kinematics import drop_pandas
 from reinproof_spec.simulators.options import Setting
 
 _FIXED_ROADS = (
@@ -150,7 +149,6 @@ class _Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
         _set_style(_ORDINARY_STYLE)
         observation, info = self.env.reset(**arguments)
         self._style = tuple(getattr(*setting) for setting in _STYLE_SETTINGS)
-        drop_pandas(self.unwrapped, observation)
         if isinstance(self.unwrapped, envs.ExitEnv):
             info.setdefault("is_success", False)  # the library adds it from the first step on
         return observation, info

@@ -21,9 +21,9 @@ from urllib.parse import urlsplit
 
 import cloudpickle
 
+from reinproof.workers.processes import LocalWorker
+from reinproof.workers.user_code import UserCode
 from reinproof_spec.errors import InputError, RunError
-from reinproof_spec.workers.processes import LocalWorker
-from reinproof_spec.workers.user_code import UserCode
 
 try:
     import ray

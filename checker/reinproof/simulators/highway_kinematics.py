@@ -11,16 +11,16 @@ from reinproof_spec.arrays import Array
 _RELATIVE_FEATURES = ("x", "y", "vx", "vy")
 
 
-def drop_pandas(core: Any, first_observation: Any) -> None:
-    """After a reset, switch to the quick observer if it reproduces the library's first observation."""
+def use_numpy_observer(core: Any, first_observation: Any) -> None:
+    """After a reset, switch to `NumpyKinematics` if it reproduces the library's first observation."""
     stock = core.observation_type
     if type(stock) in (KinematicObservation, ExitObservation) and stock.order == "sorted":
-        quick = _QuickKinematics(stock)
-        if quick.observe().tobytes() == np.asarray(first_observation).tobytes():
-            core.observation_type = quick
+        observer = NumpyKinematics(stock)
+        if observer.observe().tobytes() == np.asarray(first_observation).tobytes():
+            core.observation_type = observer
 
 
-class _QuickKinematics(KinematicObservation):  # type: ignore[misc]
+class NumpyKinematics(KinematicObservation):  # type: ignore[misc]
     """The library still chooses and measures the vehicles; only the table is NumPy's."""
 
     def __init__(self, stock: Any) -> None:

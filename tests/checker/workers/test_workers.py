@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from reinproof.workers import Workers
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.simulators import inspect_simulator
-from reinproof_spec.workers import Workers
 from tests.spec.simulators.declare import declare
 from tests.spec.simulators.toy import Line
 
@@ -44,7 +44,7 @@ def is_running(pid):
 
 
 def start_program(text, **variables):
-    program = f"import os, sys, time\nfrom reinproof_spec.workers import Workers\n{text}"
+    program = f"import os, sys, time\nfrom reinproof.workers import Workers\n{text}"
     return subprocess.Popen(
         [sys.executable, "-u", "-c", program],
         stdout=subprocess.PIPE,

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 import reinproof
+from reinproof.workers import Workers
 from reinproof_spec.errors import InputError, RunError
-from reinproof_spec.workers import Workers
 from testkit.models import write_mlp
-from tests.spec.workers.test_workers import wait_until
+from tests.checker.workers.test_workers import wait_until
 
 SIMULATOR = """
 import os, pathlib, time
@@ -139,8 +139,8 @@ def test_a_cluster_issues_a_local_runs_certificates_even_if_it_loses_a_node(
 
 
 def test_a_node_gets_a_copy_of_a_file_that_it_lacks_and_must_have_the_drivers_versions(ray, tmp_path):
-    from reinproof_spec.workers.cluster import _Shipment
-    from reinproof_spec.workers.user_code import UserCode
+    from reinproof.workers.cluster import _Shipment
+    from reinproof.workers.user_code import UserCode
 
     source = tmp_path / "mine.py"
     source.write_text(SIMULATOR)

@@ -22,10 +22,10 @@ from typing import IO, cast
 
 import cloudpickle
 
+from reinproof.workers.serve import READY
+from reinproof.workers.user_code import UserCode
 from reinproof_spec.errors import RunError
-from reinproof_spec.workers.numerics import pinned_variables
-from reinproof_spec.workers.serve import READY
-from reinproof_spec.workers.user_code import UserCode
+from reinproof_spec.numerics import pinned_variables
 
 _KINDS_KEPT = 3
 """How many different sets of `--import` modules may have idle processes."""
@@ -110,7 +110,7 @@ class _Process:
 
 def _launch_and_reap(launched: "Future[subprocess.Popen[bytes]]") -> None:
     """Linux ends a worker with the thread that started it, so this one lasts as long as the worker."""
-    program = f"from reinproof_spec.workers.serve import main; main({os.getpid()})"
+    program = f"from reinproof.workers.serve import main; main({os.getpid()})"
     try:
         child = subprocess.Popen(
             [sys.executable, "-P", "-u", "-c", program],  # -P: nothing is imported from the current folder

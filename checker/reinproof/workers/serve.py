@@ -12,31 +12,37 @@ import traceback
 
 import cloudpickle
 
-from reinproof_spec.errors import ReinproofError, RunError
-from reinproof_spec.workers.user_code import UserCode
+from reinproof.workers.user_code import UserCode
+from reinproof_spec.errors import ReinproofError
+from reinproof_spec.executors import WorkerState
 
 READY = b"reinproof worker ready\n"
 _PR_SET_PDEATHSIG = 1
 
-_wanted = _installed = UserCode()
 
+class _Server:
+    """Runs work units, each under the user's code that came with it or else the last that did."""
 
-def execute(code: UserCode | None, call: bytes) -> bytes:
-    """Run a work unit, under `code` or else the last one given. The reply is a pickled (error, result)."""
-    global _wanted, _installed
-    _wanted = code or _wanted
-    try:
-        if _wanted is not _installed and _wanted != _installed:
-            _wanted.install()
-        _installed = _wanted
+    def __init__(self) -> None:
+        self._state = WorkerState()
+        self._wanted = self._installed = UserCode()
+
+    def reply(self, code: UserCode | None, call: bytes) -> bytes:
+        """A pickled (error, result)."""
+        self._wanted = code or self._wanted
+        try:
+            return self._state.run(self._execute, call)
+        except ReinproofError as error:
+            if error.__cause__ is not None:  # pickling drops it
+                error.add_note("".join(traceback.format_exception(error.__cause__)))
+            return cloudpickle.dumps((error, None))
+
+    def _execute(self, call: bytes) -> bytes:
+        if self._wanted is not self._installed:
+            self._wanted.install(self._state)
+            self._installed = self._wanted
         function, arguments = pickle.loads(call)
         return cloudpickle.dumps((None, function(*arguments)))
-    except ReinproofError as error:
-        return cloudpickle.dumps((error, None))
-    except (Exception, SystemExit) as error:
-        failure = RunError(f"a worker failed: {type(error).__name__}: {error}")
-        failure.add_note(traceback.format_exc())
-        return cloudpickle.dumps((failure, None))
 
 
 def main(parent: int) -> None:
@@ -51,8 +57,9 @@ def main(parent: int) -> None:
         os.dup2(2, 1)
         replies.write(READY)
         replies.flush()
+        server = _Server()
         while calls.peek(1):
-            pickle.dump(execute(*pickle.load(calls)), replies)
+            pickle.dump(server.reply(*pickle.load(calls)), replies)
             replies.flush()
 
 

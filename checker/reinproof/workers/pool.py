@@ -6,19 +6,17 @@ import os
 import pickle
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from itertools import islice
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
+from reinproof.workers.user_code import UserCode, local_registrations, pickle_registration
 from reinproof_spec.errors import InputError, RunError
-from reinproof_spec.workers.user_code import UserCode, local_registrations, pickle_registration
-from reinproof_spec.workers.waiting import wait_for
+from reinproof_spec.executors import Cache, Executor
 
 if TYPE_CHECKING:
     from gymnasium.envs.registration import EnvSpec
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -26,7 +24,7 @@ class Worker(Protocol):
     """A place where work units run, one at a time."""
 
     def call(self, code: UserCode, call: bytes) -> bytes:
-        """The reply of `serve.execute`, or RunError if the worker is lost."""
+        """A pickled (error, result), or RunError if the worker is lost."""
 
     def abandon(self) -> None:
         """End the call in progress, from another thread."""
@@ -35,7 +33,7 @@ class Worker(Protocol):
         """Let go of a worker that is not in a call."""
 
 
-class Workers:
+class Workers(Executor):
     """Runs functions in other processes, each with one thread and pinned numerics.
 
     `count` defaults to the usable cores, or to the cluster's if `ray` gives its address. `imports` are
@@ -51,17 +49,18 @@ class Workers:
             raise InputError(f"the number of workers must be at least 1, not {count}")
         if os.name != "posix":
             raise RunError("worker processes need Linux or macOS; on Windows, use WSL")
+        self.cache = Cache()
         self._code = UserCode(tuple(map(str, imports)))
         self._registrations: list[EnvSpec] = []
         self._new_worker: Callable[[], Worker]
         self._disconnect: Callable[[], None] = lambda: None
         if ray is None:
-            from reinproof_spec.workers.processes import LocalWorker, usable_cores
+            from reinproof.workers.processes import LocalWorker, usable_cores
 
             self.count = count or usable_cores()
             self._new_worker = lambda: LocalWorker(self._code.imports)
         else:
-            from reinproof_spec.workers.cluster import Cluster
+            from reinproof.workers.cluster import Cluster
 
             cluster = Cluster(ray)
             self.count = count or cluster.cores
@@ -113,24 +112,6 @@ class Workers:
                 threading.Thread(target=self._feed, args=(worker,), daemon=True).start()
             self._changed.notify()
         return future
-
-    def map(
-        self,
-        function: Callable[[Item], Result],
-        items: Iterable[Item],
-        should_stop: Callable[[], bool] = lambda: False,
-    ) -> Iterator[Result]:
-        """`function` of each item, in order, or StoppedError. Only a few items a worker are drawn ahead."""
-        futures = (self.submit(function, item) for item in items)
-        ahead = deque(islice(futures, 2 * self.count + 1))
-        try:
-            while ahead:
-                result = wait_for(ahead.popleft(), should_stop)
-                ahead.extend(islice(futures, 1))
-                yield result
-        finally:
-            for future in ahead:
-                future.cancel()
 
     def _current_code(self) -> UserCode:
         now, before = local_registrations(), self._registrations

@@ -1,0 +1,14 @@
+from .batch import BatchSimulator as BatchSimulator
+from .batch import open_batch as open_batch
+from .conformance import Conformance as Conformance
+from .conformance import check_conformance as check_conformance
+from .explorer import Explorer as Explorer
+from .facts import SimulatorFacts as SimulatorFacts
+from .facts import inspect_simulator as inspect_simulator
+from .facts import preload_simulator as preload_simulator
+from .record import SimulatorRecord as SimulatorRecord
+from .simulator import Simulator as Simulator
+from .simulator import Transition as Transition
+from .simulator import open_simulator as open_simulator
+from .visits import Request as Request
+from .visits import Visit as Visit
