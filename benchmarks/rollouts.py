@@ -15,6 +15,7 @@ import reinproof
 from benchmarks.memory import peak_bytes
 from benchmarks.peers.perceptron import read_perceptron
 from benchmarks.table import REAL_DATA, Row
+from reinproof.simulators import fast_adapter_for
 from reinproof.workers import Workers
 from reinproof_spec.episodes import Episodes, Stream
 from reinproof_spec.language import read_spec
@@ -126,7 +127,7 @@ def _against_parts(task: Task, spec: Path, workers: int) -> Row:
     """Both sides run in warm workers, whose numerics are pinned alike."""
     problem = load_problem(read_spec(spec))
     with Workers(workers) as pool:
-        episodes = Episodes(problem, pool)
+        episodes = Episodes(problem, pool, adapt=fast_adapter_for)
         count = episodes.query.episodes
         batch = min(episodes.batch_size, -(-count // workers))
         episodes.returns(Stream.PILOT, range(workers * batch))

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from reinproof.commands.deployment import load_policy
+from reinproof.simulators import fast_adapter_for
 from reinproof.workers import Workers
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Network
@@ -30,7 +31,7 @@ def road_test(
 
 def _drive(spec_path: Path, constant: int | None, seeds: Sequence[int]) -> list[dict[str, float]]:
     spec = read_spec(spec_path)
-    simulator, episodes = open_simulator(spec.environment), []
+    simulator, episodes = open_simulator(spec.environment, fast_adapter_for), []
     env = simulator.env.unwrapped
     policy = load_policy(spec_path, env=simulator.env, seed=seeds[0]) if constant is None else None
     history, network = spec.policy[:2]

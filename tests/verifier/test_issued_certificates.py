@@ -46,7 +46,7 @@ WIDTHS = {"pictures": (512, 8, 5), "pendulum": (3, 8, 1), "splits": (3, 12, 12, 
 AUDIT = """
 import sys
 from pathlib import Path
-from reinproof.workers import Workers
+from reinproof_spec.executors import InProcess
 from reinproof_verify import verify
 from reinproof_verify.keys import read_public_key
 

@@ -7,6 +7,7 @@ from reinproof.receps import bands
 from reinproof.receps.attacks import attack_evidence
 from reinproof.receps.bounding import bound_returns, pilot_size
 from reinproof.receps.checkpoint import play_resumably
+from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.episodes import Episodes, Stream
 from reinproof_spec.executors import StoppedError
@@ -21,7 +22,7 @@ def certify_reward(problem: Problem, run: Run) -> Finding:
         from reinproof.receps.device import on_device  # late, since it brings torch
 
         problem = on_device(problem, run)
-    episodes = Episodes(problem, run.workers, should_stop=run.should_stop)
+    episodes = Episodes(problem, run.workers, should_stop=run.should_stop, adapt=fast_adapter_for)
     spec, query = episodes.spec, episodes.query
 
     def finding(verdict: Verdict, bound: float | None, evidence: dict[str, Array]) -> Finding:

@@ -13,13 +13,13 @@ from reinproof_spec.episodes.attacker import Adversary, Attacker, Plan
 from reinproof_spec.episodes.streams import EpisodeNoise, Stream, require_known_streams
 from reinproof_spec.errors import InputError
 from reinproof_spec.executors import worker_state
-from reinproof_spec.simulators.batch import BatchSimulator, open_batch
-from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery, Spec
 from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy.actions import ActionDecoder
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
+from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
+from reinproof_spec.simulators.batch import BatchSimulator, open_batch
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -47,6 +47,7 @@ class Rollouts:
     @property
     def _opened(self) -> tuple[Mapping[str, Model], BatchSimulator]:
         """A worker keeps these from one batch to the next, because preparing either can take a second."""
+
         def prepare() -> tuple[Mapping[str, Model], BatchSimulator]:
             environment = self.spec.environment
             return self.models, open_batch(environment, self.adapt, array_dynamics=self.array_dynamics)

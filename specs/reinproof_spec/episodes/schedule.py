@@ -17,11 +17,11 @@ from reinproof_spec.episodes.attacker import Attack, Plan
 from reinproof_spec.episodes.rollout import ROUNDING, Rollouts
 from reinproof_spec.episodes.streams import Stream, require_known_streams
 from reinproof_spec.errors import InputError
-from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
-from reinproof_spec.simulators.facts import inspect_simulator
 from reinproof_spec.language.spec import RewardQuery, Spec
 from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy.pipeline import fit_policy
+from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
+from reinproof_spec.simulators.facts import inspect_simulator
 
 if TYPE_CHECKING:
     from reinproof_spec.executors import Executor
@@ -62,9 +62,7 @@ class Episodes:
         self.decoder, widest = fit_policy(spec, problem.models, space.low.size, facts.action_space)
         limits = FrameLimits.of(spec.perturbation, space)
         seed = self.query.seed if seed is None else seed
-        self.rollouts = Rollouts(
-            spec, self.query, problem.models, self.decoder, limits, seed, adapt
-        )
+        self.rollouts = Rollouts(spec, self.query, problem.models, self.decoder, limits, seed, adapt)
         self.batch_size = max(1, min(facts.preferred_batch_size, _NUMBERS_PER_BATCH // widest))
 
     @property

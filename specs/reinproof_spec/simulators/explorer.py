@@ -14,8 +14,8 @@ from functools import partial
 
 from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import Environment, Expression
-from reinproof_spec.simulators.facts import inspect_simulator
 from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
+from reinproof_spec.simulators.facts import inspect_simulator
 from reinproof_spec.simulators.snapshots import Snapshot
 from reinproof_spec.simulators.visits import Outcome, Request, Tree, Visit, visit_all
 
@@ -35,11 +35,19 @@ class Explorer:
     a node only ever costs time. Asking for a node beyond the end of its episode is a RunError.
     """
 
-    def __init__(self, environment: Environment, unsafe: Expression, workers: Executor, adapt: AdapterFactory = adapter_for) -> None:
+    def __init__(
+        self,
+        environment: Environment,
+        unsafe: Expression,
+        workers: Executor,
+        adapt: AdapterFactory = adapter_for,
+    ) -> None:
         self.facts = inspect_simulator(environment, workers)
         self.steps = 0
         """How many simulator steps the finished visits have taken."""
-        self._tree = Tree(uuid.uuid4().bytes, environment, unsafe, self.facts.obstacle_to_snapshots is None, adapt)
+        self._tree = Tree(
+            uuid.uuid4().bytes, environment, unsafe, self.facts.obstacle_to_snapshots is None, adapt
+        )
         self._workers = workers
         self._lock = threading.Lock()
         self._snapshots: OrderedDict[Request, Snapshot] = OrderedDict()

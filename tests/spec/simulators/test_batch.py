@@ -80,7 +80,6 @@ def test_a_gymnasium_with_other_physics_gets_the_real_thing(monkeypatch):
         return step(self, action)
 
     monkeypatch.setattr(CartPoleEnv, "step", rounded_step)
-    monkeypatch.setattr(batches, "_latest_fleet", None)
     assert isinstance(open_batch(declare("CartPole-v1")), batches.ListedBatch)
 
 

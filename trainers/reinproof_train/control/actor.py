@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array
 from reinproof_spec.language.spec import History, Network
 from reinproof_spec.language.stages import find_stage
@@ -94,7 +95,7 @@ def play(task: Task, actor: Actor, seeds: list[int], explore: float) -> Columns:
     decoder, random = task.decoder, np.random.default_rng([1, *seeds])
     around = [stage for stage in task.spec.policy if not isinstance(stage, Network)]
     policy = Policy(around, {}, decoder, FreshNoise(derive_seed(seeds)), reproducible=False)
-    simulator = open_batch(task.spec.environment)
+    simulator = open_batch(task.spec.environment, fast_adapter_for)
     observations = simulator.reset(seeds).observation
     inputs = policy.outputs(observations).astype(np.float32)
     live, steps = np.arange(len(seeds)), []

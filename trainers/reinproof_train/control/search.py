@@ -15,6 +15,7 @@ from torch import Tensor
 
 from reinproof.receps.bands import exact_bound
 from reinproof.receps.budgets import budget_at
+from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.episodes.rollout import Rollouts
 from reinproof_spec.episodes.streams import Stream
@@ -79,7 +80,7 @@ class _Evolution(Method):
         limits = FrameLimits.unlimited(self.task.observation_shape)
 
         def score(candidate: Any) -> tuple[float, float]:
-            rollouts = Rollouts(spec, query, {name: candidate}, decoder, limits, seed)
+            rollouts = Rollouts(spec, query, {name: candidate}, decoder, limits, seed, fast_adapter_for)
             returns = rollouts.play(Stream.MAIN, np.arange(settings.episodes), None)
             budget = budget_at(spec, query.radius, decoder.choices)
             return exact_bound(returns, query.return_range, query.confidence, budget), float(returns.mean())

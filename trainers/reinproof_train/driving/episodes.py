@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array
 from reinproof_spec.language.spec import GaussianNoise, History, Spec
 from reinproof_spec.simulators import open_simulator
@@ -58,7 +59,7 @@ def play_round(
 
 
 def _play(task: Task, driver: Driver, behaviour: Behaviour, seeds: list[int]) -> Columns:
-    simulator = open_simulator(task.spec.environment)
+    simulator = open_simulator(task.spec.environment, fast_adapter_for)
     env = simulator.env.unwrapped
     rows = []
     for seed in seeds:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import Environment, Expression, Stage
@@ -72,7 +73,7 @@ def dry_run(
     predicate: Expression | None,
 ) -> DryRun:
     """Play from each seed until the time is up. With no actor, actions are random or held, by turns."""
-    simulator = open_simulator(environment)
+    simulator = open_simulator(environment, fast_adapter_for)
     shape = simulator.observation_space.shape
     record = DryRun([], np.full(shape, np.inf), np.full(shape, -np.inf))
     deadline = time.process_time() + _SECONDS

@@ -12,6 +12,7 @@ from reinproof.commands.authoring.findings import LintFinding, Preflight, Topic
 from reinproof.commands.session import Session
 from reinproof.median.ranks import Ranks
 from reinproof.output.descriptions import describe
+from reinproof.simulators import fast_adapter_for
 from reinproof.workers import Workers
 from reinproof_spec.arrays import Floats
 from reinproof_spec.controller import Controller
@@ -138,7 +139,9 @@ def _try_reward(
 ) -> None:
     """Plays pilot episodes, which the bound never uses, in growing batches until one can be timed."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    episodes = Episodes(problem, workers, should_stop=lambda: time.monotonic() > deadline)
+    episodes = Episodes(
+        problem, workers, should_stop=lambda: time.monotonic() > deadline, adapt=fast_adapter_for
+    )
     returns: Floats | None = None
     count, seconds, before = workers.count, query.horizon * nominal.seconds_a_step, math.inf
     with suppress(StoppedError):
