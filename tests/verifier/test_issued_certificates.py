@@ -46,7 +46,7 @@ WIDTHS = {"pictures": (512, 8, 5), "pendulum": (3, 8, 1), "splits": (3, 12, 12, 
 AUDIT = """
 import sys
 from pathlib import Path
-from reinproof_spec.executors import InProcess
+from reinproof.workers import Workers
 from reinproof_verify import verify
 from reinproof_verify.keys import read_public_key
 
@@ -54,7 +54,7 @@ with Workers(1) as workers:
     for path in sorted(Path().glob("*.cert.json")):
         result = verify(path, [read_public_key(Path("key.pub"))], workers=workers)
         print(path.name, result.message or result.valid)
-print(sorted({"torch", "cvxpy", "reinproof"} & set(sys.modules)))
+print(sorted({"torch", "cvxpy", "reinproof.bounds", "reinproof.simulators"} & set(sys.modules)))
 """
 
 
