@@ -9,7 +9,7 @@ from pathlib import Path
 import reinproof
 from benchmarks.table import Row
 from reinproof.backend import Run
-from reinproof.network import certify
+from reinproof.network.solver import certify
 from reinproof_spec.language import read_spec
 from testkit.projects import Project, query
 

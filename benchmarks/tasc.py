@@ -20,7 +20,7 @@ from benchmarks.memory import peak_bytes
 from benchmarks.peers.paper_tasc import Certified, driver_actions, paper_tasc, perceptron_actions
 from benchmarks.table import EXAMPLES, REAL_DATA, Row
 from reinproof.backend import Run
-from reinproof.tasc import certify
+from reinproof.tasc.certification import certify_safety as certify
 from reinproof.workers import Workers
 from reinproof_spec.controller import Controller
 from reinproof_spec.language import parse_spec, read_spec

@@ -1,18 +1,30 @@
-"""What a back end is given, and what it gives back.
+"""What a back end is given, and all that the commands may ask of it."""
 
-Each back end is a function `certify(problem, run) -> Finding`.
-"""
+from __future__ import annotations
 
 import math
 import threading
 import time
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
-from reinproof.workers import Workers
-from reinproof_spec.simulators import SimulatorRecord
-from reinproof_verify.claim import Claim, Evidence
+from reinproof_spec.errors import InputError
+from reinproof_verify.backends import summarize
+
+if TYPE_CHECKING:  # `show` and a spec error have no time for these
+    from reinproof.output.panels import Panel
+    from reinproof.preflight.findings import LintLog
+    from reinproof.workers import Workers
+    from reinproof_spec.arrays import Floats
+    from reinproof_spec.graph.nodes import Graph
+    from reinproof_spec.language.spec import NetworkQuery, Spec
+    from reinproof_spec.problem import Problem
+    from reinproof_spec.simulators import SimulatorFacts, SimulatorRecord
+    from reinproof_verify.certificate import Certificate
+    from reinproof_verify.claim import Claim, Evidence
 
 Progress = Callable[[str, int, int | None], None]
 """Receives what is being done, how much of it is done, and the total if it is known."""
@@ -42,3 +54,84 @@ class Finding:
     evidence: Evidence
     assumptions: tuple[str, ...]
     simulator: SimulatorRecord | None = None
+
+
+@dataclass(frozen=True)
+class Unverified:
+    """A certificate's contents and the spec inside it, as anyone could have written them."""
+
+    path: Path
+    contents: Certificate
+    spec: Spec | NetworkQuery
+
+    @property
+    def summary(self) -> str:
+        return summarize(self.spec, self.contents.claim)
+
+
+@dataclass(frozen=True, eq=False)
+class BoxQuery:
+    """Can `action` score at least as well as every other, anywhere in the box? The certificate says no."""
+
+    name: str
+    remark: str
+    lower: Floats
+    upper: Floats
+    action: int
+
+
+Certify = Callable[["Problem", Run], Finding]
+
+
+class ExportedBounds(Protocol):
+    """The bounds on the policy that a certificate rests on."""
+
+    def __len__(self) -> int: ...
+
+    def queries(
+        self, chosen: Sequence[int], problem: Problem, facts: SimulatorFacts, workers: Workers
+    ) -> tuple[Graph, Iterator[BoxQuery]]:
+        """The policy's graph, and a query for each of the chosen bounds."""
+
+
+class Backend(ABC):
+    """One entry of `reinproof.backends`. It is asked only about specs and certificates of its own kind.
+
+    An entry imports its libraries inside its methods, so that a command pays only for those that it uses.
+    """
+
+    @abstractmethod
+    def certifier(self) -> Certify:
+        """`check`: the function that searches, and gives the claim with its evidence."""
+
+    @abstractmethod
+    def lint(self, problem: Problem, workers: Workers, log: LintLog) -> None:
+        """`lint`: try the spec out in seconds, and log what would make `check` fail or mean nothing."""
+
+    @abstractmethod
+    def describe_counterexample(self, certificate: Unverified) -> list[str]:
+        """A few lines about the counterexample of a certificate whose verdict is `violated`."""
+
+    @abstractmethod
+    def panels(self, certificate: Unverified, workers: Workers) -> Iterator[Panel]:
+        """`report`: the certificate's charts."""
+
+    def comparison_panels(self, certificates: Mapping[int, Unverified]) -> list[Panel]:
+        """`report`: charts across several certificates, which are keyed by their numbers on the page."""
+        return []
+
+    def compared_figure(self, claim: Claim) -> tuple[str, float | None]:
+        """`regress`: the name and the value of the figure that must not fall."""
+        return ("radius", claim.radius) if claim.bound is None else ("bound", claim.bound)
+
+    def without_seed(self, spec: Spec | NetworkQuery) -> Spec | NetworkQuery:
+        """`regress`: the spec with its sampling seed reset, since another seed asks the same question."""
+        return spec
+
+    def may_be_noise(self, old: Unverified, new: Unverified, confidence: float) -> bool:
+        """`regress`: whether the claim is sampled, and a two-sample test finds the new sample no worse."""
+        return False
+
+    def exported_bounds(self, spec: Spec | NetworkQuery, evidence: Evidence) -> ExportedBounds:
+        """`export-vnnlib`: the bounds to write as queries, or an InputError that says why there are none."""
+        raise InputError("this kind of certificate has no bounds to export")

@@ -100,7 +100,7 @@ class SpecItem(pytest.Item):
 
 
 def _shortfall(result: Result) -> list[str]:
-    from reinproof.commands.counterexamples import describe_counterexample
+    from reinproof.backends import describe_counterexample
 
     if result.certificate is None:
         return [str(result.message)]

@@ -8,7 +8,8 @@ from typer import Option
 import reinproof
 from reinproof.cli import options
 from reinproof.cli.terminal import Terminal, command
-from reinproof.commands.results import Audit, Status, worst
+from reinproof.commands.results import Audit
+from reinproof.output.status import Status, worst
 
 _MARKS = {True: "ok", False: "FAILED", None: "-"}
 

@@ -8,8 +8,8 @@ from typer import Argument, Option
 import reinproof
 from reinproof.cli import options
 from reinproof.cli.terminal import command
-from reinproof.commands.results import Status
 from reinproof.output.failures import excerpt
+from reinproof.output.status import Status
 
 _STATUS_OF_LEVEL = {"ok": Status.PASSED, "warning": Status.UNKNOWN, "error": Status.ERROR}
 

@@ -10,9 +10,10 @@ from typer import Argument
 import reinproof
 from reinproof.cli import options
 from reinproof.cli.terminal import Terminal, command
-from reinproof.commands.results import Result, worst
+from reinproof.commands.results import Result
 from reinproof.output.files import start_output, write_output
 from reinproof.output.junit import Case, junit_xml, unfinished_junit
+from reinproof.output.status import worst
 
 
 def keygen(key: Annotated[Path, Argument(metavar="KEY", help="The private key's new file.")]) -> None:

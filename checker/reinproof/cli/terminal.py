@@ -14,9 +14,9 @@ from typing import TextIO
 import typer
 
 from reinproof.cli.progress import ProgressDisplay
-from reinproof.commands.results import Status
 from reinproof.output.escapes import printable, printable_lines
 from reinproof.output.failures import excerpt, explain
+from reinproof.output.status import Status
 
 _COLOURS = {Status.PASSED: "green", Status.FAILED: "red", Status.ERROR: "red", Status.UNKNOWN: "yellow"}
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)

@@ -139,7 +139,7 @@ class Checker(Session):
     def _certify(self, spec: Spec | NetworkQuery, certificate: Path) -> "tuple[Claim, bool]":
         self.require_no_interrupt(spec.path)
         from reinproof.backend import Run
-        from reinproof.dispatch import find_back_end
+        from reinproof.backends import BACKENDS
         from reinproof_spec.simulators import preload_simulator
         from reinproof_verify.certificate import build_statement, subjects_of
 
@@ -150,7 +150,7 @@ class Checker(Session):
         problem = self.load_problem(spec)
         require_writable_folder(certificate.parent, "choose another with --out")
         checkpoint = _beside(certificate, "partial")
-        certify = find_back_end(spec.backend)
+        certify = BACKENDS[spec.backend].certifier()
         # The clock starts here, so that the first spec does not pay for importing torch.
         deadline = time.monotonic() + (self.timeout or math.inf)
         run = Run(

@@ -1,26 +1,11 @@
 """`show`: what a certificate says of itself. Nothing here verifies it."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
+from reinproof.backend import Unverified
 from reinproof.output.files import PathLike
 from reinproof_spec.language import parse_spec
-from reinproof_spec.language.spec import NetworkQuery, Spec
-from reinproof_verify.backends import summarize
-from reinproof_verify.certificate import Certificate, read_certificate
-
-
-@dataclass(frozen=True)
-class Unverified:
-    """A certificate's contents and the spec inside it, as anyone could have written them."""
-
-    path: Path
-    contents: Certificate
-    spec: Spec | NetworkQuery
-
-    @property
-    def summary(self) -> str:
-        return summarize(self.spec, self.contents.claim)
+from reinproof_verify.certificate import read_certificate
 
 
 def show(certificate: PathLike) -> Unverified:

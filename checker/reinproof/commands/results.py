@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from reinproof.output.failures import explain
+from reinproof.output.status import Status
 
 if TYPE_CHECKING:  # `--help` has no time for these
     from reinproof_spec.language.spec import Backend
     from reinproof_verify.answers import Answer
     from reinproof_verify.claim import Claim, Verdict
-
-
-class Status(IntEnum):
-    """An exit status."""
-
-    PASSED = 0
-    FAILED = 1
-    ERROR = 2
-    UNKNOWN = 3
 
 
 _STATUS_OF_VERDICT = {
@@ -33,16 +23,8 @@ _STATUS_OF_VERDICT = {
 }
 
 
-def worst(statuses: Iterable[Status]) -> Status:
-    return min(
-        statuses,
-        key=(Status.ERROR, Status.FAILED, Status.UNKNOWN, Status.PASSED).index,
-        default=Status.PASSED,
-    )
-
-
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class Conclusion:
     """`claim` is what has been established. Without one, there are no figures."""
 
     claim: Claim | None = None
@@ -93,7 +75,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result(Outcome):
+class Result(Conclusion):
     """The outcome of checking one spec. There is a certificate unless the verdict is `error`."""
 
     spec: Path
@@ -107,7 +89,7 @@ class Result(Outcome):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Audit(Outcome):
+class Audit(Conclusion):
     """The outcome of verifying one certificate.
 
     Unless `valid` is True nothing is established, so the verdict is `unknown` and the figures are None,

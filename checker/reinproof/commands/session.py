@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _MODELS_KEPT = 8
 
-Outcome = TypeVar("Outcome")
+Done = TypeVar("Done")
 
 
 class SessionOptions(TypedDict, total=False):
@@ -84,9 +84,7 @@ class Session:
         if not isinstance(error, InputError):
             self.stop_workers()
 
-    def each(
-        self, work: Callable[[Self, PathLike], Outcome], inputs: Sequence[PathLike]
-    ) -> Iterator[Outcome]:
+    def each(self, work: Callable[[Self, PathLike], Done], inputs: Sequence[PathLike]) -> Iterator[Done]:
         """Yield each input's outcome, in order. On a cluster, several inputs are under way at once.
 
         Each of those has a copy of this session with workers of its own, so that one's failure ends no other.
@@ -101,7 +99,7 @@ class Session:
 
         idle: SimpleQueue[Self] = SimpleQueue()
 
-        def work_in_a_copy(each: PathLike) -> Outcome:
+        def work_in_a_copy(each: PathLike) -> Done:
             session = idle.get()
             try:
                 return work(session, each)

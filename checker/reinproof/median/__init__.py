@@ -6,13 +6,6 @@ that of `reinproof.tasc`. `ranks` says which order statistics bound the median, 
 `questions` bounds the stages after the median over them.
 """
 
-from reinproof.backend import Finding, Run
-from reinproof_spec.problem import Problem
+from reinproof.median.entry import MedianSmoothing
 
-
-def certify(problem: Problem, run: Run) -> Finding:
-    """Answer a `certify-safety` query about a policy with a median."""
-    # Imported late, because `lint` and `regress` use the ranks and have no use for torch.
-    from reinproof.median.certification import certify_smoothed
-
-    return certify_smoothed(problem, run)
+__all__ = ["MedianSmoothing"]

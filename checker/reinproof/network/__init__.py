@@ -1,5 +1,5 @@
 """The back end for plain VNN-LIB queries: unsat is `certified`, and sat is `violated`."""
 
-from reinproof.network.solver import certify
+from reinproof.network.entry import NetworkQueries
 
-__all__ = ["certify"]
+__all__ = ["NetworkQueries"]

@@ -1,8 +1,15 @@
-"""Lengths of time in plain words."""
+"""Lists and lengths of time in plain words."""
+
+from collections.abc import Iterable
 
 from reinproof_verify.wording import counted
 
 _TIME_UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
+
+
+def listed(values: Iterable[object], most: int = 24) -> str:
+    words = [str(value) for value in values]
+    return f"[{', '.join(words[:most])}{', ...' if len(words) > most else ''}]"
 
 
 def duration(seconds: float) -> str:

@@ -18,10 +18,6 @@ from reinproof_verify.claim import Claim, Verdict
 
 def certify_reward(problem: Problem, run: Run) -> Finding:
     """A run that is stopped before its last episode claims nothing, because their number is fixed."""
-    if run.device != "cpu":
-        from reinproof.receps.device import on_device  # late, since it brings torch
-
-        problem = on_device(problem, run)
     episodes = Episodes(problem, run.workers, should_stop=run.should_stop, adapt=fast_adapter_for)
     spec, query = episodes.spec, episodes.query
 

@@ -5,13 +5,6 @@ Vorobeychik). `forest` steps the simulator, `search` decides which steps are nee
 policy, `attack` looks for counterexamples and `schedule` shares the effort among them.
 """
 
-from reinproof.backend import Finding, Run
-from reinproof_spec.problem import Problem
+from reinproof.tasc.entry import Tasc
 
-
-def certify(problem: Problem, run: Run) -> Finding:
-    """Answer a `certify-safety` query about a policy with no noise."""
-    # Imported late, because reports read this package's evidence and have no use for torch.
-    from reinproof.tasc.certification import certify_safety
-
-    return certify_safety(problem, run)
+__all__ = ["Tasc"]

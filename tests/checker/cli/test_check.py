@@ -9,12 +9,12 @@ from xml.etree import ElementTree
 import pytest
 
 import reinproof
-import reinproof.network
+import reinproof.network.solver
 import reinproof.workers
 import reinproof_spec.models
 from reinproof.backend import Finding
-from reinproof.commands.results import Status, worst
 from reinproof.commands.signing import default_key_file
+from reinproof.output.status import Status, worst
 from reinproof_verify.claim import Claim
 from testkit.projects import query, write_linear_model
 
@@ -84,7 +84,9 @@ def test_verify_tells_valid_violated_invalid_and_unreadable_apart(project, run, 
 
 
 def test_unknown_exits_3_and_fails_in_junit(project, run, monkeypatch):
-    monkeypatch.setattr(reinproof.network, "certify", lambda *_: Finding(Claim("unknown", "network"), {}, ()))
+    monkeypatch.setattr(
+        reinproof.network.solver, "certify", lambda *_: Finding(Claim("unknown", "network"), {}, ())
+    )
     assert run("check", "unsat.vnnlib", *SUM, "--junit", "j.xml").status == 3
     assert ElementTree.parse("j.xml").getroot().get("failures") == "1"
 
@@ -100,7 +102,7 @@ def test_a_surprise_is_an_error_and_sets_the_old_certificate_aside(project, run,
         raise failure
 
     with monkeypatch.context() as patch:
-        patch.setattr(reinproof.network, "certify", fail)
+        patch.setattr(reinproof.network.solver, "certify", fail)
         for _ in range(2):
             ran = run("check", "unsat.vnnlib", *SUM, "--junit", "j.xml")
     assert (ran.status, "certified" in ran.out, "Traceback" in ran.err) == (2, False, False)
@@ -115,7 +117,7 @@ def test_a_surprise_is_an_error_and_sets_the_old_certificate_aside(project, run,
 
 
 def test_a_checkpoint_outlives_only_a_run_that_was_stopped(project, monkeypatch):
-    certify = reinproof.network.certify
+    certify = reinproof.network.solver.certify
 
     def save_then_certify(problem, run):
         run.checkpoint.write_text("so far")
@@ -124,7 +126,7 @@ def test_a_checkpoint_outlives_only_a_run_that_was_stopped(project, monkeypatch)
             run.interrupted.set()
         return finding
 
-    monkeypatch.setattr(reinproof.network, "certify", save_then_certify)
+    monkeypatch.setattr(reinproof.network.solver, "certify", save_then_certify)
     assert reinproof.check("unsat.vnnlib", networks="sum.onnx", timeout=1e6).was_stopped
     assert certificate_files(project) == ["unsat.cert.json", "unsat.cert.json.partial"]
     assert not reinproof.check("unsat.vnnlib", networks="sum.onnx").was_stopped
@@ -188,8 +190,10 @@ def test_a_model_is_loaded_once_but_never_outlives_its_file(project, monkeypatch
 
 
 def test_what_a_back_end_prints_stays_off_stdout(project, run, monkeypatch):
-    certify = reinproof.network.certify
-    monkeypatch.setattr(reinproof.network, "certify", lambda *given: print("chatter") or certify(*given))
+    certify = reinproof.network.solver.certify
+    monkeypatch.setattr(
+        reinproof.network.solver, "certify", lambda *given: print("chatter") or certify(*given)
+    )
     ran = run("check", "unsat.vnnlib", *SUM, "--json")
     assert (len(ran.objects), "chatter" in ran.err) == (1, True)
 

@@ -9,7 +9,7 @@ import pytest
 from matplotlib.image import imread
 
 import reinproof
-from reinproof.commands.reporting.frames import draw_frames
+from reinproof.safety.frames import draw_frames
 from testkit.projects import resign
 from tests.checker.cli.pages import Page
 

@@ -6,7 +6,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 from reinproof.backend import Run
-from reinproof.receps import certify
+from reinproof.receps.certification import certify_reward as certify
 from reinproof_spec.language import read_spec
 from reinproof_spec.problem import load_problem
 from testkit.models import write_mlp

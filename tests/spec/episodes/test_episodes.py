@@ -2,8 +2,6 @@ import gymnasium
 import numpy as np
 import pytest
 
-from reinproof.backend import Run
-from reinproof.receps.device import ModelOnDevice, on_device
 from reinproof.workers import Workers
 from reinproof_spec.episodes import Attack, Episodes, Stream, streams
 from reinproof_spec.errors import InputError, ReinproofError, RunError
@@ -158,13 +156,3 @@ def test_a_generous_range_hides_no_return_below_its_floor(tmp_path, workers):
     path = cliff(tmp_path, 50, options='(option "wage" -5.0)', return_range="0 1e12")
     with pytest.raises(InputError, match="returned -5, which is outside"):
         Episodes(problem_of(path), workers).returns(Stream.MAIN, range(2))
-
-
-@pytest.mark.parametrize("world", [cartpole, pendulum])
-def test_networks_on_a_torch_device_play_the_same_episodes(world, tmp_path, workers):
-    problem = problem_of(world(tmp_path))
-    moved = on_device(problem, Run(workers, device="cpu"))
-    assert all(isinstance(model, ModelOnDevice) for model in moved.models.values())
-    # Played here, so that no worker imports torch.
-    played = Episodes(moved, workers).rollouts.play(Stream.MAIN, np.arange(50), None)
-    assert played == pytest.approx(Episodes(problem, workers).returns(Stream.MAIN, range(50)), rel=1e-12)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Unpack
 
-from reinproof.commands.authoring.findings import LintFinding, Preflight
 from reinproof.commands.session import Session, SessionOptions
 from reinproof.output.files import PathLike, create_file
+from reinproof.preflight.findings import LintFinding, Preflight
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import parse_spec, read_spec
 
@@ -22,7 +22,7 @@ def lint(spec_path: PathLike, **options: Unpack[SessionOptions]) -> Preflight:
     A fault in the spec's own text raises InputError. Every later fault is a finding of level `error`.
     """
     spec = read_spec(Path(spec_path))
-    from reinproof.commands.authoring.preflight import run_preflight
+    from reinproof.commands.authoring.linting import run_preflight
 
     with Session(**options) as session:
         return run_preflight(spec, session)

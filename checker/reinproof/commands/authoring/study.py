@@ -10,8 +10,8 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
-from reinproof.commands.authoring.dry_run import Actor, DryRun, dry_run
 from reinproof.commands.authoring.state_names import find_states
+from reinproof.preflight.dry_run import Actor, DryRun, dry_run
 from reinproof.workers import Workers
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError

@@ -7,23 +7,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Unpack
+from typing import Unpack, cast
 
-from gymnasium import spaces
-
+from reinproof.backend import BoxQuery
+from reinproof.backends import BACKENDS
 from reinproof.commands.export import vnnlib
-from reinproof.commands.export.exclusions import Exclusion, Query, list_exclusions, replay_queries
 from reinproof.commands.export.network import input_shape, to_onnx
 from reinproof.commands.session import Session, SessionOptions
 from reinproof.output.files import PathLike, require_writable_folder
-from reinproof.search.threat import Threat
-from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.graph.nodes import Graph
-from reinproof_spec.language.spec import NetworkQuery, SafetyQuery, Spec
-from reinproof_spec.simulators import Explorer
+from reinproof_spec.language.spec import Spec
 from reinproof_verify.certificate import read_certificate
-from reinproof_verify.safety.evidence import read_starts
 from reinproof_verify.subject import covered_problem, covered_spec, same_simulator
 
 _MODEL = "onnx/policy.onnx"
@@ -62,56 +57,27 @@ def export_vnnlib(
     if sample is not None and sample < 1:
         raise InputError(f"--sample must be at least 1, not {sample}")
     contents = read_certificate(path)
-    covered, query = _boxed_safety(covered_spec(contents, None if spec is None else Path(spec)), path)
-    exclusions = list_exclusions(read_starts(covered, contents.evidence))
-    if not exclusions:
-        raise InputError(f"{path}: this certificate excludes no action, so it has no bound to ask about")
-    chosen = _choose(exclusions, sample)
+    covered = covered_spec(contents, None if spec is None else Path(spec))
+    try:
+        bounds = BACKENDS[covered.backend].exported_bounds(covered, contents.evidence)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    chosen = _choose(len(bounds), sample)
     with Session(**options) as session, _new_folder(target) as draft:
         beside = path.parent if spec is None else None
         problem = covered_problem(contents, covered, session.network_files, beside, session.load_model)
-        facts = same_simulator(contents, covered, session.pool)
-        actions = exclusions[0].tree.edges.shape[1]
-        if not isinstance(facts.action_space, spaces.Discrete) or facts.action_space.n != actions:
-            raise InputError(
-                f"{path}: its tree has {actions} actions, and the simulator {facts.action_space}"
-            )
-        controller = Controller(covered.policy, problem.models, facts.observation_space.shape, actions)
-        explorer = Explorer(covered.environment, query.unsafe, session.pool)
-        queries = replay_queries(chosen, explorer, Threat(covered, controller, facts.observation_space))
-        for done in _write(draft, controller.graph, queries):
+        facts = same_simulator(contents, cast(Spec, covered), session.pool)
+        for done in _write(draft, *bounds.queries(chosen, problem, facts, session.pool)):
             session.progress("Writing queries", done, len(chosen))
-    return Export(target, len(chosen), len(exclusions))
+    return Export(target, len(chosen), len(bounds))
 
 
-def _boxed_safety(spec: Spec | NetworkQuery, path: Path) -> tuple[Spec, SafetyQuery]:
-    if isinstance(spec, NetworkQuery):
-        raise InputError(f"{path}: its spec is a VNN-LIB query already. `reinproof show` prints it")
-    if not isinstance(spec.query, SafetyQuery):
-        raise InputError(f"{path}: a reward certificate rests on sampling, and has no bounds to export")
-    if spec.query.smoothing:
-        raise InputError(
-            f"{path}: its boxes around the median rest on sampling, which no VNN-LIB tool can check. "
-            "`reinproof verify --fresh` tests them on a sample of your own"
-        )
-    if spec.perturbation.norm != "linf":
-        raise InputError(
-            f"{path}: its bounds are over l2 balls, and VNN-LIB tools take only boxes. Check the spec with "
-            "`observation linf per-step` and no noise to get a certificate that can be exported"
-        )
-    return spec, spec.query
-
-
-def _choose(exclusions: list[Exclusion], sample: int | None) -> list[Exclusion]:
+def _choose(count: int, sample: int | None) -> list[int]:
     """The signer cannot foresee the sample. It keeps the tree's order, in which replay is cheapest."""
-    count = len(exclusions)
-    return [
-        exclusions[at]
-        for at in sorted(random.SystemRandom().sample(range(count), min(sample or count, count)))
-    ]
+    return sorted(random.SystemRandom().sample(range(count), min(sample or count, count)))
 
 
-def _write(folder: Path, graph: Graph, queries: Iterable[Query]) -> Iterator[int]:
+def _write(folder: Path, graph: Graph, queries: Iterable[BoxQuery]) -> Iterator[int]:
     """Yields how many queries have been written."""
     (folder / _MODEL).parent.mkdir()
     (folder / _MODEL).write_bytes(to_onnx(graph).SerializeToString())

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from reinproof.commands.export.exclusions import Query
+from reinproof.backend import BoxQuery
 from reinproof_spec.language.spec import Shape
 
 
@@ -14,11 +14,11 @@ class Dialect:
     def __init__(self, declarations: str, inputs: Sequence[str], outputs: Sequence[str]) -> None:
         self._declarations, self._inputs, self._outputs = declarations, inputs, outputs
 
-    def text(self, query: Query) -> str:
+    def text(self, query: BoxQuery) -> str:
         heading = f"; Can action {query.action} be chosen? Expected: unsat.\n; {query.remark}\n"
         return "\n".join([heading, self._declarations, "", *self._assertions(query), ""])
 
-    def _assertions(self, query: Query) -> Iterator[str]:
+    def _assertions(self, query: BoxQuery) -> Iterator[str]:
         for name, lower, upper in zip(self._inputs, query.lower, query.upper, strict=True):
             yield f"(assert (>= {name} {_decimal(lower)}))\n(assert (<= {name} {_decimal(upper)}))"
         yield ""

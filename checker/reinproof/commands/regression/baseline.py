@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from reinproof.backend import Unverified
 from reinproof.commands.auditing import audit, read_trusted_keys
 from reinproof.commands.checking import Checker, CheckOptions, certificate_name
-from reinproof.commands.inspection import Unverified, show
+from reinproof.commands.inspection import show
 from reinproof.commands.regression.comparison import Comparison, brief
 from reinproof.commands.regression.judgement import judge
 from reinproof.commands.results import Audit, Result

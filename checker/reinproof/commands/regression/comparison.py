@@ -5,7 +5,9 @@ from typing import Literal
 
 import msgspec
 
-from reinproof.commands.results import Result, Status
+from reinproof.backends import BACKENDS
+from reinproof.commands.results import Result
+from reinproof.output.status import Status
 from reinproof_verify.claim import Claim
 from reinproof_verify.wording import rounded_down
 
@@ -54,16 +56,9 @@ class Comparison:
         return {**self.result.to_json(), "change": self.change, "reason": self.reason, "baseline": baseline}
 
 
-def figure_of(claim: Claim) -> tuple[str, float | None]:
-    """The name and value of the figure to compare. Beside a bound, the radius is only the spec's."""
-    if claim.backend == "receps" or claim.bound is not None:
-        return "bound", claim.bound
-    return "radius", claim.radius
-
-
 def brief(claim: Claim | None) -> str:
     """Such as "certified, radius 0.0171"."""
     if claim is None:
         return "-"
-    name, value = figure_of(claim)
+    name, value = BACKENDS[claim.backend].compared_figure(claim)
     return claim.verdict if value is None else f"{claim.verdict}, {name} {rounded_down(value)}"

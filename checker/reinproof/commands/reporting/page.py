@@ -7,17 +7,16 @@ from typing import Unpack
 
 import jinja2
 
+from reinproof.backend import Unverified
+from reinproof.backends import BACKENDS
 from reinproof.commands.auditing import Auditor, VerifyOptions
 from reinproof.commands.inspection import show
-from reinproof.commands.reporting.panels import Panel
-from reinproof.commands.reporting.reward import compared_curves
 from reinproof.commands.reporting.sections import Section, build_section
 from reinproof.commands.results import Audit
 from reinproof.output.escapes import printable_lines
 from reinproof.output.files import PathLike, Paths, as_paths, write_output
+from reinproof.output.panels import Panel
 from reinproof_spec.errors import InputError
-from reinproof_spec.language.spec import Spec
-from reinproof_verify.reward.evidence import Curve
 
 
 def report(
@@ -54,9 +53,8 @@ def _render(sections: Sequence[Section]) -> str:
 
 
 def _overlays(sections: Sequence[Section]) -> list[Panel]:
-    """Budgets compare only within one norm."""
-    by_norm: defaultdict[str, dict[int, Curve]] = defaultdict(dict)
+    by_backend: defaultdict[str, dict[int, Unverified]] = defaultdict(dict)
     for number, section in enumerate(sections, 1):
-        if section.curve and isinstance(spec := section.certificate.spec, Spec):
-            by_norm[spec.perturbation.norm][number] = section.curve
-    return [compared_curves(norm, curves) for norm, curves in by_norm.items() if len(curves) > 1]
+        if section.is_drawn:
+            by_backend[section.certificate.spec.backend][number] = section.certificate
+    return [panel for name, drawn in by_backend.items() for panel in BACKENDS[name].comparison_panels(drawn)]

@@ -3,7 +3,7 @@ import pytest
 
 import tests.spec.simulators.toy  # noqa: F401
 from reinproof.commands.authoring import lint
-from reinproof.commands.authoring.emptiness import is_contradiction
+from reinproof.preflight.emptiness import is_contradiction
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import parse_spec
 from testkit.models import Net, write_mlp, write_random_mlp

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from reinproof.commands.reporting.charts import ATTACKED, INK, NEUTRAL, PROVED, chart_url, new_chart
-from reinproof.commands.reporting.panels import Panel
+from reinproof.output.charts import ATTACKED, INK, NEUTRAL, PROVED, chart_url, new_chart
+from reinproof.output.panels import Panel
 from reinproof_spec.language.spec import RewardQuery, Spec
 from reinproof_verify.reward.evidence import Curve, RewardEvidence
 from reinproof_verify.wording import counted

@@ -1,19 +1,24 @@
 """What the rehearsed episodes say about a spec."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-import numpy as np
-
-from reinproof.commands.authoring.dry_run import DryRun
-from reinproof.commands.authoring.emptiness import is_contradiction
-from reinproof.commands.authoring.findings import Level, LintFinding
-from reinproof.output.wording import duration
+from reinproof.preflight.dry_run import DryRun
+from reinproof.preflight.emptiness import is_contradiction
+from reinproof.preflight.findings import Level, LintFinding
 from reinproof_spec.arrays import Floats
-from reinproof_spec.language.spec import Expression, Median, RewardQuery, SafetyQuery, SampledStarts, Spec
-from reinproof_spec.language.stages import find_stage
-from reinproof_spec.limits import MAX_TREE_NODES
-from reinproof_spec.simulators import SimulatorFacts
+from reinproof_spec.language.spec import Expression, Spec
 from reinproof_verify.wording import counted
+
+
+@dataclass(frozen=True)
+class WatchedSet:
+    """The set of states that a spec asks about, and the seeds from which to look for it."""
+
+    title: str
+    predicate: Expression
+    seeds: Sequence[int]
+    seeds_must_avoid_it: bool = False
 
 
 def of_behaviour(nominal: DryRun) -> Iterator[LintFinding]:
@@ -39,34 +44,14 @@ def of_behaviour(nominal: DryRun) -> Iterator[LintFinding]:
 def of_nominal_return(nominal: DryRun) -> LintFinding:
     first = nominal.counted[0]
     if first.is_whole:
-        return LintFinding("return", "ok", _mean_return(nominal.returns))
+        return LintFinding("return", "ok", describe_returns(nominal.returns))
     steps = counted(len(first.rewards), "step")
     return LintFinding(
         "return", "ok", f"With no attack, an episode's first {steps} earned {sum(first.rewards):.4g}."
     )
 
 
-def of_requirement(query: RewardQuery, returns: Floats, facts: SimulatorFacts) -> Iterator[LintFinding]:
-    yield LintFinding("return", "ok", _mean_return(returns))
-    low = query.return_range[0]
-    if query.at_least <= low:
-        yield LintFinding(
-            "return", "warning", f"Any policy meets (at-least {query.at_least:g}): raise it above {low:g}."
-        )
-    elif returns.mean() < query.at_least:
-        yield LintFinding(
-            "return", "warning", f"That is below (at-least {query.at_least:g}) before any attack."
-        )
-    if not query.event and facts.return_floor(query.horizon, query.discount) is None:
-        yield LintFinding(
-            "return",
-            "warning",
-            f"The bound will assume that no episode, attacked or not, returns less than {low:g}. "
-            "Sampling cannot check that: work it out from the simulator's rewards.",
-        )
-
-
-def _mean_return(returns: Floats) -> str:
+def describe_returns(returns: Floats) -> str:
     return (
         f"With no attack, the mean return of {counted(len(returns), 'episode')} is {returns.mean():.4g} "
         f"(from {returns.min():.4g} to {returns.max():.4g})."
@@ -74,15 +59,13 @@ def _mean_return(returns: Floats) -> str:
 
 
 def of_predicate(
-    spec: Spec, predicate: Expression, asked: DryRun, random_play: DryRun
+    spec: Spec, watched: WatchedSet, asked: DryRun, random_play: DryRun
 ) -> Iterator[LintFinding]:
     """`asked` is the policy from the spec's starts to its horizon. `random_play` goes anywhere."""
-    query = spec.query
-    subject = "The unsafe set" if isinstance(query, SafetyQuery) else "The event's set of states"
-    if is_contradiction(predicate, spec.environment.states):
+    query, subject, are_listed = spec.query, watched.title, watched.seeds_must_avoid_it
+    if is_contradiction(watched.predicate, spec.environment.states):
         yield LintFinding("predicate", "error", f"{subject} is empty: its conditions contradict each other.")
         return
-    are_listed = isinstance(query, SafetyQuery) and isinstance(query.starts, tuple)
     hits = sorted(
         (episode.first_hit, episode.seed) for episode in asked.episodes if episode.first_hit is not None
     )
@@ -116,26 +99,3 @@ def _of_reach(subject: str, random_play: DryRun, horizon: int) -> LintFinding:
         f"{subject} may be empty: {counted(random_play.steps, 'step')} of random play never met it."
         + " Episodes terminated first, and nothing is claimed after termination." * ended,
     )
-
-
-def of_search_cost(
-    spec: Spec, query: SafetyQuery, nominal: DryRun, actions: int, workers: int
-) -> LintFinding:
-    starts = query.starts.count if isinstance(query.starts, SampledStarts) else len(query.starts)
-    seconds = nominal.seconds_a_step
-    if query.smoothing and (median := find_stage(spec.policy, Median)):
-        seconds += nominal.policy_seconds / max(nominal.steps, 1) * query.smoothing.samples / median.draws
-    least, seconds = starts * query.horizon, seconds / workers
-    with np.errstate(over="ignore"):
-        most = starts * (float(actions) ** np.arange(1, query.horizon + 1)).sum()
-    message = f"At least {counted(least, 'state')} ({duration(least * seconds)}), and "
-    if most <= MAX_TREE_NODES:
-        message += f"at most {int(most):,} ({duration(most * seconds)}), plus the bounds."
-    else:
-        message += "exponentially more where an attacker can choose actions; --timeout caps the search."
-    return LintFinding("cost", "ok", message)
-
-
-def of_sampling_cost(query: RewardQuery, seconds_an_episode: float, workers: int) -> LintFinding:
-    episodes, time = counted(query.episodes, "episode"), duration(query.episodes * seconds_an_episode)
-    return LintFinding("cost", "ok", f"{episodes}: {time} on {counted(workers, 'worker')}, plus the attacks.")

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
-from reinproof.commands.reporting.charts import ATTACKED, FAINT, INK, NEUTRAL, PROVED, chart_url, new_chart
-from reinproof.commands.reporting.panels import Panel
+from reinproof.output.charts import ATTACKED, FAINT, INK, NEUTRAL, PROVED, chart_url, new_chart
+from reinproof.output.panels import Panel
 from reinproof_spec.arrays import Floats
 from reinproof_spec.language.spec import SafetyQuery, Spec
 from reinproof_verify.safety.evidence import EXCLUDED, INNER, LEAF, MERGED, LimitingPath, StartEvidence, Tree

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.image import imsave
 
-from reinproof.commands.reporting.charts import data_url
-from reinproof.commands.reporting.panels import Cell, Frame, Panel, Step
-from reinproof.commands.session import Session
+from reinproof.output.charts import data_url
+from reinproof.output.panels import Cell, Frame, Panel, Step
+from reinproof.workers import Workers
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.language.spec import Spec
 from reinproof_spec.perturbation import FrameLimits, perturbed_frame
@@ -20,9 +20,11 @@ _MOST_NUMBERS = 64
 _NUMBERS_PER_ROW = 8
 
 
-def counterexample_panel(session: Session, spec: Spec, seed: int, attack: Counterexample) -> Panel:
+def counterexample_panel(
+    workers: Workers, spec: Spec, seed: int, attack: Counterexample, caveat: str
+) -> Panel:
     actions = attack.actions
-    observations, limits, last_state = session.pool.submit(_replay, spec, seed, actions).result()
+    observations, limits, last_state = workers.submit(_replay, spec, seed, actions).result()
     steps = []
     for step in range(max(0, len(actions) - _MOST_STEPS), len(actions)):
         clean = observations[step].astype(float)
@@ -37,8 +39,8 @@ def counterexample_panel(session: Session, spec: Spec, seed: int, attack: Counte
         f"An attack of {rounded_up(attack.radius)} ends in an unsafe state: {state}. "
         "Red coordinates were raised and blue ones lowered."
     )
-    if spec.backend == "median-smoothing" and actions:
-        caption += " The policy adds its own noise, and takes this path more often than the risk allows."
+    if caveat and actions:
+        caption += f" {caveat}"
     if len(steps) < len(actions):
         caption += f" These are the last {len(steps)} of {len(actions)} steps."
     return Panel(f"A counterexample from seed {seed}", caption, steps=tuple(steps))

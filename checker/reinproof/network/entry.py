@@ -1,0 +1,45 @@
+"""The `network` back end, as the commands see it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from reinproof.backend import Backend, Certify, ExportedBounds, Unverified
+from reinproof.output.panels import Panel
+from reinproof.output.wording import listed
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import (
+    NetworkQuery,
+    Spec,
+)
+
+if TYPE_CHECKING:
+    from reinproof.preflight.findings import LintLog
+    from reinproof.workers import Workers
+    from reinproof_spec.problem import Problem
+    from reinproof_verify.claim import Evidence
+
+
+class NetworkQueries(Backend):
+    def certifier(self) -> Certify:
+        from reinproof.network.solver import certify
+
+        return certify
+
+    def lint(self, problem: Problem, workers: Workers, log: LintLog) -> None:
+        with log.attempt("operators"):
+            for model in problem.models.values():
+                model.graph()
+            log.ok("operators", "Every operator can be bounded.")
+
+    def describe_counterexample(self, certificate: Unverified) -> list[str]:
+        witness = certificate.contents.evidence["network.input"]
+        return [f"Counterexample: the input {listed(witness.tolist())}."]
+
+    def panels(self, certificate: Unverified, workers: Workers) -> Iterator[Panel]:
+        if certificate.contents.claim.verdict == "violated":
+            yield from (Panel("The witness", line) for line in self.describe_counterexample(certificate))
+
+    def exported_bounds(self, spec: Spec | NetworkQuery, evidence: Evidence) -> ExportedBounds:
+        raise InputError("its spec is a VNN-LIB query already. `reinproof show` prints it")

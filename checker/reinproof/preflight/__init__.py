@@ -1,0 +1,1 @@
+"""Trying a spec out in seconds, with no proof: the steps of `lint` that back ends share."""

@@ -1,0 +1,93 @@
+"""The `receps` back end, as the commands see it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, cast
+
+from reinproof.backend import Backend, Certify, ExportedBounds, Unverified
+from reinproof.output.panels import Panel
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import (
+    NetworkQuery,
+    RewardQuery,
+    Spec,
+)
+from reinproof_verify.wording import counted
+
+if TYPE_CHECKING:
+    from reinproof.preflight.findings import LintLog
+    from reinproof.workers import Workers
+    from reinproof_spec.problem import Problem
+    from reinproof_verify.claim import Claim, Evidence
+    from reinproof_verify.reward.evidence import Curve, RewardEvidence
+
+
+class Receps(Backend):
+    def certifier(self) -> Certify:
+        from reinproof.receps.certification import certify_reward
+
+        return certify_reward
+
+    def lint(self, problem: Problem, workers: Workers, log: LintLog) -> None:
+        from reinproof.receps.lint import lint_reward
+
+        lint_reward(problem, _reward_query(problem.spec)[1], workers, log)
+
+    def describe_counterexample(self, certificate: Unverified) -> list[str]:
+        if (evidence := _read_evidence(certificate)) is None:
+            return []
+        attacked = evidence.violation_returns
+        returns, how = (
+            (evidence.returns, "with no attack") if attacked is None else (attacked, "under attack")
+        )
+        return [
+            f"Counterexample: {counted(len(returns), 'episode')} {how} have a mean of {returns.mean():.4g}."
+        ]
+
+    def panels(self, certificate: Unverified, workers: Workers) -> Iterator[Panel]:
+        from reinproof.receps.panels import reward_panels
+
+        if evidence := _read_evidence(certificate):
+            yield from reward_panels(
+                *_reward_query(certificate.spec), evidence, certificate.contents.claim.bound
+            )
+
+    def comparison_panels(self, certificates: Mapping[int, Unverified]) -> list[Panel]:
+        """Budgets compare only within one norm."""
+        from reinproof.receps.panels import compared_curves
+
+        by_norm: dict[str, dict[int, Curve]] = {}
+        for number, certificate in certificates.items():
+            if (evidence := _read_evidence(certificate)) and evidence.curve:
+                spec, _ = _reward_query(certificate.spec)
+                by_norm.setdefault(spec.perturbation.norm, {})[number] = evidence.curve
+        return [compared_curves(norm, curves) for norm, curves in by_norm.items() if len(curves) > 1]
+
+    def compared_figure(self, claim: Claim) -> tuple[str, float | None]:
+        return "bound", claim.bound
+
+    def without_seed(self, spec: Spec | NetworkQuery) -> Spec:
+        spec, query = _reward_query(spec)
+        return replace(spec, query=replace(query, seed=0))
+
+    def may_be_noise(self, old: Unverified, new: Unverified, confidence: float) -> bool:
+        from reinproof.receps.comparison import fell_significantly
+
+        before, after = _read_evidence(old), _read_evidence(new)
+        return bool(before and after and not fell_significantly(before.returns, after.returns, confidence))
+
+    def exported_bounds(self, spec: Spec | NetworkQuery, evidence: Evidence) -> ExportedBounds:
+        raise InputError("a reward certificate rests on sampling, and has no bounds to export")
+
+
+def _reward_query(spec: Spec | NetworkQuery) -> tuple[Spec, RewardQuery]:
+    spec = cast(Spec, spec)
+    return spec, cast(RewardQuery, spec.query)
+
+
+def _read_evidence(certificate: Unverified) -> RewardEvidence | None:
+    from reinproof_verify.reward.evidence import read_evidence
+
+    return read_evidence(certificate.contents.evidence)

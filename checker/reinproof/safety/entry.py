@@ -1,0 +1,102 @@
+"""The part of a back end's entry that depends only on its evidence being a tree for each start."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, cast
+
+from reinproof.backend import Backend, Unverified
+from reinproof.output.panels import Panel
+from reinproof.output.wording import listed
+from reinproof_spec.language.spec import (
+    NetworkQuery,
+    SafetyQuery,
+    SampledStarts,
+    Spec,
+)
+from reinproof_verify.wording import rounded_up
+
+if TYPE_CHECKING:
+    from reinproof.preflight.findings import LintLog
+    from reinproof.workers import Workers
+    from reinproof_spec.problem import Problem
+    from reinproof_spec.simulators import SimulatorFacts
+    from reinproof_verify.safety.evidence import Counterexample, StartEvidence
+
+
+def safety_query(spec: Spec | NetworkQuery) -> tuple[Spec, SafetyQuery]:
+    """A spec that was dispatched to a tree back end, with its type narrowed."""
+    spec = cast(Spec, spec)
+    return spec, cast(SafetyQuery, spec.query)
+
+
+class TreeBackend(Backend):
+    counterexample_caveat = ""
+    """What a reader must know about a counterexample that takes at least one step."""
+
+    @abstractmethod
+    def lint_policy(self, problem: Problem, facts: SimulatorFacts, actions: int, log: LintLog) -> None:
+        """Log whether this back end can bound the policy."""
+
+    def policy_runs_a_state(self, spec: Spec) -> float:
+        """How many runs of the policy one state of the tree costs, beside its bounds."""
+        return 0
+
+    def lint(self, problem: Problem, workers: Workers, log: LintLog) -> None:
+        from reinproof.safety.lint import lint_safety
+
+        lint_safety(
+            problem, workers, log, self.lint_policy, self.policy_runs_a_state(cast(Spec, problem.spec))
+        )
+
+    def describe_counterexample(self, certificate: Unverified) -> list[str]:
+        smallest = _smallest_counterexample(_read_starts(certificate))
+        if smallest is None:
+            return []
+        seed, attack = smallest
+        if not attack.actions:
+            return [f"Counterexample: the start state of seed {seed} is unsafe."]
+        cause = f"perturbations of at most {rounded_up(attack.radius)}" if attack.radius else "no attack"
+        path = f"actions {listed(attack.actions)} reach an unsafe state"
+        return [
+            f"Counterexample: from seed {seed}, with {cause}, {path}. {self.counterexample_caveat}".strip()
+        ]
+
+    def panels(self, certificate: Unverified, workers: Workers) -> Iterator[Panel]:
+        from reinproof.safety.frames import counterexample_panel
+        from reinproof.safety.panels import safety_panels
+
+        spec, query = safety_query(certificate.spec)
+        starts = _read_starts(certificate)
+        yield from safety_panels(spec, query, starts)
+        if smallest := _smallest_counterexample(starts):
+            yield counterexample_panel(workers, spec, *smallest, self.counterexample_caveat)
+
+    def without_seed(self, spec: Spec | NetworkQuery) -> Spec:
+        spec, query = safety_query(spec)
+        starts = replace(query.starts, seed=0) if isinstance(query.starts, SampledStarts) else query.starts
+        smoothing = query.smoothing and replace(query.smoothing, seed=0)
+        return replace(spec, query=replace(query, starts=starts, smoothing=smoothing))
+
+    def may_be_noise(self, old: Unverified, new: Unverified, confidence: float) -> bool:
+        from scipy.stats import fisher_exact
+
+        _, query = safety_query(new.spec)
+        if not isinstance(query.starts, SampledStarts):
+            return False
+        proved = [sum(start.is_proved(query.radius) for start in _read_starts(run)) for run in (old, new)]
+        table = [[count, query.starts.count - count] for count in proved]
+        return bool(fisher_exact(table, alternative="greater").pvalue > 1 - confidence)
+
+
+def _read_starts(certificate: Unverified) -> list[StartEvidence]:
+    from reinproof_verify.safety.evidence import read_starts
+
+    return read_starts(cast(Spec, certificate.spec), certificate.contents.evidence)
+
+
+def _smallest_counterexample(starts: list[StartEvidence]) -> tuple[int, Counterexample] | None:
+    broken = [(start.seed, start.counterexample) for start in starts if start.counterexample]
+    return min(broken, key=lambda pair: pair[1].radius, default=None)

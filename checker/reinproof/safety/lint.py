@@ -1,0 +1,59 @@
+"""`lint` for a safety spec: the unsafe set, and the size of the tree."""
+
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+
+from reinproof.output.wording import duration
+from reinproof.preflight.closed_loop import RANDOM_EPISODES, ClosedLoopTrial, inspect_for
+from reinproof.preflight.dry_run import LONGEST_EPISODE
+from reinproof.preflight.findings import LintFinding, LintLog
+from reinproof.preflight.judgement import WatchedSet, of_nominal_return
+from reinproof.workers import Workers
+from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
+from reinproof_spec.limits import MAX_TREE_NODES
+from reinproof_spec.problem import Problem
+from reinproof_spec.simulators import SimulatorFacts
+from reinproof_verify.wording import counted
+
+
+def lint_safety(
+    problem: Problem,
+    workers: Workers,
+    log: LintLog,
+    lint_policy: Callable[[Problem, SimulatorFacts, int, LintLog], None],
+    policy_runs_a_state: float,
+) -> None:
+    spec = cast(Spec, problem.spec)
+    query, facts = cast(SafetyQuery, spec.query), inspect_for(spec, workers)
+    if isinstance(query.starts, SampledStarts):
+        starts, unsafe = (
+            query.starts.count,
+            WatchedSet("The unsafe set", query.unsafe, range(RANDOM_EPISODES)),
+        )
+    else:
+        starts = len(query.starts)
+        unsafe = WatchedSet("The unsafe set", query.unsafe, query.starts, seeds_must_avoid_it=True)
+    trial = ClosedLoopTrial(
+        problem, workers, min(facts.time_limit or LONGEST_EPISODE, LONGEST_EPISODE), unsafe
+    )
+    lint_policy(problem, facts, trial.actions, log)
+    nominal = trial.finish(log, remarks_on_search=True)
+    log.nominal_return = float(nominal.returns.mean())
+    seconds = nominal.seconds_a_step + policy_runs_a_state * nominal.policy_seconds / max(nominal.steps, 1)
+    cost = _of_search_cost(starts, query.horizon, trial.actions, seconds / workers.count)
+    log.findings += [of_nominal_return(nominal), cost]
+
+
+def _of_search_cost(starts: int, horizon: int, actions: int, seconds: float) -> LintFinding:
+    """`seconds` is the time that one state takes."""
+    least = starts * horizon
+    with np.errstate(over="ignore"):
+        most = starts * (float(actions) ** np.arange(1, horizon + 1)).sum()
+    message = f"At least {counted(least, 'state')} ({duration(least * seconds)}), and "
+    if most <= MAX_TREE_NODES:
+        message += f"at most {int(most):,} ({duration(most * seconds)}), plus the bounds."
+    else:
+        message += "exponentially more where an attacker can choose actions; --timeout caps the search."
+    return LintFinding("cost", "ok", message)

@@ -1,0 +1,38 @@
+"""The `tasc` back end, as the commands see it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from reinproof.backend import Certify, ExportedBounds
+from reinproof.safety import TreeBackend, safety_query
+from reinproof_spec.language.spec import (
+    NetworkQuery,
+    Spec,
+)
+
+if TYPE_CHECKING:
+    from reinproof.preflight.findings import LintLog
+    from reinproof_spec.problem import Problem
+    from reinproof_spec.simulators import SimulatorFacts
+    from reinproof_verify.claim import Evidence
+
+
+class Tasc(TreeBackend):
+    def certifier(self) -> Certify:
+        from reinproof.tasc.certification import certify_safety
+
+        return certify_safety
+
+    def lint_policy(self, problem: Problem, facts: SimulatorFacts, actions: int, log: LintLog) -> None:
+        from reinproof_spec.controller import Controller
+
+        spec, _ = safety_query(problem.spec)
+        with log.attempt("operators"):
+            _ = Controller(spec.policy, problem.models, facts.observation_space.shape, actions).graph
+            log.ok("operators", "Every operator can be bounded.")
+
+    def exported_bounds(self, spec: Spec | NetworkQuery, evidence: Evidence) -> ExportedBounds:
+        from reinproof.tasc.export import Exclusions
+
+        return Exclusions(*safety_query(spec), evidence)
