@@ -1,7 +1,11 @@
-"""Choose the slopes, multipliers and row weights that make a bound greatest (alpha- and beta-CROWN).
+"""Optimise a bound over its slopes (alpha), split multipliers (beta) and row weights: alpha,beta-CROWN.
 
-The bound is a Lagrangian dual, so any choice is sound. `ascend` searches in float32 with no regard for
-rounding; `settle` rounds its choice to what a certificate stores, and bounds with that in earnest.
+Theorem. For any alpha in [0, 1], and any beta and weights of at least 0, the linear form that `Dual.prove`
+returns is at most 0 at every counterexample in the subdomain, by weak duality. It assumes that the intervals
+hold on the subdomain, and the rounding model of propagation.py.
+
+So the search need not be sound. `optimize` works in float32 and ignores rounding. `prove` rounds the result
+to what a certificate stores, and computes the bound from that in float64.
 """
 
 from dataclasses import dataclass
@@ -10,31 +14,32 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from reinproof.bounds.curves import Lines, Support
+from reinproof.bounds.activation_relaxation import ActiveLine, Lines
+from reinproof.bounds.backward_crown import accumulate, back_substitute
 from reinproof.bounds.network import OWN_ROUNDING, Activation, Affine, Network
 from reinproof.bounds.propagation import Bounds
 from reinproof.bounds.property import Property
 from reinproof.bounds.refutation import SLOPE_STEPS
 from reinproof.bounds.region import LinearForm, dot
-from reinproof.bounds.substitution import accumulate, substitute
 
-SHARE_RATE = 0.2
-MULTIPLIER_RATE = 0.3
+ALPHA_RATE = 0.2
+BETA_RATE = 0.3
 WEIGHT_RATE = 0.1
-FINAL_RATE = 0.15  # of the first
-MOMENTUM = 0.6
-MEMORY = 0.9
-NO_STEP = 255
+FINAL_RATE = 0.15  # the last learning rate, as a fraction of the first
+# Adam's moving averages, of the gradient and of its square.
+MEAN_DECAY = 0.6
+SQUARE_DECAY = 0.9
+DEFAULT_SLOPE = 255  # in place of a quantised alpha
 
 
-class Hints(NamedTuple):
-    shares: Tensor  # [pieces, neurons]: how far each slope is from its least to its greatest
-    multipliers: Tensor  # [pieces, neurons]
-    weights: Tensor  # [pieces, rows]
+class DualVariables(NamedTuple):
+    alpha: Tensor  # [subdomains, neurons]: each slope, from 0 at its least to 1 at its greatest
+    beta: Tensor  # [subdomains, neurons]
+    weights: Tensor  # [subdomains, rows]
 
 
-class Intervals(NamedTuple):
-    """Every activation's argument, side by side: [pieces, neurons] each."""
+class NeuronIntervals(NamedTuple):
+    """The pre-activation bounds and slope ranges of all neurons: [subdomains, neurons] each."""
 
     lower: Tensor
     upper: Tensor
@@ -43,55 +48,55 @@ class Intervals(NamedTuple):
     lines: Lines
 
     @staticmethod
-    def of(bounds: Bounds) -> "Intervals":
+    def of(bounds: Bounds) -> "NeuronIntervals":
         parts = [[bounds.lower[0][:, :0]] * 8]
         for index, node in bounds.network.activations.items():
             lower, upper = bounds.lower[node.source], bounds.upper[node.source]
-            least, greatest = node.curve.slope_range(lower, upper)
+            least, greatest = node.relaxation.slope_range(lower, upper)
             parts.append([lower, upper, least, greatest - least, *bounds.lines(index)])
         lower, upper, least, span, *lines = (torch.cat(column, dim=1) for column in zip(*parts, strict=True))
-        return Intervals(lower, upper, least, span, Lines(*lines))
+        return NeuronIntervals(lower, upper, least, span, Lines(*lines))
 
-    def default_shares(self) -> Tensor:
+    def default_alpha(self) -> Tensor:
         return ((self.lines.lower_slope - self.least_slope) / self.slope_span).nan_to_num(0, 0, 0).clamp(0, 1)
 
 
-class Trial(NamedTuple):
-    """One rough bound, and the point of the relaxed network that attains it."""
+class DualEstimate(NamedTuple):
+    """An unsound float32 bound, and the input at which the relaxed network attains it."""
 
     bound: Tensor
-    gradient: Tensor  # of the hints, side by side
-    coefficients: Tensor  # [pieces, neurons], on the activations' results
+    gradient: Tensor  # by alpha, beta and the weights, concatenated
+    coefficients: Tensor  # [subdomains, neurons], on the activations' outputs
     inputs: Tensor
 
 
 @dataclass(frozen=True)
-class Settled:
-    """Hints as a certificate stores them, and what they prove."""
+class DualBound:
+    """Dual variables as a certificate stores them, and the sound bound that they give."""
 
-    steps: Tensor  # [pieces, neurons] of uint8, NO_STEP where the default slope serves
-    multipliers: Tensor
+    steps: Tensor  # [subdomains, neurons] of uint8: alpha in SLOPE_STEPS steps, or DEFAULT_SLOPE
+    beta: Tensor
     weights: Tensor
-    form: LinearForm  # at most 0 wherever the question has an answer
-    bound: Tensor  # the form's minimum on the piece
+    form: LinearForm  # at most 0 at every counterexample
+    bound: Tensor  # the form's minimum on the subdomain
 
 
 class Dual:
-    """The dual problems of a batch of pieces.
+    """The dual problems of a batch of subdomains.
 
     `sides` is 1 for a neuron whose lower end was set by a split, -1 for an upper end, and else 0.
     """
 
-    def __init__(self, bounds: Bounds, intervals: Intervals, question: Property, sides: Tensor) -> None:
+    def __init__(self, bounds: Bounds, intervals: NeuronIntervals, prop: Property, sides: Tensor) -> None:
         self.bounds = bounds
         self.intervals = intervals
-        self.question = question
+        self.prop = prop
         self.sides = sides
         self._network: Network = bounds.network.as_float32
-        self._question = question.to(torch.float32)
+        self._prop_float32 = prop.to(torch.float32)
         self._least_slope, self._slope_span = intervals.least_slope.float(), intervals.slope_span.float()
         self._ends = torch.where(sides > 0, intervals.lower, intervals.upper)
-        self._rough_ends = self._ends.float()
+        self._ends_float32 = self._ends.float()
         self._layers = {
             index: (
                 intervals.lower[:, neurons].float(),
@@ -101,86 +106,87 @@ class Dual:
             for index, neurons in self._network.neurons.items()
         }
 
-    def ascend(self, start: Hints, iterations: int) -> tuple[Hints, Trial]:
-        """Run projected Adam from `start`, and return each piece's best hints with their trial."""
+    def optimize(self, start: DualVariables, iterations: int) -> tuple[DualVariables, DualEstimate]:
+        """Run projected Adam from `start`. Return each subdomain's best variables and their estimate."""
         point = best = torch.cat(start, dim=1)
-        trial = self._try(start)
-        greatest = trial.bound
-        rates = self._rates(trial.coefficients)
+        estimate = self._estimate(start)
+        greatest = estimate.bound
+        rates = self._rates(estimate.coefficients)
         mean, square = torch.zeros_like(point), torch.zeros_like(point)
         for iteration in range(1, iterations + 1):
             if iteration % 4 == 1 and bool((greatest > 0).all()):
                 break
-            mean.lerp_(trial.gradient, 1 - MOMENTUM)
-            square.lerp_(trial.gradient.square(), 1 - MEMORY)
-            unbiased = (1 - MEMORY**iteration) ** 0.5 / (1 - MOMENTUM**iteration)
-            stride = unbiased * FINAL_RATE ** ((iteration - 1) / iterations)
-            point = point.addcdiv(mean * rates, square.add(1e-30).sqrt_(), value=stride).relu_()
-            hints = self._unpack(point)
-            hints.shares.clamp_(max=1)
-            hints.weights.div_(hints.weights.sum(1, keepdim=True) + 1e-30)
-            trial = self._try(hints)
-            improved = (trial.bound > greatest).nonzero().squeeze(1)
+            mean.lerp_(estimate.gradient, 1 - MEAN_DECAY)
+            square.lerp_(estimate.gradient.square(), 1 - SQUARE_DECAY)
+            unbiased = (1 - SQUARE_DECAY**iteration) ** 0.5 / (1 - MEAN_DECAY**iteration)
+            step_size = unbiased * FINAL_RATE ** ((iteration - 1) / iterations)
+            point = point.addcdiv(mean * rates, square.add(1e-30).sqrt_(), value=step_size).relu_()
+            variables = self._unpack(point)
+            variables.alpha.clamp_(max=1)
+            variables.weights.div_(variables.weights.sum(1, keepdim=True) + 1e-30)
+            estimate = self._estimate(variables)
+            improved = (estimate.bound > greatest).nonzero().squeeze(1)
             best = best.index_copy_(0, improved, point.index_select(0, improved))
-            greatest = greatest.fmax(trial.bound)
-        hints = self._unpack(best)
-        return hints, self._try(hints)
+            greatest = greatest.fmax(estimate.bound)
+        variables = self._unpack(best)
+        return variables, self._estimate(variables)
 
-    def settle(self, hints: Hints, trial: Trial) -> Settled:
-        """Bound `weights @ (rows @ y - limits)` from below, less each multiplier times its neuron's slack.
+    def prove(self, variables: DualVariables, estimate: DualEstimate) -> DualBound:
+        """Bound `weights @ (rows @ y - limits) + beta @ violations` from below.
 
-        Both are at most 0 wherever the question has an answer, so a positive bound refutes the piece.
+        A split neuron's violation is how far it lies on the wrong side of its split. Both terms are at most 0
+        at every counterexample in the subdomain, so a positive bound refutes the subdomain.
         """
-        bounds, intervals, question = self.bounds, self.intervals, self.question
+        bounds, intervals, prop = self.bounds, self.intervals, self.prop
         network = bounds.network
-        steps = (hints.shares.nan_to_num() * SLOPE_STEPS).round().double()
-        hinted = (intervals.slope_span > 0) & (steps != (intervals.default_shares() * SLOPE_STEPS).round())
-        multipliers = hints.multipliers.half().nan_to_num(0, 0, 0) * self.sides.abs().half()
-        weights = hints.weights.half().nan_to_num(0, 0, 0)
+        steps = (variables.alpha.nan_to_num() * SLOPE_STEPS).round().double()
+        nondefault = (intervals.slope_span > 0) & (steps != (intervals.default_alpha() * SLOPE_STEPS).round())
+        beta = variables.beta.half().nan_to_num(0, 0, 0) * self.sides.abs().half()
+        weights = variables.weights.half().nan_to_num(0, 0, 0)
 
         exact_weights = weights.double().unsqueeze(1)
-        coefficients = {len(network.nodes) - 1: exact_weights @ question.rows}
-        sizes = dot(question.rows.abs(), bounds.magnitude[-1]) + question.limits.abs()
-        constant = -dot(exact_weights, question.limits + OWN_ROUNDING * sizes).squeeze(1)
-        signed = multipliers.double() * self.sides
+        coefficients = {len(network.nodes) - 1: exact_weights @ prop.rows}
+        sizes = dot(prop.rows.abs(), bounds.magnitude[-1]) + prop.limits.abs()
+        constant = -dot(exact_weights, prop.limits + OWN_ROUNDING * sizes).squeeze(1)
+        signed = beta.double() * self.sides
         constant += (signed * self._ends).sum(1)
         slopes = intervals.least_slope + intervals.slope_span * (steps / SLOPE_STEPS)
         lines = {}
         for index, node in network.activations.items():
             neurons = network.neurons[index]
-            hinted[:, neurons] &= node.curve.feels_slope(trial.coefficients[:, neurons])
-            slope = torch.where(hinted[:, neurons], slopes[:, neurons], bounds.lines(index).lower_slope)
-            chosen = node.curve.lines(bounds.lower[node.source], bounds.upper[node.source], slope)
-            lines[index] = chosen.widened(bounds.noise[index])
+            nondefault[:, neurons] &= node.relaxation.uses_slope(estimate.coefficients[:, neurons])
+            slope = torch.where(nondefault[:, neurons], slopes[:, neurons], bounds.lines(index).lower_slope)
+            chosen = node.relaxation.lines(bounds.lower[node.source], bounds.upper[node.source], slope)
+            lines[index] = chosen.widened(bounds.rounding_error[index])
             accumulate(coefficients, node.source, -signed[:, neurons].unsqueeze(1))
             constant -= OWN_ROUNDING * (signed[:, neurons].abs() * bounds.magnitude[node.source]).sum(1)
 
-        normal, total = substitute(bounds.steps(lines), coefficients)
+        normal, total = back_substitute(bounds.steps(lines), coefficients)
         total = total + constant.unsqueeze(1)
-        bound = bounds.confirmed(bounds.region.minimum(normal) + total, exact_weights @ question.rows)
-        stored = torch.where(hinted, steps, NO_STEP).to(torch.uint8)
-        return Settled(stored, multipliers, weights, LinearForm(normal[:, 0], total[:, 0]), bound[:, 0])
+        bound = bounds.with_margin(bounds.region.minimum(normal) + total, exact_weights @ prop.rows)
+        stored = torch.where(nondefault, steps, DEFAULT_SLOPE).to(torch.uint8)
+        return DualBound(stored, beta, weights, LinearForm(normal[:, 0], total[:, 0]), bound[:, 0])
 
-    def _unpack(self, point: Tensor) -> Hints:
+    def _unpack(self, point: Tensor) -> DualVariables:
         count = self._network.neuron_count
-        return Hints(point[:, :count], point[:, count : 2 * count], point[:, 2 * count :])
+        return DualVariables(point[:, :count], point[:, count : 2 * count], point[:, 2 * count :])
 
     def _rates(self, coefficients: Tensor) -> Tensor:
-        """A multiplier competes with its layer's coefficients, so it moves in steps of their size."""
-        multiplier_rates = torch.empty_like(coefficients)
+        """Return the learning rates. Beta is added to a layer's coefficients, so it scales with them."""
+        beta_rates = torch.empty_like(coefficients)
         for neurons in self._network.neurons.values():
             typical = coefficients[:, neurons].abs().mean(1, keepdim=True)
-            multiplier_rates[:, neurons] = MULTIPLIER_RATE * typical
-        weight_rates = torch.full_like(self._question.limits, WEIGHT_RATE)
-        return torch.cat([SHARE_RATE * (self._slope_span > 0), multiplier_rates, weight_rates], dim=1)
+            beta_rates[:, neurons] = BETA_RATE * typical
+        weight_rates = torch.full_like(self._prop_float32.limits, WEIGHT_RATE)
+        return torch.cat([ALPHA_RATE * (self._slope_span > 0), beta_rates, weight_rates], dim=1)
 
-    def _try(self, hints: Hints) -> Trial:
-        """Go backward for the lines and the minimizer, then forward through those lines for the gradient."""
-        network, question = self._network, self._question
-        slopes = self._least_slope.addcmul(self._slope_span, hints.shares)
-        signed = hints.multipliers * self.sides
-        pending = {len(network.nodes) - 1: (hints.weights.unsqueeze(-1) * question.rows).sum(1)}
-        supports: dict[int, Support] = {}
+    def _estimate(self, variables: DualVariables) -> DualEstimate:
+        """A backward pass finds the active lines and the minimizer, and a forward pass the gradient."""
+        network, prop = self._network, self._prop_float32
+        slopes = self._least_slope.addcmul(self._slope_span, variables.alpha)
+        signed = variables.beta * self.sides
+        pending = {len(network.nodes) - 1: (variables.weights.unsqueeze(-1) * prop.rows).sum(1)}
+        active_lines: dict[int, ActiveLine] = {}
         coefficients = torch.zeros_like(slopes)
         while (index := max(pending)) > 0:
             node, weights = network.nodes[index], pending.pop(index)
@@ -190,23 +196,25 @@ class Dual:
             elif isinstance(node, Activation):
                 neurons = network.neurons[index]
                 coefficients[:, neurons] = weights
-                supports[index] = node.curve.support(weights, slopes[:, neurons], *self._layers[index])
-                accumulate(pending, node.source, weights * supports[index].slope - signed[:, neurons])
+                active_lines[index] = node.relaxation.active_line(
+                    weights, slopes[:, neurons], *self._layers[index]
+                )
+                accumulate(pending, node.source, weights * active_lines[index].slope - signed[:, neurons])
 
-        values = [question.region.minimizer(pending[0])]
-        leverage, arguments = torch.zeros_like(slopes), torch.empty_like(slopes)
+        values = [prop.region.minimizer(pending[0])]
+        slope_gradient, arguments = torch.zeros_like(slopes), torch.empty_like(slopes)
         for index, node in enumerate(network.nodes):
             if isinstance(node, Affine):
                 values.append(node.linear(values) + node.bias)
             elif isinstance(node, Activation):
-                argument, support = values[node.source], supports[index]
+                argument, active_line = values[node.source], active_lines[index]
                 arguments[:, network.neurons[index]] = argument
-                leverage[:, network.neurons[index]] = support.leverage(argument)
-                values.append(support.offset.addcmul(support.slope, argument))
-        violations = (self._rough_ends - arguments) * self.sides
-        slacks = question.row_slacks(values[-1])
-        weighted = (hints.weights * slacks).sum(1, keepdim=True)
-        bound = weighted[:, 0] + (hints.multipliers * violations).sum(1)
-        return Trial(
-            bound, torch.cat([leverage, violations, slacks - weighted], dim=1), coefficients, values[0]
+                slope_gradient[:, network.neurons[index]] = active_line.slope_gradient(argument)
+                values.append(active_line.offset.addcmul(active_line.slope, argument))
+        violations = (self._ends_float32 - arguments) * self.sides
+        slacks = prop.row_slacks(values[-1])
+        weighted = (variables.weights * slacks).sum(1, keepdim=True)
+        bound = weighted[:, 0] + (variables.beta * violations).sum(1)
+        return DualEstimate(
+            bound, torch.cat([slope_gradient, violations, slacks - weighted], dim=1), coefficients, values[0]
         )

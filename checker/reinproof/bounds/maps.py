@@ -31,7 +31,7 @@ class Dense:
 
     @cached_property
     def _transposed(self) -> Tensor:
-        """MKL multiplies half as fast again when both operands are contiguous along the sum."""
+        """MKL multiplies 1.5 times as fast when both operands are contiguous along the sum."""
         return self.weight.T.contiguous()
 
     def __call__(self, values: Tensor) -> Tensor:
@@ -84,7 +84,7 @@ class Sparse:
         return replace(self, entries=self.entries.abs())
 
     def only_selects(self) -> bool:
-        """Say whether each output, in order, is a multiple of an input of its own."""
+        """Say whether each output, in order, is a multiple of a distinct input."""
         in_order = torch.equal(self.row_indices, torch.arange(self.shape[0], device=self.entries.device))
         return in_order and len(self.column_indices.unique()) == self.shape[0]
 

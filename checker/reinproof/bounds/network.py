@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from reinproof.bounds import maps
-from reinproof.bounds.curves import CURVES, Curve
+from reinproof.bounds.activation_relaxation import RELAXATIONS, ActivationRelaxation
 from reinproof_spec.graph import nodes
 from reinproof_spec.graph.nodes import Graph, Input
 
@@ -40,7 +40,7 @@ class Affine:
 class Activation:
     size: int
     source: int
-    curve: Curve
+    relaxation: ActivationRelaxation
     relative_error: float = 0.0
     absolute_error: float = 0.0
 
@@ -79,8 +79,8 @@ class Network:
                 case nn.Unflatten():
                     shape = tuple(int(size) for size in module.unflattened_size)
                 case nn.ReLU() | nn.Tanh():
-                    curve = CURVES["relu" if isinstance(module, nn.ReLU) else "tanh"]
-                    result.append(Activation(result[last].size, last, curve))
+                    relaxation = RELAXATIONS["relu" if isinstance(module, nn.ReLU) else "tanh"]
+                    result.append(Activation(result[last].size, last, relaxation))
                 case nn.Linear() | nn.Conv2d():
                     linear_map, shape = _module_map(module, shape)
                     bias = module.weight.new_zeros(shape[0]) if module.bias is None else module.bias
@@ -96,7 +96,7 @@ class Network:
             if isinstance(node, Affine):
                 values.append(node.linear(values) + node.bias)
             elif isinstance(node, Activation):
-                values.append(node.curve(values[node.source]))
+                values.append(node.relaxation(values[node.source]))
         return values[-1]
 
     @property
@@ -117,7 +117,7 @@ class Network:
 
     @cached_property
     def neurons(self) -> dict[int, slice]:
-        """Map each activation to its neurons' places in the list of all activations' neurons."""
+        """Map each activation node to its slice of the list of all neurons."""
         ends = accumulate(node.size for node in self.activations.values())
         return {
             index: slice(end - node.size, end)
@@ -129,11 +129,11 @@ class Network:
         return sum(node.size for node in self.activations.values())
 
     @cached_property
-    def curves_fed(self) -> dict[int, list[Curve]]:
-        """Map each node that feeds an activation to the functions that it feeds."""
-        fed: dict[int, list[Curve]] = {}
+    def pre_activations(self) -> dict[int, list[ActivationRelaxation]]:
+        """Map each node that feeds an activation to the relaxations of the activations that it feeds."""
+        fed: dict[int, list[ActivationRelaxation]] = {}
         for node in self.activations.values():
-            fed.setdefault(node.source, []).append(node.curve)
+            fed.setdefault(node.source, []).append(node.relaxation)
         return fed
 
     @cached_property
@@ -159,7 +159,7 @@ def _convert(node: nodes.Node, dtype: torch.dtype, device: str) -> Node:
         return node
     errors = (node.relative_error + OWN_ROUNDING, node.absolute_error)
     if isinstance(node, nodes.Activation):
-        return Activation(node.size, node.source, CURVES[node.function], *errors)
+        return Activation(node.size, node.source, RELAXATIONS[node.function], *errors)
     terms = tuple((source, maps.to_torch(linear_map, dtype, device)) for source, linear_map in node.terms)
     bias = torch.tensor(node.bias, dtype=dtype, device=device)
     return Affine(node.size, terms, bias, bias.new_tensor(node.bias_magnitude), *errors)

@@ -1,4 +1,7 @@
-"""Bounds on single neurons, in blocks that fit the processor's cache."""
+"""CROWN's intermediate bounds on single neurons, computed in blocks that fit the processor's cache.
+
+All three routes compute the bound of backward_crown.py, under its assumptions, and differ only in speed.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,32 +10,49 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
+from reinproof.bounds.backward_crown import (
+    ActivationStep,
+    AffineStep,
+    Steps,
+    accumulate,
+    back_substitute,
+    backward_bound,
+    slice_steps,
+)
 from reinproof.bounds.maps import Dense, unit_rows
 from reinproof.bounds.network import Affine, Network
+from reinproof.bounds.receptive_fields import ReceptiveFields, receptive_fields_of
 from reinproof.bounds.region import Ball, LinearForm, Region
-from reinproof.bounds.substitution import Bend, Steps, Sum, accumulate, least_value, part_of, substitute
-from reinproof.bounds.windows import Windows, windows_of
 
 BLOCK = 2**17  # coefficients
 
 Forms = Callable[[slice, Tensor], LinearForm]
 """For a part of the batch and [members, count] neurons: forms below those neurons, then their negatives."""
 
-# What depends only on the network is worked out once.
-_WINDOWS: WeakKeyDictionary[Network, dict[int, Windows | None]] = WeakKeyDictionary()
+# Caches of what depends only on the network.
+_RECEPTIVE_FIELDS: WeakKeyDictionary[Network, dict[int, ReceptiveFields | None]] = WeakKeyDictionary()
 _ROW_NORMS: WeakKeyDictionary[Network, dict[tuple[int, int, bytes], Tensor]] = WeakKeyDictionary()
 
 
 def extremes(
-    network: Network, index: int, node: Affine, steps: Steps, region: Region, wanted: Tensor
+    network: Network,
+    index: int,
+    node: Affine,
+    steps: Steps,
+    region: Region,
+    wanted: Tensor,
+    receptive_fields: bool,
 ) -> tuple[Tensor, Tensor]:
-    """Bound the sum of the node's terms at the wanted neurons. The results mean nothing elsewhere."""
-    known = _WINDOWS.setdefault(network, {})
+    """Bound the sum of the node's terms at the wanted neurons. The results mean nothing elsewhere.
+
+    `receptive_fields` allows the faster route for convolution stacks.
+    """
+    known = _RECEPTIVE_FIELDS.setdefault(network, {})
     if index not in known:
-        known[index] = windows_of(network, index)
-    windows = known[index]
-    if windows and region.cut is None and (region.l2 is None or region.l2.frames == 1):
-        return _extremes_in_windows(steps, region, windows, wanted)
+        known[index] = receptive_fields_of(network, index)
+    fields = known[index] if receptive_fields else None
+    if fields and region.cut is None and (region.l2 is None or region.l2.frames == 1):
+        return _extremes_in_fields(steps, region, fields, wanted)
     if forms := _through_two_layers(node, steps):
         return _extremes_of(forms, region, wanted, network.widest // 2)
     return _extremes_of(partial(_through_all, node, steps), region, wanted, network.widest)
@@ -67,24 +87,29 @@ def _through_all(node: Affine, steps: Steps, part: slice, neurons: Tensor) -> Li
     for source, linear_map in node.terms:
         rows = linear_map.rows(neurons)
         accumulate(coefficients, source, torch.cat([rows, -rows], dim=1))
-    return substitute(part_of(steps, part), coefficients)
+    return back_substitute(slice_steps(steps, part), coefficients)
 
 
 def _through_two_layers(node: Affine, steps: Steps) -> Forms | None:
-    """The same forms in under half the time, for the second layer of a perceptron: most policies' last.
+    """Return the forms of `_through_all` in under half the time, if the node is an MLP's second layer.
 
-    A weight w takes the line `mean + sign(w) * half`. The part through `mean` serves a neuron and its
-    negative alike, and the slope of `half` is 0 except at the few unstable ReLUs.
+    Write the lower and upper lines as `mean + half` and `mean - half`, so that a weight w takes the line
+    `mean + sign(w) * half`. The product with `mean` is shared by a neuron and its negative, and the slope of
+    `half` is 0 except at the few unstable ReLUs.
     """
     source, second = node.terms[0]
-    bend = steps.get(source)
-    below = steps[bend.source] if isinstance(bend, Bend) else None
-    if not (isinstance(bend, Bend) and isinstance(below, Sum) and len(node.terms) == len(below.terms) == 1):
+    activation = steps.get(source)
+    below = steps[activation.source] if isinstance(activation, ActivationStep) else None
+    if not (
+        isinstance(activation, ActivationStep)
+        and isinstance(below, AffineStep)
+        and len(node.terms) == len(below.terms) == 1
+    ):
         return None
     origin, first = below.terms[0]
     if origin != 0 or not (isinstance(first, Dense) and isinstance(second, Dense)):
         return None
-    lines = bend.lines.shifted(below.bias, below.noise)
+    lines = activation.lines.shifted(below.bias, below.rounding_error)
     mean_slope, half_slope = (
         (lines.lower_slope + lines.upper_slope) / 2,
         (lines.lower_slope - lines.upper_slope) / 2,
@@ -106,21 +131,21 @@ def _through_two_layers(node: Affine, steps: Steps) -> Forms | None:
     return forms
 
 
-def _extremes_in_windows(
-    steps: Steps, region: Region, windows: Windows, wanted: Tensor
+def _extremes_in_fields(
+    steps: Steps, region: Region, fields: ReceptiveFields, wanted: Tensor
 ) -> tuple[Tensor, Tensor]:
     least, greatest = (region.lower.new_zeros(wanted.shape) for _ in range(2))
-    at_once = _neurons_at_once(windows.widest, wanted)
+    at_once = _neurons_at_once(fields.widest, wanted)
     members_at_once = max(1, at_once // int(wanted.sum(-1).max()))
     for start in range(0, len(wanted), members_at_once):
         part = slice(start, start + members_at_once)
         for pairs in wanted[part].nonzero().split(at_once) if wanted[part].any() else ():
             members, neurons = pairs.unbind(1)
-            local_steps, local_region, rows = windows.around(
-                part_of(steps, part), region[part], members, neurons
+            local_steps, local_region, rows = fields.around(
+                slice_steps(steps, part), region[part], members, neurons
             )
-            bounds = least_value(
-                local_steps, local_region, {windows.source: torch.stack([rows, -rows], dim=1)}
+            bounds = backward_bound(
+                local_steps, local_region, {fields.source: torch.stack([rows, -rows], dim=1)}
             )
             least[start + members, neurons] = bounds[:, 0]
             greatest[start + members, neurons] = -bounds[:, 1]
@@ -128,7 +153,7 @@ def _extremes_in_windows(
 
 
 def row_norms(network: Network, index: int, ball: Ball) -> Tensor:
-    """Return how far each neuron of a linear node moves per unit of l2 radius."""
+    """Return each neuron's Lipschitz constant in the ball's radius, for a node linear in the input."""
     key = (index, ball.frames, ball.perturbable.cpu().numpy().tobytes())
     known = _ROW_NORMS.setdefault(network, {})
     if key not in known:

@@ -1,4 +1,4 @@
-"""Projected gradient descent on a question's slack. Its results are candidates, never proofs."""
+"""Projected gradient descent on a property's slack. It finds candidate counterexamples, never proofs."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from reinproof.bounds.property import Property
 
 def pgd(
     network: Callable[[Tensor], Tensor],
-    question: Property,
+    prop: Property,
     *,
     steps: int = 30,
     restarts: int = 4,
@@ -27,8 +27,8 @@ def pgd(
     random starts do not depend on the batch.
     """
     searched = network.as_float32 if isinstance(network, Network) else network
-    rough = question if searched is network else question.to(torch.float32)
-    region = rough.region
+    search_prop = prop if searched is network else prop.to(torch.float32)
+    region = search_prop.region
     width = region.upper - region.lower
     generator = torch.Generator().manual_seed(seed)
     points = region.lower + width * torch.rand(restarts, 1, width.shape[1], generator=generator).to(width)
@@ -39,7 +39,7 @@ def pgd(
     for step in range(steps + 1):
         with torch.enable_grad():
             outputs = searched(points.requires_grad_().flatten(0, 1)).unflatten(0, points.shape[:2])
-            slacks = rough.row_slacks(outputs)
+            slacks = search_prop.row_slacks(outputs)
             slack = slacks.amax(-1)
             (gradient,) = torch.autograd.grad(slack.sum() + slacks.relu().sum(), points)
         points, slack = points.detach(), slack.detach()
@@ -47,11 +47,11 @@ def pgd(
         best, least = torch.where(improved.unsqueeze(-1), points, best), torch.where(improved, slack, least)
         if step == steps or bool((least.amin(0) <= enough).all()):
             break
-        # Momentum follows the valley between two rows, or along a kink, where plain steps would zigzag.
+        # Without momentum, steps zigzag where two rows tie for the greatest slack, or at a ReLU's kink.
         momentum.lerp_(gradient.nan_to_num(), 0.5)
         direction = momentum.sign() if region.l2 is None else region.l2.unit(momentum)
         points = region.project(points - 0.5 * 0.01 ** (step / steps) * width * direction)
-    chosen = best.detach()[least.argmin(0), torch.arange(len(question))]
-    inputs = question.region.project(chosen.to(question.rows.dtype))
+    chosen = best.detach()[least.argmin(0), torch.arange(len(prop))]
+    inputs = prop.region.project(chosen.to(prop.rows.dtype))
     with torch.no_grad():
-        return inputs, question.row_slacks(network(inputs)).amax(-1).nan_to_num(nan=torch.inf)
+        return inputs, prop.row_slacks(network(inputs)).amax(-1).nan_to_num(nan=torch.inf)

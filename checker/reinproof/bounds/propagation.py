@@ -3,7 +3,7 @@
 Theorem. Let a runtime compute each node to within the error that `reinproof_spec.graph.nodes` allows. Then,
 for every input in the region that meets the assumed intervals, each node's value lies within the bounds kept
 here, and `Bounds.minimum` is at most the given combination of the outputs. Each node's error enters
-back-substitution as one more bounded input, so it costs only what that node's coefficient makes of it.
+back-substitution as one more bounded input, so it lowers the bound by that error times its coefficient.
 
 It assumes float64 tensors. Where a value might overflow float32, or anything is NaN, the result is -inf.
 """
@@ -14,11 +14,11 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from reinproof.bounds.curves import Lines
+from reinproof.bounds.activation_relaxation import Lines
+from reinproof.bounds.backward_crown import ActivationStep, AffineStep, Steps, backward_bound
 from reinproof.bounds.network import OWN_ROUNDING, Activation, Affine, Network
 from reinproof.bounds.neurons import extremes, row_norms
 from reinproof.bounds.region import Ball, Region, dot
-from reinproof.bounds.substitution import Bend, Steps, Sum, least_value
 from reinproof_spec.graph.rounding import LARGEST
 
 Method = Literal["ibp", "crown-ibp", "crown"]
@@ -30,20 +30,27 @@ class Bounds:
     """Each node's interval, rounding allowance and bounding lines, for a batch of regions."""
 
     def __init__(
-        self, network: Network, region: Region, method: Method, assumed: Assumed | None = None
+        self,
+        network: Network,
+        region: Region,
+        method: Method,
+        assumed: Assumed | None = None,
+        *,
+        receptive_fields: bool = True,
     ) -> None:
         self.network = network
         self.region = region
+        self._receptive_fields = receptive_fields
         self.lower = [region.lower]
         self.upper = [region.upper]
         self.magnitude = [torch.maximum(-region.lower, region.upper)]
-        self.noise = [torch.zeros_like(region.lower)]
+        self.rounding_error = [torch.zeros_like(region.lower)]
         self._middle = [(region.upper + region.lower) / 2]
-        self._reach = [(region.upper - region.lower) / 2]
+        self._half_width = [(region.upper - region.lower) / 2]
         self._lines: dict[int, Lines] = {}
         if region.l2 is not None:
             self._at_center = [region.l2.center]
-            self._drift = [self.noise[0]]
+            self._linear_error = [self.rounding_error[0]]
         for index, node in enumerate(network.nodes):
             if isinstance(node, Affine):
                 self._add_affine(index, node, method, (assumed or {}).get(index))
@@ -59,47 +66,49 @@ class Bounds:
         """Return an activation's default lines, moved apart by its rounding allowance."""
         if index not in self._lines:
             node = self.network.activations[index]
-            lines = node.curve.lines(self.lower[node.source], self.upper[node.source])
-            self._lines[index] = lines.widened(self.noise[index])
+            lines = node.relaxation.lines(self.lower[node.source], self.upper[node.source])
+            self._lines[index] = lines.widened(self.rounding_error[index])
         return self._lines[index]
 
     def steps(self, lines: Mapping[int, Lines] | None = None) -> Steps:
         """Return the nodes bounded so far, for back-substitution with the given or the default lines."""
-        steps: dict[int, Sum | Bend] = {}
+        steps: dict[int, AffineStep | ActivationStep] = {}
         for index, node in enumerate(self.network.nodes[: len(self.lower)]):
             if isinstance(node, Affine):
-                steps[index] = Sum(node.terms, node.bias.expand_as(self.noise[index]), self.noise[index])
+                steps[index] = AffineStep(
+                    node.terms, node.bias.expand_as(self.rounding_error[index]), self.rounding_error[index]
+                )
             elif isinstance(node, Activation):
-                steps[index] = Bend(node.source, lines[index] if lines else self.lines(index))
+                steps[index] = ActivationStep(node.source, lines[index] if lines else self.lines(index))
         return steps
 
     def minimum(self, rows: Tensor) -> Tensor:
         """Bound [batch, rows, outputs] combinations of the outputs from below, by back-substitution."""
-        return least_value(self.steps(), self.region, {len(self.network.nodes) - 1: rows})
+        return backward_bound(self.steps(), self.region, {len(self.network.nodes) - 1: rows})
 
     def interval_minimum(self, rows: Tensor) -> Tensor:
-        """Bound the same combinations by the intervals before the last layer, into which they are folded."""
+        """Bound the same combinations by IBP, with the rows folded into the last layer."""
         last = self.network.nodes[-1]
         if not isinstance(last, Affine):
             return Region(self.lower[-1], self.upper[-1]).minimum(rows)
-        total = rows @ last.bias - dot(rows.abs(), self.noise[-1])
+        total = rows @ last.bias - dot(rows.abs(), self.rounding_error[-1])
         for source, linear_map in last.terms:
             box = Region(self.lower[source], self.upper[source]) if source else self.region
             total = total + box.minimum(linear_map.pull_back(rows))
         return total
 
-    def confirmed(self, minimum: Tensor, rows: Tensor) -> Tensor:
-        """Keep back a margin, so that the verifier's own last bits cannot undo a proof, and drop NaN."""
+    def with_margin(self, minimum: Tensor, rows: Tensor) -> Tensor:
+        """Subtract a margin that covers the verifier's own rounding, and map overflow and NaN to -inf."""
         minimum = minimum - OWN_ROUNDING * dot(rows.abs(), self.magnitude[-1])
         return torch.where(self.finite().unsqueeze(-1) & minimum.isfinite(), minimum, -torch.inf)
 
     def _add_activation(self, node: Activation) -> None:
-        lower, upper = node.curve.image(self.lower[node.source], self.upper[node.source])
+        lower, upper = node.relaxation.image(self.lower[node.source], self.upper[node.source])
         magnitude = torch.maximum(-lower, upper)
-        noise = node.relative_error * magnitude + node.absolute_error
-        self.noise.append(noise)
-        self.magnitude.append(magnitude + noise)
-        self._keep(lower - noise, upper + noise)
+        rounding_error = node.relative_error * magnitude + node.absolute_error
+        self.rounding_error.append(rounding_error)
+        self.magnitude.append(magnitude + rounding_error)
+        self._keep(lower - rounding_error, upper + rounding_error)
 
     def _add_affine(
         self, index: int, node: Affine, method: Method, assumed: tuple[Tensor, Tensor] | None
@@ -107,19 +116,19 @@ class Bounds:
         middle = node.linear(self._middle) + node.bias
         if node.relative_error:
             magnitude = node.absolute(self.magnitude) + node.bias_magnitude
-            noise = node.relative_error * magnitude + node.absolute_error
+            rounding_error = node.relative_error * magnitude + node.absolute_error
         else:  # training has no allowance to compute
-            magnitude = noise = torch.zeros_like(middle)
-        self.noise.append(noise)
-        self.magnitude.append(magnitude + noise)
-        reach = node.absolute(self._reach) + noise
-        lower, upper = middle - reach, middle + reach
+            magnitude = rounding_error = torch.zeros_like(middle)
+        self.rounding_error.append(rounding_error)
+        self.magnitude.append(magnitude + rounding_error)
+        half_width = node.absolute(self._half_width) + rounding_error
+        lower, upper = middle - half_width, middle + half_width
         if self.region.l2 is not None:
             lower, upper = self._within_ball(index, node, self.region.l2, lower, upper)
         if assumed is not None:
             lower, upper = lower.maximum(assumed[0]), upper.minimum(assumed[1])
         already_exact = index in self.network.linear_nodes and self.region.cut is None
-        if method == "crown" and index in self.network.curves_fed and not already_exact:
+        if method == "crown" and index in self.network.pre_activations and not already_exact:
             lower, upper = self._tighten(index, node, lower, upper)
         self._keep(lower, upper)
 
@@ -127,39 +136,47 @@ class Bounds:
         self.lower.append(lower)
         self.upper.append(upper)
         self._middle.append((upper + lower) / 2)
-        self._reach.append((upper - lower) / 2)
+        self._half_width.append((upper - lower) / 2)
 
     def _within_ball(
         self, index: int, node: Affine, ball: Ball, lower: Tensor, upper: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Apply Cauchy-Schwarz to a node that is linear in the input, where the box is far too wide."""
+        """Tighten a node that is linear in the input by Cauchy-Schwarz, as the ball's box is too wide."""
         padding = [lower] * (index - len(self._at_center))  # never read: a linear node has linear sources
         self._at_center += padding
-        self._drift += padding
+        self._linear_error += padding
         if index not in self.network.linear_nodes:
             return lower, upper
         self._at_center.append(node.linear(self._at_center) + node.bias)
-        self._drift.append(node.absolute(self._drift) + self.noise[index])
-        if index not in self.network.curves_fed:
+        self._linear_error.append(node.absolute(self._linear_error) + self.rounding_error[index])
+        if index not in self.network.pre_activations:
             return lower, upper
-        reach = ball.radius.unsqueeze(-1) * row_norms(self.network, index, ball) + self._drift[index]
-        return lower.maximum(self._at_center[index] - reach), upper.minimum(self._at_center[index] + reach)
+        half_width = (
+            ball.radius.unsqueeze(-1) * row_norms(self.network, index, ball) + self._linear_error[index]
+        )
+        return lower.maximum(self._at_center[index] - half_width), upper.minimum(
+            self._at_center[index] + half_width
+        )
 
     def _tighten(self, index: int, node: Affine, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
-        """Back-substitute from the neurons on whose interval an activation bends. The others gain nothing."""
-        bends = torch.stack([curve.bends(lower, upper) for curve in self.network.curves_fed[index]]).any(0)
-        if not bends.any():
+        """Tighten the unstable neurons' intervals by CROWN. A stable neuron's relaxation is exact."""
+        unstable = torch.stack(
+            [relaxation.unstable(lower, upper) for relaxation in self.network.pre_activations[index]]
+        ).any(0)
+        if not unstable.any():
             return lower, upper
-        least, greatest = extremes(self.network, index, node, self.steps(), self.region, bends)
-        noise = self.noise[index]
+        least, greatest = extremes(
+            self.network, index, node, self.steps(), self.region, unstable, self._receptive_fields
+        )
+        rounding_error = self.rounding_error[index]
         return (
-            torch.where(bends, lower.maximum(least + node.bias - noise), lower),
-            torch.where(bends, upper.minimum(greatest + node.bias + noise), upper),
+            torch.where(unstable, lower.maximum(least + node.bias - rounding_error), lower),
+            torch.where(unstable, upper.minimum(greatest + node.bias + rounding_error), upper),
         )
 
 
 def interval_bounds(network: Network, region: Region) -> tuple[Tensor, Tensor]:
-    """Return the outputs' IBP bounds, which are infinite where a value might overflow."""
+    """Return IBP bounds on the outputs, which hold by the module's theorem. Overflow makes them infinite."""
     bounds = Bounds(network, region, "ibp")
     finite = bounds.finite().unsqueeze(-1)
     return torch.where(finite, bounds.lower[-1], -torch.inf), torch.where(finite, bounds.upper[-1], torch.inf)
@@ -168,10 +185,11 @@ def interval_bounds(network: Network, region: Region) -> tuple[Tensor, Tensor]:
 def lower_bounds(network: Network, region: Region, rows: Tensor, method: Method = "crown") -> Tensor:
     """Bound [batch, rows, outputs] combinations of the outputs from below. -inf means that nothing is known.
 
-    Each method gives the better of its own bound and the interval bound on the same intermediate bounds.
+    The bound holds at every input of the region, by the module's theorem and under its assumptions. Each
+    method gives the better of its own bound and the interval bound on the same intermediate bounds.
     """
     bounds = Bounds(network, region, method)
     minimum = bounds.interval_minimum(rows)
     if method != "ibp":
         minimum = minimum.maximum(bounds.minimum(rows))
-    return bounds.confirmed(minimum, rows)
+    return bounds.with_margin(minimum, rows)

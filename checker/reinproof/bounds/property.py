@@ -1,4 +1,4 @@
-"""The one question that the engine answers, whether it comes from an action at a node or a VNN-LIB file."""
+"""What the engine decides, whether it comes from an action at a node or from a VNN-LIB file."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,11 @@ from reinproof.bounds.region import Region
 
 @dataclass(frozen=True)
 class Property:
-    """For each of a batch: is there an input in the region whose outputs y meet `rows @ y <= limits`?"""
+    """A batch of properties, each given by its counterexamples as in VNN-LIB.
+
+    A counterexample is an input in the region whose outputs y meet `rows @ y <= limits`. A refutation proves
+    that there is none.
+    """
 
     region: Region
     rows: Tensor  # [batch, rows, outputs]
@@ -26,5 +30,5 @@ class Property:
         return Property(self.region.to(dtype), self.rows.to(dtype), self.limits.to(dtype))
 
     def row_slacks(self, outputs: Tensor) -> Tensor:
-        """Return by how much [..., batch, outputs] values miss each row. An answer misses none."""
+        """Return `rows @ y - limits` for [..., batch, outputs] y: all at most 0 at a counterexample."""
         return (self.rows * outputs.unsqueeze(-2)).sum(-1) - self.limits

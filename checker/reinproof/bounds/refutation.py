@@ -1,4 +1,7 @@
-"""Proofs that a question has no answer, and their columns in a certificate (docs/format/bounds.md)."""
+"""Proofs that a property has no counterexample, and their columns in a certificate (docs/format/bounds.md).
+
+The format calls a subdomain a piece, a quantised alpha a slope step, and beta a multiplier.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,8 +15,8 @@ from reinproof_verify.claim import Evidence
 
 SLOPE_STEPS = 250
 
-# The types of the columns that describe pieces. None stands for the narrowest unsigned type that serves.
-PIECE_COLUMNS: dict[str, type | None] = {
+# The types of the columns that describe subdomains. None is the narrowest unsigned type that fits.
+SUBDOMAIN_COLUMNS: dict[str, type | None] = {
     "children": np.uint8,
     "weights": np.float16,
     "split_neuron": None,
@@ -44,11 +47,11 @@ class Refutation:
 
     @staticmethod
     def plain(method: Method) -> "Refutation":
-        """Return the refutation of every question in which some row's `lower_bounds` exceeds its limit."""
+        """Return the refutation, with no subdomains, for a row whose `lower_bounds` exceeds its limit."""
         return _PLAIN[Tightening.AT_ROOT if method == "crown" else Tightening.NOWHERE]
 
     @property
-    def pieces(self) -> int:
+    def subdomains(self) -> int:
         return len(self.columns.get("children", ()))
 
     @property
@@ -64,10 +67,10 @@ def encode_refutations(refutations: Sequence[Refutation]) -> Evidence:
     columns: dict[str, Array] = {
         "method": np.array([refutation.tightening for refutation in refutations], np.uint8),
         "rows": narrowest([refutation.rows for refutation in refutations]),
-        "pieces": narrowest([refutation.pieces for refutation in refutations]),
+        "pieces": narrowest([refutation.subdomains for refutation in refutations]),
     }
-    for name, dtype in PIECE_COLUMNS.items():
-        parts = [refutation.columns[name] for refutation in refutations if refutation.pieces]
+    for name, dtype in SUBDOMAIN_COLUMNS.items():
+        parts = [refutation.columns[name] for refutation in refutations if refutation.subdomains]
         columns[name] = as_column(np.concatenate(parts) if parts else np.zeros(0), dtype)
     return {f"proof.{name}": column for name, column in columns.items()}
 

@@ -38,11 +38,11 @@ class Ball:
         ).flatten(-2)
 
     def minimum(self, coefficients: Tensor) -> Tensor:
-        reach = self.radius.unsqueeze(-1) * self.frame_norms(coefficients).sum(-1)
-        return dot(coefficients, self.center) - reach
+        half_width = self.radius.unsqueeze(-1) * self.frame_norms(coefficients).sum(-1)
+        return dot(coefficients, self.center) - half_width
 
     def best_multiplier(self, coefficients: Tensor, cut: LinearForm) -> Tensor:
-        """Solve for the cut's multiplier on a spherical cap."""
+        """Return the cut's optimal Lagrange multiplier on the ball, in closed form."""
         normal = cut.coefficients * self.perturbable
         length = normal.norm(dim=-1, keepdim=True)
         along = dot(coefficients, normal) / length
@@ -88,8 +88,8 @@ class Region:
 
         radii = like_center(radius).expand(len(middle))
         mask = middle.new_ones(middle.shape[1]) if perturbable is None else like_center(perturbable)
-        reach = radii.unsqueeze(-1) * mask
-        lower, upper = middle - reach, middle + reach
+        half_width = radii.unsqueeze(-1) * mask
+        lower, upper = middle - half_width, middle + half_width
         if floor is not None:
             lower = lower.maximum(like_center(floor)).minimum(middle)
         if ceiling is not None:
@@ -105,7 +105,7 @@ class Region:
         return Region(self.lower[index], self.upper[index], ball, cut)
 
     def to(self, dtype: torch.dtype) -> "Region":
-        """Convert for a rough search, which does without the cut."""
+        """Convert the type for a heuristic search. The cut is dropped, which only enlarges a region."""
         ball = self.l2
         if ball is not None:
             ball = Ball(ball.center.to(dtype), ball.radius.to(dtype), ball.frames, ball.perturbable.to(dtype))
@@ -114,16 +114,17 @@ class Region:
     def minimum(self, coefficients: Tensor) -> Tensor:
         """Bound each of [batch, rows, inputs] linear functions from below.
 
-        By Hoelder's inequality on the box and on the ball, and by weak duality for the cut, which holds for
-        any multiplier of at least 0.
+        Theorem. The result is at most the function at every input of the region, in real arithmetic: by
+        Hoelder's inequality on the box and on the ball, and for the cut by weak duality, which holds for any
+        multiplier of at least 0.
         """
         minimum = self._uncut_minimum(coefficients)
         if self.cut is None:
             return minimum
         solve = self._best_multiplier if self.l2 is None else self.l2.best_multiplier
         multiplier = solve(coefficients, self.cut).nan_to_num(0, 0, 0).relu()
-        tilted = coefficients.addcmul(multiplier.unsqueeze(-1), self.cut.coefficients.unsqueeze(1))
-        return minimum.maximum(self._uncut_minimum(tilted) + multiplier * self.cut.constant.unsqueeze(-1))
+        lagrangian = coefficients.addcmul(multiplier.unsqueeze(-1), self.cut.coefficients.unsqueeze(1))
+        return minimum.maximum(self._uncut_minimum(lagrangian) + multiplier * self.cut.constant.unsqueeze(-1))
 
     def box_within(self, cut: LinearForm) -> tuple[Tensor, Tensor]:
         """Return the least box that holds all of this one's inputs at which `cut` is at most 0."""
@@ -136,12 +137,12 @@ class Region:
         )
 
     def minimizer(self, coefficients: Tensor) -> Tensor:
-        """Return where a linear function [batch, inputs] takes the `minimum`, leaving the cut aside."""
+        """Return where a linear function [batch, inputs] attains the `minimum`, ignoring the cut."""
         corner = torch.where(coefficients > 0, self.lower, self.upper)
         if self.l2 is None:
             return corner
-        pole = self.l2.center - self.l2.radius.unsqueeze(-1) * self.l2.unit(coefficients)
-        return torch.where((coefficients * (pole - corner)).sum(-1, keepdim=True) > 0, pole, corner)
+        on_sphere = self.l2.center - self.l2.radius.unsqueeze(-1) * self.l2.unit(coefficients)
+        return torch.where((coefficients * (on_sphere - corner)).sum(-1, keepdim=True) > 0, on_sphere, corner)
 
     def project(self, points: Tensor) -> Tensor:
         """Move [..., batch, inputs] points into the region."""
@@ -157,7 +158,7 @@ class Region:
         return over_box if self.l2 is None else over_box.maximum(self.l2.minimum(coefficients))
 
     def _best_multiplier(self, coefficients: Tensor, cut: LinearForm) -> Tensor:
-        """Solve for the cut's multiplier on a box: a fractional knapsack, and so a weighted quantile."""
+        """Return the cut's optimal Lagrange multiplier on the box, by solving a fractional knapsack."""
         normal = cut.coefficients
         weights = normal.abs() * (self.upper - self.lower)
         excess = (normal * torch.where(normal > 0, self.upper, self.lower)).sum(-1) + cut.constant
@@ -167,8 +168,8 @@ class Region:
         return kinks.gather(-1, first).squeeze(-1)
 
     def _box_minimum(self, coefficients: Tensor) -> Tensor:
-        middle, reach = (self.upper + self.lower) / 2, (self.upper - self.lower) / 2
-        return dot(coefficients, middle) - dot(coefficients.abs(), reach)
+        middle, half_width = (self.upper + self.lower) / 2, (self.upper - self.lower) / 2
+        return dot(coefficients, middle) - dot(coefficients.abs(), half_width)
 
 
 def dot(coefficients: Tensor, vectors: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Settle each case of a query with the cheapest tool that can: CROWN, descent, then branch and bound."""
+"""Decide each case of a query with the cheapest tool that can: CROWN, PGD, then branch and bound."""
 
 import math
 from collections.abc import Iterator
@@ -30,9 +30,9 @@ from reinproof_verify.backends import assumptions_for
 from reinproof_verify.claim import Claim, Evidence, Verdict
 
 CASES_AT_ONCE = 64
-# Each round descends with so many restarts and steps, then branches up to so many pieces a case.
+# Each round's PGD restarts, PGD steps, and subdomains of branch and bound for a case.
 ROUNDS = ((8, 12, 500), (128, 60, 100_000))
-# With a timeout, the user has said how long to try.
+# With a timeout, a last round runs until it expires.
 UNTIL_TIMEOUT = (1024, 100, 2**62)
 
 
@@ -53,10 +53,10 @@ class _Solver:
         self.refutations: dict[int, Refutation] = {}
 
     def solve(self) -> tuple[Verdict, Evidence]:
-        self._refute_plainly()
+        self._refute_with_crown()
         rounds = (*ROUNDS, UNTIL_TIMEOUT) if math.isfinite(self.run.deadline) else ROUNDS
-        for restarts, steps, pieces in rounds:
-            for index, candidate in self._candidates(restarts, steps, pieces):
+        for restarts, steps, subdomains in rounds:
+            for index, candidate in self._candidates(restarts, steps, subdomains):
                 witness = confirm(candidate.cpu().numpy(), self.cases[index], self.model)
                 if witness is not None:
                     return "violated", {"network.case": narrowest([index]), "network.input": witness}
@@ -68,7 +68,7 @@ class _Solver:
             return "certified", {"network.refutation": named, **encode_refutations(list(numbers))}
         return "unknown", {}
 
-    def _refute_plainly(self) -> None:
+    def _refute_with_crown(self) -> None:
         """Cases that share a box share its intermediate bounds, which are most of the cost."""
         for (lower, upper), group in groupby(
             enumerate(self.cases), lambda pair: (pair[1].lower, pair[1].upper)
@@ -87,26 +87,28 @@ class _Solver:
                 owners[row]: Refutation.plain("crown") for row in exceeds.nonzero()[:, 0].tolist()
             }
 
-    def _candidates(self, restarts: int, steps: int, pieces: int) -> Iterator[tuple[int, Tensor]]:
-        """Yield inputs that may be witnesses, the most promising first, and refute what cases it can."""
-        for indices, question in self._open_questions():
-            inputs, slack = pgd(self.network, question, steps=steps, restarts=restarts, seed=restarts)
+    def _candidates(self, restarts: int, steps: int, subdomains: int) -> Iterator[tuple[int, Tensor]]:
+        """Yield candidate witnesses, the most promising first, and record the refutations found meanwhile."""
+        for indices, prop in self._open_properties():
+            inputs, slack = pgd(self.network, prop, steps=steps, restarts=restarts, seed=restarts)
             yield from (
-                (indices[place], inputs[place]) for place in slack.argsort().tolist() if slack[place] <= 0
+                (indices[position], inputs[position])
+                for position in slack.argsort().tolist()
+                if slack[position] <= 0
             )
-        for indices, question in self._open_questions():
+        for indices, prop in self._open_properties():
             self.run.progress("Refuting cases", len(self.refutations), len(self.cases))
-            outcomes = decide(self.network, question, Effort(pieces, self.run.should_stop))
-            for place, (refutation, candidate, _) in enumerate(outcomes):
+            decisions = decide(self.network, prop, Effort(subdomains, self.run.should_stop))
+            for position, (refutation, candidate, _) in enumerate(decisions):
                 if refutation is not None:
-                    self.refutations[indices[place]] = refutation
+                    self.refutations[indices[position]] = refutation
                 elif candidate is not None:
-                    # Descend from it, so that the witness has a margin against another processor's rounding.
-                    polished, _ = pgd(self.network, question[place : place + 1], start=candidate)
-                    yield indices[place], polished[0]
-                    yield indices[place], candidate
+                    # PGD from it gives the witness a margin against another processor's rounding.
+                    polished, _ = pgd(self.network, prop[position : position + 1], start=candidate)
+                    yield indices[position], polished[0]
+                    yield indices[position], candidate
 
-    def _open_questions(self) -> Iterator[tuple[list[int], Property]]:
+    def _open_properties(self) -> Iterator[tuple[list[int], Property]]:
         def row_count(index: int) -> int:
             return len(self.cases[index].rows)
 
@@ -118,9 +120,9 @@ class _Solver:
             for start in range(0, len(alike), CASES_AT_ONCE):
                 if not self.run.should_stop():
                     indices = alike[start : start + CASES_AT_ONCE]
-                    yield indices, self._question(indices)
+                    yield indices, self._property(indices)
 
-    def _question(self, indices: list[int]) -> Property:
+    def _property(self, indices: list[int]) -> Property:
         cases = [self.cases[index] for index in indices]
         region = Region.box(self._tensor([c.lower for c in cases]), self._tensor([c.upper for c in cases]))
         return Property(

@@ -9,7 +9,6 @@ from reinproof.bounds import (
     Network,
     Property,
     Region,
-    branching,
     decide,
     encode_refutations,
     lower_bounds,
@@ -18,7 +17,7 @@ from reinproof.bounds import (
 from reinproof_spec.graph import nodes
 from tests.checker.bounds.networks import at_most, dense, mlp, network_of
 
-EFFORT = Effort(pieces=5000)
+EFFORT = Effort(subdomains=5000)
 
 
 def exact_minimum(module, radius):
@@ -44,17 +43,16 @@ def exact_minimum(module, radius):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("style", ["cuts", "no cuts", "intervals"])
-def test_relu_networks_are_decided_at_their_exact_minimum(seed, style, monkeypatch):
-    if style == "no cuts":
-        monkeypatch.setattr(branching, "MOST_INPUTS_FOR_CUTS", 0)
+def test_relu_networks_are_decided_at_their_exact_minimum(seed, style):
+    options = {"max_inputs_for_cuts": 0} if style == "no cuts" else {}
     method = "crown-ibp" if style == "intervals" else "crown"
     module = mlp([4, 10, 10, 1], seed=seed)
     network, region = network_of(module), Region.ball(np.zeros((1, 4)), 1.0, "linf")
     minimum = exact_minimum(module, 1.0)
     assert lower_bounds(network, region, torch.ones(1, 1, 1).double()).item() < minimum - 0.01
 
-    (below,) = decide(network, at_most(region, [1], minimum - 1e-3), EFFORT, method)
-    (above,) = decide(network, at_most(region, [1], minimum + 1e-3), EFFORT, method)
+    (below,) = decide(network, at_most(region, [1], minimum - 1e-3), EFFORT, method, **options)
+    (above,) = decide(network, at_most(region, [1], minimum + 1e-3), EFFORT, method, **options)
     assert below.refutation is not None
     assert above.refutation is None
     assert module(above.candidate.float()).item() <= minimum + 1.01e-3
@@ -93,20 +91,20 @@ def test_a_tie_is_never_refuted():
     assert outcome.refutation is None
 
 
-def test_a_batch_gives_each_question_its_own_whole_tree():
+def test_a_batch_gives_each_property_its_own_whole_tree():
     module = mlp([4, 10, 10, 1])
     region = Region.ball(np.zeros((4, 4)), np.array([0.1, 1.0, 5.0, np.nan]), "linf")
     outcomes = decide(network_of(module), at_most(region, [1], exact_minimum(module, 1.0) - 1e-3), EFFORT)
     assert [outcome.refutation is not None for outcome in outcomes] == [True, True, False, False]
 
     columns = encode_refutations([outcome.refutation for outcome in outcomes[:2]])
-    assert columns["proof.pieces"].tolist() == [1, outcomes[1].pieces]
-    assert columns["proof.children"].sum() == outcomes[1].pieces - 1
+    assert columns["proof.pieces"].tolist() == [1, outcomes[1].subdomains]
+    assert columns["proof.children"].sum() == outcomes[1].subdomains - 1
     assert len(columns["proof.split_point"]) == (columns["proof.children"] == 2).sum()
 
 
-@pytest.mark.parametrize("effort", [Effort(pieces=1), Effort(pieces=5000, should_stop=lambda: True)])
+@pytest.mark.parametrize("effort", [Effort(subdomains=1), Effort(subdomains=5000, should_stop=lambda: True)])
 def test_running_out_of_effort_proves_nothing(effort):
     module = mlp([4, 10, 10, 1])
-    question = at_most(Region.ball(np.zeros((1, 4)), 1.0, "linf"), [1], exact_minimum(module, 1.0) - 1e-3)
-    assert decide(network_of(module), question, effort)[0].refutation is None
+    prop = at_most(Region.ball(np.zeros((1, 4)), 1.0, "linf"), [1], exact_minimum(module, 1.0) - 1e-3)
+    assert decide(network_of(module), prop, effort)[0].refutation is None

@@ -4,8 +4,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from reinproof.bounds import Network, Region, interval_bounds, lower_bounds, maps, neurons
+from reinproof.bounds import Network, Region, interval_bounds, lower_bounds, maps
 from reinproof.bounds.propagation import Bounds
+from reinproof.bounds.receptive_fields import receptive_fields_of
 from reinproof_spec.graph import nodes
 from testkit import models as build
 from testkit.lirpa import Lirpa
@@ -98,23 +99,22 @@ def test_bounds_are_differentiable_in_the_parameters():
 
 
 @pytest.mark.parametrize("norm", ["linf", "l2"])
-def test_receptive_fields_give_the_same_bounds_as_whole_images(norm, monkeypatch):
+def test_receptive_fields_give_the_same_bounds_as_whole_images(norm):
     torch.manual_seed(0)
     stack = [nn.Conv2d(2, 4, 3, 1, 2), nn.ReLU(), nn.Conv2d(4, 4, (3, 2), (2, 1), 1, groups=2), nn.Tanh()]
     module = nn.Sequential(*stack, nn.Conv2d(4, 2, 2, 2, 1, dilation=2), nn.ReLU(), nn.Linear(40, 3)).double()
     region = Region.ball(torch.rand(3, 2 * 13 * 6).double(), torch.tensor([0.1, 0, 0.3]), norm)
 
-    def intervals():
-        bounds = Bounds(Network.from_modules(module, (2, 13, 6)), region, "crown")
+    def intervals(**options):
+        bounds = Bounds(Network.from_modules(module, (2, 13, 6)), region, "crown", **options)
         return torch.cat(bounds.lower + bounds.upper, dim=1)
 
-    assert neurons.windows_of(Network.from_modules(module, (2, 13, 6)), 5) is not None
-    in_windows = intervals()
-    monkeypatch.setattr(neurons, "windows_of", lambda *_: None)
-    assert torch.allclose(in_windows, intervals(), atol=1e-12, rtol=0)
+    assert receptive_fields_of(Network.from_modules(module, (2, 13, 6)), 5) is not None
+    in_fields = intervals()
+    assert torch.allclose(in_fields, intervals(receptive_fields=False), atol=1e-12, rtol=0)
 
 
-def test_receptive_fields_reach_through_a_choice_of_frame(tmp_path, monkeypatch):
+def test_receptive_fields_reach_through_a_choice_of_frame(tmp_path):
     rng, net = np.random.default_rng(0), build.Net([1, 3, 8, 8])
     frame = net.Transpose(net.Slice(net.input, [1], [2], [1]), perm=[0, 1, 3, 2])
     x = net.Conv(net.Conv(frame, rng.normal(size=(2, 1, 3, 3)), pads=[1] * 4), rng.normal(size=(3, 2, 2, 2)))
@@ -123,9 +123,8 @@ def test_receptive_fields_reach_through_a_choice_of_frame(tmp_path, monkeypatch)
     region = Region.ball(rng.normal(size=(2, 192)), 0.2, "linf")
 
     network = Network.from_graph(graph)
-    assert neurons.windows_of(network, len(graph.nodes) - 3) is not None
-    in_windows = Bounds(network, region, "crown").upper[-1]
-    monkeypatch.setattr(neurons, "windows_of", lambda *_: None)
+    assert receptive_fields_of(network, len(graph.nodes) - 3) is not None
+    in_fields = Bounds(network, region, "crown").upper[-1]
     assert torch.allclose(
-        in_windows, Bounds(Network.from_graph(graph), region, "crown").upper[-1], atol=1e-12
+        in_fields, Bounds(network, region, "crown", receptive_fields=False).upper[-1], atol=1e-12
     )

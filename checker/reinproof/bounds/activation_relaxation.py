@@ -1,8 +1,10 @@
-"""The activation functions, and the lines that bound them on an interval.
+"""The activation functions, and their linear relaxations on an interval.
 
 Theorem. For any slope s, the extremes of f(x) - s x over [lower, upper] lie at an end or at a turning point
 (where f' = s, or at a kink). Taking those extremes as offsets gives lines below and above f, so the choice of
 slope affects only how tight a bound is, never whether it holds.
+
+It assumes that f is continuous on the interval, and real arithmetic: callers widen the lines for rounding.
 """
 
 from abc import ABC, abstractmethod
@@ -16,13 +18,15 @@ from reinproof_spec.graph.nodes import Function
 
 # Moves the choice between a ReLU's two lower lines off the exact tie, where last bits would decide it.
 TIE_BREAK = 2.0**-20
-# Below this width a chord's slope is mostly rounding error, and the derivative serves in its place.
-NARROW = 2.0**-20
-# With its slope optimised, a ReLU's lower line costs about this much of what its chord would.
+# Below this width a chord's slope is mostly rounding error, so the derivative is used.
+MIN_CHORD_WIDTH = 2.0**-20
+# With its slope optimised, a ReLU's lower line loses about this fraction of what its chord would.
 LOWER_LINE_LOSS = 0.02
 
 
 class Lines(NamedTuple):
+    """A lower and an upper line for each neuron: [batch, neurons] each."""
+
     lower_slope: Tensor
     lower_offset: Tensor
     upper_slope: Tensor
@@ -31,29 +35,34 @@ class Lines(NamedTuple):
     def of(self, neurons: slice) -> "Lines":
         return Lines(*(side[:, neurons] for side in self))
 
-    def shifted(self, bias: Tensor, noise: Tensor) -> "Lines":
-        """Return lines in x that bound f(x + bias + e) wherever |e| <= noise."""
-        below = self.lower_offset + self.lower_slope * bias - self.lower_slope.abs() * noise
-        above = self.upper_offset + self.upper_slope * bias + self.upper_slope.abs() * noise
+    def shifted(self, bias: Tensor, rounding_error: Tensor) -> "Lines":
+        """Return lines in x that bound f(x + bias + e) wherever |e| <= rounding_error."""
+        below = self.lower_offset + self.lower_slope * bias - self.lower_slope.abs() * rounding_error
+        above = self.upper_offset + self.upper_slope * bias + self.upper_slope.abs() * rounding_error
         return Lines(self.lower_slope, below, self.upper_slope, above)
 
-    def widened(self, noise: Tensor) -> "Lines":
-        return Lines(self.lower_slope, self.lower_offset - noise, self.upper_slope, self.upper_offset + noise)
+    def widened(self, rounding_error: Tensor) -> "Lines":
+        return Lines(
+            self.lower_slope,
+            self.lower_offset - rounding_error,
+            self.upper_slope,
+            self.upper_offset + rounding_error,
+        )
 
 
-class Support(NamedTuple):
-    """The one line that a coefficient's sign calls for."""
+class ActiveLine(NamedTuple):
+    """The line that a lower bound uses: the lower one for a positive coefficient, else the upper."""
 
     slope: Tensor
     offset: Tensor
-    leverage: Callable[[Tensor], Tensor]
+    slope_gradient: Callable[[Tensor], Tensor]
     """Maps the neuron's value to the derivative of coefficient * line by the chosen slope."""
 
 
-class Curve(ABC):
-    """An activation function that is differentiable and, unless it says otherwise, monotone."""
+class ActivationRelaxation(ABC):
+    """An activation function and the lines that enclose it. The default `image` needs it monotone."""
 
-    split_yield = 0.25  # the share of a neuron's loss that splitting it regains
+    split_gain = 0.25  # the fraction of a neuron's loss that splitting it recovers
 
     @abstractmethod
     def __call__(self, x: Tensor) -> Tensor: ...
@@ -69,8 +78,8 @@ class Curve(ABC):
         first, last = self(lower), self(upper)
         return torch.minimum(first, last), torch.maximum(first, last)
 
-    def bends(self, lower: Tensor, upper: Tensor) -> Tensor:
-        """Say where the function is not linear on the interval, so that tighter ends would pay."""
+    def unstable(self, lower: Tensor, upper: Tensor) -> Tensor:
+        """Say which neurons are not linear on their intervals, so that tighter intervals would help."""
         return torch.ones_like(lower, dtype=torch.bool)
 
     def slope_range(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,7 +88,7 @@ class Curve(ABC):
 
     def default_slope(self, lower: Tensor, upper: Tensor) -> Tensor:
         """Return the chord's slope, at which two parallel lines are closest together."""
-        wide = upper - lower > NARROW
+        wide = upper - lower > MIN_CHORD_WIDTH
         chord = (self(upper) - self(lower)) / torch.where(wide, upper - lower, 1.0)
         return torch.where(wide, chord, self.derivative((lower + upper) / 2))
 
@@ -95,32 +104,32 @@ class Curve(ABC):
         offsets = self.candidates(slope, lower, upper)[1]
         return Lines(slope, offsets.amin(0), slope, offsets.amax(0))
 
-    def support(
+    def active_line(
         self, coefficient: Tensor, slope: Tensor, lower: Tensor, upper: Tensor, default: Lines
-    ) -> Support:
+    ) -> ActiveLine:
         points, offsets = self.candidates(slope, lower, upper)
         touch, offset = points[0], offsets[0]
         for point, other in zip(points[1:], offsets[1:], strict=True):
             better = (coefficient * (offset - other)).sign().relu()
             touch, offset = touch.lerp(point, better), offset.lerp(other, better)
-        return Support(slope, offset, lambda value: coefficient * (value - touch))
+        return ActiveLine(slope, offset, lambda value: coefficient * (value - touch))
 
-    def feels_slope(self, coefficient: Tensor) -> Tensor:
-        """Say where the line that this coefficient calls for has the chosen slope."""
+    def uses_slope(self, coefficient: Tensor) -> Tensor:
+        """Say where the active line for this coefficient depends on the chosen slope."""
         return coefficient != 0
 
     def split_point(self, lower: Tensor, upper: Tensor) -> Tensor:
         return (lower + upper) / 2
 
     def loss(self, coefficient: Tensor, default: Lines) -> Tensor:
-        """Estimate what relaxing each neuron takes from the bound."""
+        """Estimate by how much relaxing each neuron lowers the bound."""
         return coefficient.abs() * (default.upper_offset - default.lower_offset) / 2
 
 
-class Relu(Curve):
-    """Only the lower line's slope is open to choice, since no upper line beats the chord."""
+class Relu(ActivationRelaxation):
+    """Only the lower line's slope is free, since the chord is the tightest upper line."""
 
-    split_yield = 1.0
+    split_gain = 1.0
 
     def __call__(self, x: Tensor) -> Tensor:
         return x.relu()
@@ -134,7 +143,7 @@ class Relu(Curve):
     def image(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
         return lower.relu(), upper.relu()
 
-    def bends(self, lower: Tensor, upper: Tensor) -> Tensor:
+    def unstable(self, lower: Tensor, upper: Tensor) -> Tensor:
         return (lower < 0) & (upper > 0)
 
     def slope_range(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
@@ -142,7 +151,7 @@ class Relu(Curve):
         return greatest * (lower >= 0), greatest
 
     def lines(self, lower: Tensor, upper: Tensor, slope: Tensor | None = None) -> Lines:
-        """Return CROWN's: the chord above, and below by default whichever of 0 and 1 leaves the smaller area.
+        """Return CROWN's lines: the chord above, and below by default the slope, 0 or 1, of smaller area.
 
         A given slope must lie in `slope_range`, where the lower line passes through the origin.
         """
@@ -151,14 +160,14 @@ class Relu(Curve):
         below = (chord > 0.5 + TIE_BREAK).to(chord.dtype) if slope is None else slope
         return Lines(below, torch.zeros_like(below), chord, chord * run)
 
-    def support(
+    def active_line(
         self, coefficient: Tensor, slope: Tensor, lower: Tensor, upper: Tensor, default: Lines
-    ) -> Support:
+    ) -> ActiveLine:
         positive = coefficient.relu()
         above = 1 - positive.sign()
-        return Support(slope.lerp(default.upper_slope, above), default.upper_offset * above, positive.mul)
+        return ActiveLine(slope.lerp(default.upper_slope, above), default.upper_offset * above, positive.mul)
 
-    def feels_slope(self, coefficient: Tensor) -> Tensor:
+    def uses_slope(self, coefficient: Tensor) -> Tensor:
         return coefficient > 0
 
     def split_point(self, lower: Tensor, upper: Tensor) -> Tensor:
@@ -168,7 +177,7 @@ class Relu(Curve):
         return ((-coefficient).relu() + LOWER_LINE_LOSS * coefficient.abs()) * default.upper_offset
 
 
-class Tanh(Curve):
+class Tanh(ActivationRelaxation):
     def __call__(self, x: Tensor) -> Tensor:
         return x.tanh()
 
@@ -184,7 +193,7 @@ class Tanh(Curve):
         return self.derivative(farthest), self.derivative(nearest)
 
 
-class Exp(Curve):
+class Exp(ActivationRelaxation):
     def __call__(self, x: Tensor) -> Tensor:
         return x.exp()
 
@@ -195,7 +204,7 @@ class Exp(Curve):
         return [slope.clamp(min=0).log()]
 
 
-class Square(Curve):
+class Square(ActivationRelaxation):
     def __call__(self, x: Tensor) -> Tensor:
         return x.square()
 
@@ -209,8 +218,8 @@ class Square(Curve):
         return torch.zeros_like(lower).clamp(lower, upper).square(), torch.maximum(-lower, upper).square()
 
 
-class ReciprocalRoot(Curve):
-    """Where an interval reaches zero its image is infinite or NaN, which ends as possible overflow."""
+class ReciprocalRoot(ActivationRelaxation):
+    """An interval that reaches zero has an infinite or NaN image, which is treated as overflow."""
 
     def __call__(self, x: Tensor) -> Tensor:
         return x.rsqrt()
@@ -222,7 +231,7 @@ class ReciprocalRoot(Curve):
         return [(-2 * slope).clamp(min=0).pow(-2 / 3)]
 
 
-CURVES: dict[Function, Curve] = {
+RELAXATIONS: dict[Function, ActivationRelaxation] = {
     "relu": Relu(),
     "tanh": Tanh(),
     "exp": Exp(),

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reinproof.bounds.curves import CURVES
+from reinproof.bounds.activation_relaxation import RELAXATIONS
 
 REFERENCES = {
     "relu": lambda x: x.clamp(min=0),
@@ -14,14 +14,14 @@ REFERENCES = {
 }
 
 
-@pytest.mark.parametrize("name", CURVES)
-@given(start=st.floats(-6, 6), width=st.floats(0, 12), share=st.none() | st.floats(0, 1))
-def test_lines_enclose_the_curve_and_touch_it(name, start, width, share):
+@pytest.mark.parametrize("name", RELAXATIONS)
+@given(start=st.floats(-6, 6), width=st.floats(0, 12), alpha=st.none() | st.floats(0, 1))
+def test_lines_enclose_the_function_and_touch_it(name, start, width, alpha):
     start = abs(start) + 0.05 if name == "rsqrt" else start
-    curve = CURVES[name]
+    relaxation = RELAXATIONS[name]
     lower, upper = torch.tensor([[start], [start + width]], dtype=torch.float64)
-    least, greatest = curve.slope_range(lower, upper)
-    lines = curve.lines(lower, upper, None if share is None else least.lerp(greatest, share))
+    least, greatest = relaxation.slope_range(lower, upper)
+    lines = relaxation.lines(lower, upper, None if alpha is None else least.lerp(greatest, alpha))
 
     x = torch.cat(
         [torch.linspace(start, start + width, 4001, dtype=torch.float64), (0 * lower).clamp(lower, upper)]
@@ -33,5 +33,5 @@ def test_lines_enclose_the_curve_and_touch_it(name, start, width, share):
         lines.upper_slope * x + lines.upper_offset - y,
     ):
         assert -1e-13 <= gap.min() / scale <= 1e-3
-    bottom, top = curve.image(lower, upper)
+    bottom, top = relaxation.image(lower, upper)
     assert (bottom.item(), top.item()) == pytest.approx((y.min().item(), y.max().item()))
