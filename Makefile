@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEMO := build/demo
 DEMO_SPECS := highway-kinematics cartpole-l2
 
-.PHONY: demo test benchmarks
+.PHONY: demo test quick benchmarks
 
 demo: .venv/installed
 	mkdir -p $(DEMO)
@@ -21,6 +21,9 @@ test: .venv/installed-for-tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q --numprocesses auto --dist loadfile
+
+quick: .venv/installed-for-tests
+	$(BIN)/pytest -q --numprocesses auto --dist loadfile -m "not slow"
 
 benchmarks: .venv/installed-for-tests
 	$(BIN)/python -m benchmarks

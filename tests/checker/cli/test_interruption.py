@@ -45,6 +45,7 @@ SPEC = """(spec-version <1.0>)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_ends_a_search_with_the_radius_proved_so_far(project, run, keys, stop):
     project.write("endless.py", SIMULATOR)
     project.write("endless.rlspec", SPEC)

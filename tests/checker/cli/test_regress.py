@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 import reinproof
-import reinproof.tasc
+from reinproof.backends import BACKENDS
 from reinproof_verify.wording import rounded_down
 from testkit.projects import BALANCING, REWARD, SAFETY, WEAKENED, resign, write_linear_model
 
@@ -27,7 +27,7 @@ def changes(ran):
 
 
 def test_an_unchanged_spec_is_verified_and_not_searched(baselined, regress, monkeypatch):
-    monkeypatch.setattr(reinproof.tasc, "certify", lambda *_: pytest.fail("searched"))
+    monkeypatch.setattr(BACKENDS["tasc"], "certifier", lambda *_: pytest.fail("searched"))
     baselined.write("safety.rlspec", f"; a new comment\n{SAFETY}")
     assert changes(regress("safety.rlspec", "--json")) == (0, ["unchanged"])
     assert (baselined.folder / "safety.cert.json").read_bytes() == (

@@ -51,6 +51,7 @@ def test_the_page_has_every_part_and_refers_to_nothing_outside(page, issued):
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+@pytest.mark.slow
 def test_chromium_shows_every_picture_and_requests_nothing(page, tmp_path):
     """The page's own policy forbids scripts, so a frame around it does the measuring."""
     probe = tmp_path / "probe.html"

@@ -31,6 +31,7 @@ reinproof.check(sys.argv[1], key=sys.argv[2], out=sys.argv[3], workers=1)
 """
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_certificate(tmp_path):
     path, key, out = cartpole(tmp_path), reinproof.keygen(tmp_path / "key").private, tmp_path / "out"
     assert subprocess.run([sys.executable, "-c", KILLED_MIDWAY, path, key, out], check=False).returncode == -9
