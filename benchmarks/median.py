@@ -21,6 +21,7 @@ from reinproof.median.ranks import Ranks
 from reinproof.median.samplers import WorkerSampler
 from reinproof.workers import Workers
 from reinproof_spec.language import parse_spec, read_spec
+from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import load_problem
 from reinproof_spec.simulators import Explorer
 from reinproof_spec.smoothing import SmoothedPolicy
@@ -67,7 +68,7 @@ def sample_nodes(samples, waves, perception):
         visits = explorer.visit([(seed, ()) for seed in range(waves * NODES_A_WAVE)])
         frames = np.array([visit.observation.ravel() for visit in visits], float)
         policy = SmoothedPolicy(
-            spec.policy, models, visits[0].observation.shape, explorer.facts.action_space.n
+            fit_policy(spec.policy, models, visits[0].observation.shape, explorer.facts.action_space)
         )
         sampler = WorkerSampler(policy.smoothed, query.smoothing, workers)
         ranks = Ranks(policy, query, query.smoothing)

@@ -24,6 +24,7 @@ from reinproof.tasc.certification import certify_safety as certify
 from reinproof.workers import Workers
 from reinproof_spec.controller import Controller
 from reinproof_spec.language import parse_spec, read_spec
+from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import load_problem
 from reinproof_spec.simulators import Explorer
 from reinproof_train.config import read_config
@@ -89,8 +90,8 @@ class Bench:
         spec = parse_spec(text, self.folder / "paper.rlspec")
         with Workers(1) as workers:
             explorer = Explorer(spec.environment, spec.query.unsafe, workers)
-            shape, actions = explorer.facts.observation_space.shape, int(explorer.facts.action_space.n)
-            controller = Controller(spec.policy, load_problem(spec).models, shape, actions)
+            shape, actions = explorer.facts.observation_space.shape, explorer.facts.action_space
+            controller = Controller(fit_policy(spec.policy, load_problem(spec).models, shape, actions))
             action_set = actions_for(controller, shape)
             found = {
                 seed: paper_tasc(explorer, controller, action_set, seed, horizon, grid, SECONDS_A_SEED)

@@ -13,7 +13,7 @@ from reinproof.workers import Workers
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Network
 from reinproof_spec.models import load_model
-from reinproof_spec.policy.stages import push_frame
+from reinproof_spec.policy.window import Window
 from reinproof_spec.simulators import open_simulator
 from reinproof_train.driving.scene import ACTIONS, read_scene, semantic_state
 
@@ -45,7 +45,8 @@ def _drive(spec_path: Path, constant: int | None, seeds: Sequence[int]) -> list[
             policy.reset()
         while not (latest.terminated or latest.truncated):
             if perception:
-                window = push_frame(history, window, latest.observation.reshape(1, -1), last_action)
+                stack = Window(history, latest.observation.shape, ACTIONS)
+                window = stack.push(window, latest.observation.reshape(1, -1), last_action)
                 state = semantic_state(read_scene(env))
                 errors.append(np.square(perception.run(window)[0, : len(state)] - state).mean())
             action = policy(latest.observation) if policy else constant

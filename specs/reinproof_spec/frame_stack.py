@@ -1,31 +1,29 @@
 """What a policy remembers of a path: its last K raw frames, as one flat input."""
 
-import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from reinproof_spec.arrays import Array, Booleans, Floats
-from reinproof_spec.errors import RunError
-from reinproof_spec.language.spec import History, Shape, Stage
-from reinproof_spec.policy.stages import encode_actions, push_frame
+from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.language.spec import History
+from reinproof_spec.policy import FittedPolicy
+from reinproof_spec.policy.stages import FittedStage, FunctionStage, Runner
+from reinproof_spec.policy.window import Window
 
 
 class FrameStack:
-    """The layout of the input of a run of stages.
+    """The input of a policy with discrete actions: a `Window` of raw frames, wherever its history stands."""
 
-    It is the K raw frames, oldest first, each followed by the one-hot of the action before it if the history
-    is `with-actions`. Stages before the history apply to each frame on its own.
-    """
-
-    def __init__(self, stages: Sequence[Stage], observation_shape: Shape, action_count: int) -> None:
-        self.action_count = action_count
-        self._history = next((stage for stage in stages if isinstance(stage, History)), History(1))
-        self.frames = self._history.frames
-        self.frame_size = math.prod(observation_shape)
-        slot_size = self.frame_size + self._history.with_actions * action_count
-        self.input_size = self.frames * slot_size
-        self.perturbable: Booleans = np.tile(np.arange(slot_size) < self.frame_size, self.frames)
+    def __init__(self, policy: FittedPolicy) -> None:
+        self.fitted, self.action_count = policy, policy.decoder.size
+        history = next((stage for stage in policy.declared if isinstance(stage, History)), History(1))
+        self.window = Window(history, policy.observation_shape, self.action_count)
+        self.frames, self.frame_size = history.frames, self.window.input_size
+        frames, actions = self.window.split(np.zeros(self.window.output_shape(), bool))
+        self.perturbable: Booleans = self.window.join(~frames, actions)[0]
+        self.input_size = len(self.perturbable)
 
     def inputs(self, observations: Sequence[Array], actions: Sequence[int]) -> Floats:
         """The input at the end of a path, where `actions[-1]` led to `observations[-1]`.
@@ -35,21 +33,47 @@ class FrameStack:
         recent = observations[-self.frames :]
         taken = [*[-1] * len(recent), *actions[-self.frames :]][-len(recent) :]  # -1 encodes as zeros
         window = np.empty((1, 0))
-        for observation, action in zip(
-            recent, encode_actions(np.array(taken), self.action_count), strict=True
-        ):
+        for observation, action in zip(recent, self.fitted.decoder.encode(np.array(taken)), strict=True):
             frame = np.asarray(observation, np.float64).reshape(1, self.frame_size)
-            window = push_frame(self._history, window if window.size else None, frame, action[None])
+            window = self.window.push(window if window.size else None, frame, action[None])
         if not np.isfinite(window).all():
             raise RunError("the simulator gave an observation that is NaN or infinite")
         return window[0]
 
     def representable(self, inputs: Array) -> Floats:
-        """Inputs or frames of any shape, rounded to what the first stage receives."""
-        return np.asarray(inputs, np.float64)
+        return self.fitted.representable(inputs)
 
 
-def split_at_history(stages: Sequence[Stage]) -> tuple[Sequence[Stage], Sequence[Stage]]:
-    """The stages that apply to each frame, and those that apply to all frames together."""
-    split = next((at for at, stage in enumerate(stages) if isinstance(stage, History)), None)
-    return ((), stages) if split is None else (stages[:split], stages[split + 1 :])
+class WindowFunction:
+    """Stages without noise, as a function of a window of raw frames.
+
+    Those before the history apply to each frame on its own, and those after it to all frames together.
+    """
+
+    def __init__(self, stages: Sequence[FittedStage[Any]], raw: Window) -> None:
+        self.raw, self.history = raw, next((stage for stage in stages if isinstance(stage, Window)), raw)
+        at = stages.index(self.history) if self.history in stages else None
+        self.each_frame = [] if at is None else function_stages(stages[:at])
+        self.all_frames = function_stages(stages if at is None else stages[at + 1 :])
+
+    def __call__(self, inputs: Floats, run: Runner) -> Array:
+        """A batch of one result. Each network is given one row at a time."""
+        frames, actions = self.raw.split(inputs)
+        computed = np.vstack([apply_all(self.each_frame, frame[None], run) for frame in frames])
+        return apply_all(self.all_frames, self.history.join(computed, actions), run)
+
+
+def function_stages(stages: Sequence[FittedStage[Any]]) -> list[FunctionStage[Any]]:
+    """The same stages, once none is found to have noise or memory."""
+    for stage in stages:
+        if not isinstance(stage, FunctionStage):
+            raise InputError(
+                "this stage cannot be part of a policy whose actions are bounded", stage.declared.place
+            )
+    return [stage for stage in stages if isinstance(stage, FunctionStage)]
+
+
+def apply_all(stages: Sequence[FunctionStage[Any]], values: Array, run: Runner) -> Array:
+    for stage in stages:
+        values = stage.apply(values, run)
+    return values

@@ -10,6 +10,7 @@ from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import SafetyQuery, Spec
 from reinproof_spec.models import Model
 from reinproof_spec.perturbation import FrameLimits
+from reinproof_spec.policy import fit_policy
 from reinproof_spec.simulators import Explorer, SimulatorFacts
 from reinproof_spec.smoothing import SmoothedPolicy
 
@@ -29,5 +30,5 @@ class Loop:
         space = facts.observation_space
         self.limits = FrameLimits.of(spec.perturbation, space)
         kind = SmoothedPolicy if query.smoothing else Controller
-        self.policy = policy = kind(spec.policy, models, space.shape, int(facts.action_space.n))
+        self.policy = policy = kind(fit_policy(spec.policy, models, space.shape, facts.action_space))
         self.controller = policy.controller if isinstance(policy, SmoothedPolicy) else policy

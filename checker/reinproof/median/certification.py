@@ -21,6 +21,7 @@ from reinproof.search.threat import Threat
 from reinproof.tasc.certification import inspect_world
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import Explorer
 from reinproof_spec.smoothing import SmoothedPolicy
@@ -48,7 +49,9 @@ def certify_smoothed(problem: Problem, run: Run) -> Finding:
         raise InputError("the median-smoothing back end answers only certify-safety queries with samples")
     query, smoothing, seeds = spec.query, spec.query.smoothing, start_seeds(spec.query)
     facts, actions = inspect_world(spec, query, run)
-    policy = SmoothedPolicy(spec.policy, problem.models, facts.observation_space.shape, actions)
+    policy = SmoothedPolicy(
+        fit_policy(spec.policy, problem.models, facts.observation_space.shape, facts.action_space)
+    )
     ranks = Ranks(policy, query, smoothing)
     run.announce(ranks.require_enough_samples())
     sampler = choose_sampler(policy.smoothed, smoothing, run)

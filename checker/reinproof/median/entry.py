@@ -17,8 +17,7 @@ from reinproof_spec.language.stages import find_stage
 
 if TYPE_CHECKING:
     from reinproof.preflight.findings import LintLog
-    from reinproof_spec.problem import Problem
-    from reinproof_spec.simulators import SimulatorFacts
+    from reinproof_spec.policy import FittedPolicy
     from reinproof_verify.claim import Evidence
 
 
@@ -30,18 +29,18 @@ class MedianSmoothing(TreeBackend):
 
         return certify_smoothed
 
-    def lint_policy(self, problem: Problem, facts: SimulatorFacts, actions: int, log: LintLog) -> None:
+    def lint_policy(self, spec: Spec, policy: FittedPolicy, log: LintLog) -> None:
         from reinproof.median.ranks import Ranks
         from reinproof_spec.smoothing import SmoothedPolicy
 
-        spec, query = safety_query(problem.spec)
+        _, query = safety_query(spec)
         with log.attempt("operators"):
-            policy = SmoothedPolicy(spec.policy, problem.models, facts.observation_space.shape, actions)
+            smoothed = SmoothedPolicy(policy)
             with log.attempt("operators"):
-                _ = policy.controller.graph
+                _ = smoothed.controller.graph
                 log.ok("operators", "Every operator after the median can be bounded.")
             with log.attempt("cost"):
-                log.ok("cost", Ranks(policy, query, _smoothing(spec)).require_enough_samples())
+                log.ok("cost", Ranks(smoothed, query, _smoothing(spec)).require_enough_samples())
 
     def policy_runs_a_state(self, spec: Spec) -> float:
         return _smoothing(spec).samples / cast(Median, find_stage(spec.policy, Median)).draws

@@ -13,7 +13,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache
-from itertools import takewhile
+from typing import Any
 
 from scipy.special import betaincc, betainccinv, betaincinv, ndtr, ndtri
 
@@ -22,13 +22,13 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import (
     GaussianNoise,
     History,
-    Normalize,
     SafetyQuery,
-    Scale,
     Smoothing,
     Stage,
 )
 from reinproof_spec.limits import MAX_SAMPLES
+from reinproof_spec.policy.stages import FUNCTION_STAGES, FittedStage
+from reinproof_spec.policy.window import Window
 from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_verify.safety.starts import start_seeds
 from reinproof_verify.wording import rounded_down, rounded_up
@@ -39,16 +39,9 @@ _ROUNDING = 2.0**-20
 
 def radius_of_one_deviation(stages: Sequence[Stage]) -> float:
     """Sigma, over the most that the stages before the noise can stretch an attack."""
-    stretch = 1.0
-    for stage in takewhile(lambda stage: not isinstance(stage, GaussianNoise), stages):
-        match stage:
-            case Scale():
-                stretch *= abs(stage.factor)
-            case Normalize():
-                stretch /= min(stage.std)
-            case History():
-                stretch *= math.sqrt(stage.frames)
     noise = next(stage for stage in stages if isinstance(stage, GaussianNoise))
+    classes: dict[type[Stage], type[FittedStage[Any]]] = {History: Window, **FUNCTION_STAGES}
+    stretch = math.prod(classes[type(stage)].lipschitz(stage) for stage in stages[: stages.index(noise)])
     if not 1e-200 < stretch < 1e200:
         raise InputError(f"the stages before the noise stretch an attack {stretch:g} times", noise.place)
     return noise.sigma / stretch
@@ -60,7 +53,7 @@ class Ranks:
         ends, majority = 2 * policy.size * query.horizon, (policy.draws + 1) // 2
         self._level = (1 - smoothing.confidence) / (ends * len(start_seeds(query)))
         self._unattacked = float(ndtri(betaincinv(majority, majority, smoothing.risk / ends))) - _ROUNDING
-        self._deviation = radius_of_one_deviation(policy.stages)
+        self._deviation = radius_of_one_deviation(policy.fitted.declared)
         self.at = cache(self._greatest_rank)
 
     @property

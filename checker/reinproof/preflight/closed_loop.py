@@ -3,12 +3,12 @@
 from typing import cast
 
 from reinproof.preflight import judgement
-from reinproof.preflight.dry_run import Actor, DryRun, dry_run
+from reinproof.preflight.dry_run import DryRun, dry_run
 from reinproof.preflight.findings import LintFinding, LintLog
 from reinproof.preflight.judgement import WatchedSet
 from reinproof.workers import Workers
 from reinproof_spec.language.spec import Spec
-from reinproof_spec.policy.pipeline import fit_policy
+from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import SimulatorFacts, check_conformance, inspect_simulator
 
@@ -28,13 +28,12 @@ class ClosedLoopTrial:
         self._spec = spec = cast(Spec, problem.spec)
         self._workers, self._watched = workers, watched
         facts = inspect_for(spec, workers)
-        decoder, _ = fit_policy(spec, problem.models, facts.observation_space.low.size, facts.action_space)
-        self.actions = decoder.size
-        actor, environment = Actor(spec.policy, problem.models, decoder), spec.environment
-        self._nominal = workers.submit(dry_run, environment, actor, range(EPISODES), steps, None)
+        policy = fit_policy(spec.policy, problem.models, facts.observation_space.shape, facts.action_space)
+        self.policy, environment = policy, spec.environment
+        self._nominal = workers.submit(dry_run, environment, policy, range(EPISODES), steps, None)
         if watched:
             horizon, predicate = spec.query.horizon, watched.predicate
-            self._asked = workers.submit(dry_run, environment, actor, watched.seeds, horizon, predicate)
+            self._asked = workers.submit(dry_run, environment, policy, watched.seeds, horizon, predicate)
             self._random = workers.submit(
                 dry_run, environment, None, range(RANDOM_EPISODES), steps, predicate
             )

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,22 +11,14 @@ import numpy as np
 from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.language.evaluate import holds
-from reinproof_spec.language.spec import Environment, Expression, Stage
-from reinproof_spec.models import Model
-from reinproof_spec.policy.actions import ActionDecoder
+from reinproof_spec.language.spec import Environment, Expression
+from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_spec.simulators import Simulator, open_simulator
 from reinproof_spec.simulators.trials import trial_actions
 
 LONGEST_EPISODE = 1_000
 _SECONDS = 2.0
-
-
-@dataclass(frozen=True)
-class Actor:
-    stages: Sequence[Stage]
-    models: Mapping[str, Model]
-    decoder: ActionDecoder
 
 
 @dataclass
@@ -67,20 +59,18 @@ class DryRun:
 
 def dry_run(
     environment: Environment,
-    actor: Actor | None,
+    fitted: FittedPolicy | None,
     seeds: Sequence[int],
     steps: int,
     predicate: Expression | None,
 ) -> DryRun:
-    """Play from each seed until the time is up. With no actor, actions are random or held, by turns."""
+    """Play from each seed until the time is up. With no policy, actions are random or held, by turns."""
     simulator = open_simulator(environment, fast_adapter_for)
     shape = simulator.observation_space.shape
     record = DryRun([], np.full(shape, np.inf), np.full(shape, -np.inf))
     deadline = time.process_time() + _SECONDS
     for number, seed in enumerate(seeds):
-        policy = actor and Policy(
-            actor.stages, actor.models, actor.decoder, FreshNoise(seed), reproducible=False
-        )
+        policy = fitted and Policy(fitted, FreshNoise(seed), reproducible=False)
         random_play = _random_actions(simulator, number)
         record.episodes.append(episode := Episode(seed))
         latest = simulator.reset(seed)

@@ -92,9 +92,7 @@ def _replays(saved: Floats, episodes: Episodes) -> bool:
 
 def _identity(episodes: Episodes, run: Run) -> bytes:
     spec = episodes.spec
-    models = [
-        (name, [file.sha256 for file in model.files]) for name, model in episodes.rollouts.models.items()
-    ]
+    models = [(name, [file.sha256 for file in model.files]) for name, model in episodes.models.items()]
     code = wait_for(run.workers.submit(_user_code_digests, spec.environment), run.should_stop)
     parts = (version("reinproof"), spec.text, sorted(models), episodes.facts.record, code)
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).digest()

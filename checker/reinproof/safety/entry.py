@@ -21,8 +21,8 @@ from reinproof_verify.wording import rounded_up
 if TYPE_CHECKING:
     from reinproof.preflight.findings import LintLog
     from reinproof.workers import Workers
+    from reinproof_spec.policy import FittedPolicy
     from reinproof_spec.problem import Problem
-    from reinproof_spec.simulators import SimulatorFacts
     from reinproof_verify.safety.evidence import Counterexample, StartEvidence
 
 
@@ -37,7 +37,7 @@ class TreeBackend(Backend):
     """What a reader must know about a counterexample that takes at least one step."""
 
     @abstractmethod
-    def lint_policy(self, problem: Problem, facts: SimulatorFacts, actions: int, log: LintLog) -> None:
+    def lint_policy(self, spec: Spec, policy: FittedPolicy, log: LintLog) -> None:
         """Log whether this back end can bound the policy."""
 
     def policy_runs_a_state(self, spec: Spec) -> float:

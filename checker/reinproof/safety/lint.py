@@ -13,8 +13,8 @@ from reinproof.preflight.judgement import WatchedSet, of_nominal_return
 from reinproof.workers import Workers
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
 from reinproof_spec.limits import MAX_TREE_NODES
+from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.problem import Problem
-from reinproof_spec.simulators import SimulatorFacts
 from reinproof_verify.wording import counted
 
 
@@ -22,7 +22,7 @@ def lint_safety(
     problem: Problem,
     workers: Workers,
     log: LintLog,
-    lint_policy: Callable[[Problem, SimulatorFacts, int, LintLog], None],
+    lint_policy: Callable[[Spec, FittedPolicy, LintLog], None],
     policy_runs_a_state: float,
 ) -> None:
     spec = cast(Spec, problem.spec)
@@ -38,11 +38,11 @@ def lint_safety(
     trial = ClosedLoopTrial(
         problem, workers, min(facts.time_limit or LONGEST_EPISODE, LONGEST_EPISODE), unsafe
     )
-    lint_policy(problem, facts, trial.actions, log)
+    lint_policy(spec, trial.policy, log)
     nominal = trial.finish(log, remarks_on_search=True)
     log.nominal_return = float(nominal.returns.mean())
     seconds = nominal.seconds_a_step + policy_runs_a_state * nominal.policy_seconds / max(nominal.steps, 1)
-    cost = _of_search_cost(starts, query.horizon, trial.actions, seconds / workers.count)
+    cost = _of_search_cost(starts, query.horizon, trial.policy.decoder.size, seconds / workers.count)
     log.findings += [of_nominal_return(nominal), cost]
 
 

@@ -42,8 +42,11 @@ class Threat:
 
     def window_places(self, steps: int) -> Integers:
         """For each step of a path, where its perturbable coordinates lie in the path's flat frames."""
-        slots = np.maximum(np.arange(steps)[:, None] + np.arange(1 - self.memory.frames, 1), 0)
-        return (slots[:, :, None] * self.frame_size + np.arange(self.frame_size)).reshape(steps, -1)
+        window, windows = None, []
+        for places in np.arange(steps * self.frame_size, dtype=float).reshape(steps, 1, self.frame_size):
+            window = self.memory.window.push(window, places, None)
+            windows.append(window[0, self.memory.perturbable])
+        return np.array(windows, np.int64)
 
     def no_offsets(self, steps: int) -> Array:
         return np.zeros(

@@ -19,6 +19,7 @@ from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
 from reinproof_spec.limits import MAX_TREE_NODES
+from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import Explorer, SimulatorFacts, inspect_simulator
 from reinproof_verify.backends import assumptions_for
@@ -47,7 +48,9 @@ def certify_safety(problem: Problem, run: Run) -> Finding:
         raise InputError("the tasc back end answers only certify-safety queries")
     query = spec.query
     facts, actions = inspect_world(spec, query, run)
-    controller = Controller(spec.policy, problem.models, facts.observation_space.shape, actions)
+    controller = Controller(
+        fit_policy(spec.policy, problem.models, facts.observation_space.shape, facts.action_space)
+    )
     questions = PolicyQuestions(controller, Threat(spec, controller, facts.observation_space), run.device)
 
     seeds, sampled = start_seeds(query), isinstance(query.starts, SampledStarts)

@@ -13,8 +13,7 @@ from reinproof_spec.language.spec import (
 
 if TYPE_CHECKING:
     from reinproof.preflight.findings import LintLog
-    from reinproof_spec.problem import Problem
-    from reinproof_spec.simulators import SimulatorFacts
+    from reinproof_spec.policy import FittedPolicy
     from reinproof_verify.claim import Evidence
 
 
@@ -24,12 +23,11 @@ class Tasc(TreeBackend):
 
         return certify_safety
 
-    def lint_policy(self, problem: Problem, facts: SimulatorFacts, actions: int, log: LintLog) -> None:
+    def lint_policy(self, spec: Spec, policy: FittedPolicy, log: LintLog) -> None:
         from reinproof_spec.controller import Controller
 
-        spec, _ = safety_query(problem.spec)
         with log.attempt("operators"):
-            _ = Controller(spec.policy, problem.models, facts.observation_space.shape, actions).graph
+            _ = Controller(policy).graph
             log.ok("operators", "Every operator can be bounded.")
 
     def exported_bounds(self, spec: Spec | NetworkQuery, evidence: Evidence) -> ExportedBounds:

@@ -13,6 +13,7 @@ from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import Explorer, SimulatorFacts
 from reinproof_verify.claim import Evidence
@@ -53,7 +54,9 @@ class Exclusions:
             raise InputError(
                 f"the certificate's tree has {actions} actions, and the simulator {facts.action_space}"
             )
-        controller = Controller(spec.policy, problem.models, facts.observation_space.shape, actions)
+        controller = Controller(
+            fit_policy(spec.policy, problem.models, facts.observation_space.shape, facts.action_space)
+        )
         explorer = Explorer(spec.environment, self._query.unsafe, workers)
         threat = Threat(spec, controller, facts.observation_space)
         return controller.graph, _replay_queries([self._exclusions[at] for at in chosen], explorer, threat)

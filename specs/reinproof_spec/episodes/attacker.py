@@ -14,7 +14,7 @@ import numpy as np
 from reinproof_spec.arrays import Array, Booleans, Floats, Integers
 from reinproof_spec.language.spec import Norm
 from reinproof_spec.perturbation import FrameLimits
-from reinproof_spec.policy.actions import first_best, leeway, nearly_tied
+from reinproof_spec.policy.actions import first_best, float32_margin, nearly_tied
 from reinproof_spec.policy.pipeline import Policy
 
 _INSIDE = 1 - 2.0**-20  # so that rounding cannot take the strikes past the budget
@@ -67,7 +67,7 @@ class Attacker:
         if not self._left.any():
             return observations
         scores = self._noiseless_policy.decoder.scores(
-            self._noiseless_policy.outputs(observations, self._doubtful)
+            self._noiseless_policy.outputs(observations, self._near_tie)
         )
         rows = np.flatnonzero((np.ptp(scores, axis=1) >= self._plan.thresholds) & (self._left > 0))
         self._left[rows] -= 1
@@ -93,10 +93,10 @@ class Attacker:
         self._plan, self._left = self._plan[mask], self._left[mask]
         self._noiseless_policy.keep(mask)
 
-    def _doubtful(self, outputs: Floats, error: float) -> Booleans:
+    def _near_tie(self, outputs: Floats, error: float) -> Booleans:
         scores = self._noiseless_policy.decoder.scores(outputs)
         excess = np.ptp(scores, axis=1) - self._plan.thresholds
-        slack = 2 * leeway(np.abs(outputs).max(axis=1), error)
+        slack = 2 * float32_margin(np.abs(outputs).max(axis=1), error)
         tied = nearly_tied(scores, error) | nearly_tied(-scores, error)
         return (self._left > 0) & (excess >= -slack) & (tied | (excess <= slack))
 

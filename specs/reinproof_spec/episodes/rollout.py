@@ -14,17 +14,15 @@ from reinproof_spec.episodes.streams import EpisodeNoise, Stream, require_known_
 from reinproof_spec.errors import InputError
 from reinproof_spec.executors import worker_state
 from reinproof_spec.language.evaluate import holds
-from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery, Spec
+from reinproof_spec.language.spec import RewardQuery, Spec
 from reinproof_spec.perturbation import FrameLimits
-from reinproof_spec.policy.actions import ActionDecoder
+from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
 from reinproof_spec.simulators.batch import BatchSimulator, open_batch
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from reinproof_spec.models import Model
+    pass
 
 ROUNDING = 1e-9
 """Relative to a return. It never grows with the declared range, which may be any size."""
@@ -36,8 +34,7 @@ class Rollouts:
 
     spec: Spec
     query: RewardQuery
-    models: Mapping[str, Model]
-    decoder: ActionDecoder
+    policy: FittedPolicy
     limits: FrameLimits
     seed: int
     adapt: AdapterFactory = adapter_for
@@ -45,19 +42,18 @@ class Rollouts:
     token: str = field(default_factory=secrets.token_hex)
 
     @property
-    def _opened(self) -> tuple[Mapping[str, Model], BatchSimulator]:
+    def _opened(self) -> tuple[FittedPolicy, BatchSimulator]:
         """A worker keeps these from one batch to the next, because preparing either can take a second."""
 
-        def prepare() -> tuple[Mapping[str, Model], BatchSimulator]:
+        def prepare() -> tuple[FittedPolicy, BatchSimulator]:
             environment = self.spec.environment
-            return self.models, open_batch(environment, self.adapt, array_dynamics=self.array_dynamics)
+            return self.policy, open_batch(environment, self.adapt, array_dynamics=self.array_dynamics)
 
         return worker_state().cache.get("rollouts", (self.token, self.adapt, self.array_dynamics), prepare)
 
     def noiseless_policy(self, *, reproducible: bool = True) -> Policy:
         """The policy without its noise, as the attacker models it."""
-        stages = [stage for stage in self.spec.policy if not isinstance(stage, GaussianNoise | RandomAction)]
-        return Policy(stages, self._opened[0], self.decoder, FreshNoise(), reproducible=reproducible)
+        return Policy(self._opened[0].without_noise(), FreshNoise(), reproducible=reproducible)
 
     def play(self, stream: Stream, indices: Integers, plan: Plan | None) -> Floats:
         attacker = (
@@ -72,8 +68,8 @@ class Rollouts:
         require_known_streams()
         query, event = self.query, self.query.event
         noise = EpisodeNoise(self.seed, stream, indices)
-        models, simulator = self._opened
-        policy = Policy(self.spec.policy, models, self.decoder, noise, reproducible=True)
+        fitted, simulator = self._opened
+        policy = Policy(fitted, noise, reproducible=True)
         latest = simulator.reset(noise.starts())
         returns, live = np.zeros(len(indices)), np.arange(len(indices))
         totals, ended, weight = np.zeros(len(indices)), np.zeros(len(indices), bool), 1.0
@@ -97,7 +93,7 @@ class Rollouts:
                 attacker.watch(actions)
             else:
                 actions = policy.execute(policy.intend(observations))
-            latest = simulator.step(self.decoder.for_simulator(actions))
+            latest = simulator.step(policy.decoder.for_simulator(actions))
             totals, weight = totals + weight * latest.reward, weight * query.discount
             ended = latest.terminated  # the simulator refuses to step an episode that it has truncated
         returns[live] = totals
@@ -108,8 +104,8 @@ class Rollouts:
     def _within_range(self, returns: Floats, indices: Integers, attacked: bool) -> Floats:
         low, high = self.query.return_range
         clipped = np.clip(returns, low, high)
-        leeway = ROUNDING * np.maximum(np.abs(clipped), min(1, high - low))
-        for row in np.flatnonzero(~(np.abs(returns - clipped) <= leeway)):
+        tolerance = ROUNDING * np.maximum(np.abs(clipped), min(1, high - low))
+        for row in np.flatnonzero(~(np.abs(returns - clipped) <= tolerance)):
             raise InputError(
                 f"{'under attack, ' * attacked}episode {indices[row]} returned {returns[row]:.10g}, "
                 f"which is outside (return-range {low:.10g} {high:.10g}); it must hold every possible return",

@@ -19,7 +19,7 @@ from reinproof_spec.episodes.streams import Stream, require_known_streams
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import RewardQuery, Spec
 from reinproof_spec.perturbation import FrameLimits
-from reinproof_spec.policy.pipeline import fit_policy
+from reinproof_spec.policy import fit_policy
 from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
 from reinproof_spec.simulators.facts import inspect_simulator
 
@@ -59,11 +59,12 @@ class Episodes:
 
         space = facts.observation_space
         self._observation_size = space.low.size
-        self.decoder, widest = fit_policy(spec, problem.models, space.low.size, facts.action_space)
+        policy = fit_policy(spec.policy, problem.models, space.shape, facts.action_space)
+        self.models, self.decoder = problem.models, policy.decoder
         limits = FrameLimits.of(spec.perturbation, space)
         seed = self.query.seed if seed is None else seed
-        self.rollouts = Rollouts(spec, self.query, problem.models, self.decoder, limits, seed, adapt)
-        self.batch_size = max(1, min(facts.preferred_batch_size, _NUMBERS_PER_BATCH // widest))
+        self.rollouts = Rollouts(spec, self.query, policy, limits, seed, adapt)
+        self.batch_size = max(1, min(facts.preferred_batch_size, _NUMBERS_PER_BATCH // policy.widest))
 
     @property
     def uses_array_dynamics(self) -> bool:

@@ -161,7 +161,7 @@ def softmax(x: Tensor) -> Tensor:
     return combine([(share, 1.0)], roundings=0, absolute=2 * EXP_ERROR + gamma(2 * count + 4))
 
 
-def blur_ties(scores: Tensor, operations: int) -> Tensor:
+def with_softmax_error(scores: Tensor, operations: int) -> Tensor:
     """The scores, with room for softmax-like operations that round close ones to a tie or swap them.
 
     Near the best score each such operation works with values of size at most 1 + ln(n), after a shift that is

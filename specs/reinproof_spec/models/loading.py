@@ -47,7 +47,7 @@ def _build(network: Network, path: Path, proto: onnx.ModelProto, files: tuple[Mo
         files=files,
         input_shape=whole.shapes[whole.input],
         input_dtype=whole.dtypes[whole.input],
-        output_size=output_size,
+        output_shape=scores.shapes[scores.output],
         ends_in_argmax=ends_in_argmax,
         exported=exported,
         feeds=feeds if len(feeds) > 1 else {},

@@ -14,7 +14,7 @@ from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.errors import InputError, ReinproofError, RunError
 from reinproof_spec.graph.builder import Builder, Tensor
 from reinproof_spec.graph.evaluation import evaluate, rounding_scale
-from reinproof_spec.graph.functions import blur_ties
+from reinproof_spec.graph.functions import with_softmax_error
 from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.language.spec import Network, Shape
 from reinproof_spec.models.sessions import Runnable
@@ -44,7 +44,7 @@ class Model:
     files: tuple[ModelFile, ...]  # the .onnx file, then its external weights
     input_shape: Shape  # as the file takes it, at batch 1
     input_dtype: np.dtype[Any]
-    output_size: int  # the number of scores
+    output_shape: Shape  # of the scores, at batch 1
     ends_in_argmax: bool
     exported: Runnable
     feeds: Mapping[str, Array]  # fillers for inputs that this output ignores
@@ -58,6 +58,10 @@ class Model:
     @property
     def input_size(self) -> int:
         return math.prod(self.input_shape)
+
+    @property
+    def output_size(self) -> int:
+        return math.prod(self.output_shape)
 
     @property
     def input_range(self) -> tuple[float, float] | None:
@@ -121,7 +125,7 @@ class Model:
                 require_same_windows(program)
                 self._compare(graph, program)
             scores = lower_program(program, value)
-            return blur_ties(scores, operations) if operations else scores
+            return with_softmax_error(scores, operations) if operations else scores
 
     def probe(self) -> tuple[Array, Array]:
         """Fixed inputs of several sizes, and the unedited file's scores for each of them alone."""

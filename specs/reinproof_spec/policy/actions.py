@@ -1,6 +1,7 @@
 """The `action` stage: from a network's outputs to an action of the simulator's space.
 
-Both rules are step functions, and each can say which outputs lie too near a step to trust float32.
+Both decoders are piecewise constant. `near_tie` picks the outputs so close to a jump that float32 rounding
+could change the action.
 """
 
 from __future__ import annotations
@@ -13,7 +14,6 @@ import numpy as np
 from reinproof_spec.arrays import Array, Booleans, Floats, Integers
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Action
-from reinproof_spec.policy.stages import encode_actions
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -28,14 +28,14 @@ def first_best(scores: Floats) -> Integers:
     return (scores >= best - _TIE * np.abs(best)).argmax(axis=1)
 
 
-def leeway(values: Floats, error: float) -> Floats:
+def float32_margin(values: Floats, error: float) -> Floats:
     """How far these float32 results may be from their float64 ones."""
     return error + _FLOAT32_ERROR * np.abs(values)
 
 
 def nearly_tied(scores: Floats, error: float) -> Booleans:
     best = scores.max(axis=1, keepdims=True)
-    return (scores >= best - 2 * leeway(best, error)).sum(axis=1) > 1
+    return (scores >= best - 2 * float32_margin(best, error)).sum(axis=1) > 1
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class DiscreteDecoder:
     def decide(self, outputs: Floats) -> Array:
         return first_best(outputs)
 
-    def doubtful(self, outputs: Floats, error: float) -> Booleans:
+    def near_tie(self, outputs: Floats, error: float) -> Booleans:
         return nearly_tied(outputs, error)
 
     def differ(self, left: Floats, right: Floats) -> Booleans:
@@ -59,7 +59,8 @@ class DiscreteDecoder:
         return outputs
 
     def encode(self, actions: Array) -> Floats:
-        return encode_actions(actions, self.size)
+        """One-hot rows, as a history holds them."""
+        return (np.asarray(actions)[:, None] == np.arange(self.size)).astype(np.float64)
 
     def for_simulator(self, actions: Array) -> Array:
         return actions
@@ -92,26 +93,26 @@ class ContinuousDecoder:
             rounded = self.low + (np.clip(rounded, -1, 1) + 1) * (self.high - self.low) / 2
         return np.clip(rounded, self.low, self.high).astype(self.dtype)
 
-    def doubtful(self, outputs: Floats, error: float) -> Booleans:
+    def near_tie(self, outputs: Floats, error: float) -> Booleans:
         spacing = self._spacing
         steps = outputs / spacing
-        near = (0.5 - np.abs(steps - np.rint(steps))) * spacing <= leeway(outputs, error)
+        near = (0.5 - np.abs(steps - np.rint(steps))) * spacing <= float32_margin(outputs, error)
         return np.logical_or.reduce(near, axis=1)
 
     def differ(self, left: Floats, right: Floats) -> Booleans:
-        """The rows whose actions differ by more than falling on either side of a step explains."""
+        """The rows whose actions differ, and whose outputs are more than one grid step apart."""
         far = np.abs(left - right) > self._spacing
         return np.logical_or.reduce(far & (self.decide(left) != self.decide(right)), axis=1)
 
     def scores(self, outputs: Floats) -> Floats:
-        """How strongly the policy wants each end of each coordinate."""
+        """For an attacker to rank: each coordinate's offset from the middle of its range, and minus that."""
         if not self.rescaled:
             bounded = np.isfinite(self.low) & np.isfinite(self.high)
             outputs = outputs - (np.where(bounded, self.low, 0) + np.where(bounded, self.high, 0)) / 2
         return np.concatenate((outputs, -outputs), axis=1)
 
     def encode(self, actions: Array) -> Floats:
-        return encode_actions(actions, None)
+        return np.asarray(actions, np.float64).reshape(len(actions), -1)
 
     def for_simulator(self, actions: Array) -> Array:
         return actions.reshape(-1, *self.shape)
@@ -121,7 +122,7 @@ ActionDecoder = DiscreteDecoder | ContinuousDecoder
 
 
 def action_decoder(stage: Action, space: Space[Any]) -> ActionDecoder:
-    """The stage's rule for this action space, or an error that names the stage that fits it."""
+    """The stage's decoder for this action space, or an error that names the stage that fits it."""
     from gymnasium.spaces import Box, Discrete
 
     if isinstance(space, Discrete) and space.start == 0:

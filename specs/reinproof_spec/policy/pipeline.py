@@ -2,37 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from reinproof_spec.arrays import Array, Booleans, Floats
 from reinproof_spec.errors import InputError
-from reinproof_spec.language.spec import (
-    Action,
-    GaussianNoise,
-    History,
-    Median,
-    Network,
-    Normalize,
-    RandomAction,
-    Scale,
-    Spec,
-    Stage,
-)
-from reinproof_spec.policy.actions import ActionDecoder, action_decoder
-from reinproof_spec.policy.screening import Doubt, Screen
-from reinproof_spec.policy.stages import normalize, push_frame, scale, size_after
+from reinproof_spec.language.spec import Action, GaussianNoise, Median, RandomAction
+from reinproof_spec.language.stages import find_stage
+from reinproof_spec.policy.fitted import FittedPolicy
+from reinproof_spec.policy.precision import NearTieTest, PrecisionFallback
+from reinproof_spec.policy.stages import FunctionStage, NetworkStage
+from reinproof_spec.policy.window import Window
 
 if TYPE_CHECKING:
-    from gymnasium import Space
-
     from reinproof_spec.models import Model
 
 _MEDIAN_NUMBERS_AT_ONCE = 2**22
-# Ordinary near-ties overrule far fewer decisions than this share, and this count beyond it.
+# Float64 may overrule this share of the decisions, plus this count. Ordinary near-ties cause far fewer.
 _OVERRULED_SHARE, _OVERRULED_BY_CHANCE = 0.02, 4
 
 
@@ -64,20 +52,6 @@ class FreshNoise:
         return None if self._seeded is None else int(self._seeded.integers(2**63))
 
 
-def fit_policy(
-    spec: Spec, models: Mapping[str, Model], size: int, action_space: Space[Any]
-) -> tuple[ActionDecoder, int]:
-    """Check the stages against the observation's size. Gives the rule, and the widest value's size."""
-    decoder = action_decoder(next(stage for stage in spec.policy if isinstance(stage, Action)), action_space)
-    widest = size
-    for stage in spec.policy:
-        size = size_after(stage, size, models, decoder.size)
-        widest = max(widest, size)
-        if isinstance(stage, RandomAction) and decoder.size < 2:
-            raise InputError("random-action needs at least two actions", stage.place)
-    return decoder, widest
-
-
 class Policy:
     """One batch of episodes, from their start. Each step is `intend`, then `execute`.
 
@@ -85,37 +59,25 @@ class Policy:
     they run in float32, which is what safety certificates cover.
     """
 
-    def __init__(
-        self,
-        stages: Sequence[Stage],
-        models: Mapping[str, Model],
-        decoder: ActionDecoder,
-        noise: Noise,
-        *,
-        reproducible: bool,
-    ) -> None:
-        self.decoder = decoder
-        self._models, self._noise, self._reproducible = models, noise, reproducible
-        self._random_action = next((stage for stage in stages if isinstance(stage, RandomAction)), None)
-        self._stages = [stage for stage in stages if not isinstance(stage, Action | RandomAction)]
-        self._remembers = any(isinstance(stage, History) and stage.with_actions for stage in stages)
-        self._windows: dict[int, Floats] = {}
+    def __init__(self, policy: FittedPolicy, noise: Noise, *, reproducible: bool) -> None:
+        self.decoder = policy.decoder
+        self._noise, self._reproducible = noise, reproducible
+        self._random_action = find_stage(policy.declared, RandomAction)
+        self._stages = [it for it in policy.stages if not isinstance(it.declared, Action | RandomAction)]
+        self._remembers = any(isinstance(it, Window) and it.declared.with_actions for it in self._stages)
+        self._window: Floats | None = None
         self._last_action: Floats | None = None
-        # Only the stages after the last noise or memory can be run twice, and so be screened.
+        # Only the stages after the last noise or memory can be run a second time, in float64.
         self._split = max(
-            (
-                i + 1
-                for i, stage in enumerate(self._stages)
-                if isinstance(stage, GaussianNoise | History | Median)
-            ),
+            (at + 1 for at, stage in enumerate(self._stages) if not isinstance(stage, FunctionStage)),
             default=0,
         )
-        self._screen = Screen(decoder.differ)
+        self._fallback = PrecisionFallback(self.decoder.differ)
 
-    def outputs(self, observations: Array, doubtful: Doubt | None = None) -> Floats:
+    def outputs(self, observations: Array, near_tie: NearTieTest | None = None) -> Floats:
         """Take in one observation for each episode, and give what reaches the `action` stage.
 
-        The rows that `doubtful` picks (by default, those near a change of action) are exact to float64.
+        The rows that `near_tie` picks (by default, those near a change of action) are exact to float64.
         """
         values = np.asarray(observations, np.float64).reshape(len(observations), -1)
         if not self._reproducible:
@@ -124,7 +86,7 @@ class Policy:
         fast, precise = (
             partial(self._run, self._split, len(self._stages), precise=it) for it in (False, True)
         )
-        return self._screen.run(fast, precise, values, doubtful or self.decoder.doubtful)
+        return self._fallback.run(fast, precise, values, near_tie or self.decoder.near_tie)
 
     def intend(self, observations: Array) -> Array:
         return self.decoder.decide(self.outputs(observations))
@@ -142,50 +104,41 @@ class Policy:
         return executed
 
     def require_float32_agreed(self) -> None:
-        """Refuse a policy whose float64 meaning has, so far, been another policy than its file's."""
-        overruled, decisions = self._screen.overruled, self._screen.decisions
+        """Refuse a policy whose float64 actions have too often differed from its float32 ones."""
+        overruled, decisions = self._fallback.overruled, self._fallback.decisions
         if overruled > _OVERRULED_SHARE * decisions + _OVERRULED_BY_CHANCE:
-            network = next(stage for stage in reversed(self._stages) if isinstance(stage, Network))
+            network = next(stage for stage in reversed(self._stages) if isinstance(stage, NetworkStage))
             raise InputError(
                 f"float32 rounding changed {overruled:,} of {decisions:,} actions, so a bound would not "
                 "describe this model as it is deployed. If its scores end in a saturated Sigmoid or Tanh, "
                 "export the logits",
-                network.place,
+                network.declared.place,
             )
 
     def restart(self) -> None:
         """Begin new episodes."""
-        self._windows, self._last_action = {}, None
+        self._window = self._last_action = None
 
     def keep(self, mask: Booleans) -> None:
         """Drop the episodes that have ended."""
-        self._windows = {index: window.compress(mask, axis=0) for index, window in self._windows.items()}
+        if self._window is not None:
+            self._window = self._window.compress(mask, axis=0)
         if self._last_action is not None:
             self._last_action = self._last_action[mask]
 
     def _run(self, start: int, stop: int, values: Floats, *, precise: bool) -> Floats:
         for index in range(start, stop):
-            match stage := self._stages[index]:
-                case Scale():
-                    values = scale(stage, values)
-                case Normalize():
-                    values = normalize(stage, values)
-                case History():
-                    last = (
-                        np.zeros((len(values), self.decoder.size))
-                        if self._last_action is None
-                        else self._last_action
-                    )
-                    values = self._windows[index] = push_frame(stage, self._windows.get(index), values, last)
-                case Network():
-                    model = self._models[stage.name]
-                    values = np.asarray((model.run_precisely if precise else model.run)(values), np.float64)
-                case GaussianNoise():
-                    for end in range(index, stop):
-                        if isinstance(median := self._stages[end], Median):
-                            values = self._median(index, end, median.draws, values, precise)
-                            return self._run(end + 1, stop, values, precise=precise)
-                    values = values + stage.sigma * self._noise.normal(*values.shape)
+            stage = self._stages[index]
+            if isinstance(stage.declared, GaussianNoise):
+                for end in range(index, stop):
+                    if isinstance(median := self._stages[end].declared, Median):
+                        values = self._median(index, end, median.draws, values, precise)
+                        return self._run(end + 1, stop, values, precise=precise)
+                values = values + stage.declared.sigma * self._noise.normal(*values.shape)
+            elif isinstance(stage, Window):
+                values = self._window = stage.push(self._window, values, self._last_action)
+            elif isinstance(stage, FunctionStage):
+                values = np.asarray(stage.apply(values, _in_float64 if precise else _in_float32), np.float64)
         return values
 
     def _median(self, start: int, stop: int, draws: int, values: Floats, precise: bool) -> Floats:
@@ -195,3 +148,11 @@ class Policy:
             for done in range(0, draws, at_once)
         ]
         return np.median(np.concatenate(samples).reshape(draws, len(values), -1), axis=0)
+
+
+def _in_float32(model: Model, values: Array) -> Array:
+    return model.run(values)
+
+
+def _in_float64(model: Model, values: Array) -> Array:
+    return model.run_precisely(values)

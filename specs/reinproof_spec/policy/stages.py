@@ -1,84 +1,136 @@
-"""The stages that are plain arithmetic. Values are flat float64 rows, one for each episode."""
+"""What each stage does to the value that passes through it.
+
+A stage that is a plain function is one subclass of `FunctionStage`, listed in `FUNCTION_STAGES`. Everything
+that runs, bounds or differentiates a policy goes through that class. A batch of values is an array of flat
+rows, in C order, and the stage that takes it knows their shape.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.errors import InputError
-from reinproof_spec.language.spec import Action, History, Network, Normalize, Scale, Stage
+from reinproof_spec.graph import functions
+from reinproof_spec.graph.builder import Tensor, combine
+from reinproof_spec.language.spec import Network, Normalize, Scale, Shape, Stage
 
 if TYPE_CHECKING:
     from reinproof_spec.models import Model
 
-
-def scale(stage: Scale, values: Floats) -> Floats:
-    return values * stage.factor
-
-
-def statistics(stage: Normalize, size: int) -> tuple[Floats, Floats]:
-    """The mean and the standard deviation of each of `size` coordinates."""
-    for name, numbers in (("MEAN", stage.mean), ("STD", stage.std)):
-        if len(numbers) not in (1, size):
-            raise InputError(
-                f"normalize has {len(numbers)} numbers in {name}, but the value at this stage has {size}",
-                stage.place,
-            )
-    return np.broadcast_to(stage.mean, size), np.broadcast_to(stage.std, size)
+Declared = TypeVar("Declared", bound=Stage)
+Runner = Callable[["Model", Array], Array]
+"""How networks are evaluated: `Model.run`, `Model.run_precisely` or `Model.run_as_exported`."""
 
 
-def normalize(stage: Normalize, values: Floats) -> Floats:
-    mean, std = statistics(stage, values.shape[-1])
-    return np.clip((values - mean) / std, -stage.clip, stage.clip)
+@dataclass(frozen=True, eq=False)
+class FittedStage(Generic[Declared]):
+    """A stage of the spec, with the shape of the value that reaches it."""
+
+    declared: Declared
+    input_shape: Shape
+
+    @property
+    def input_size(self) -> int:
+        return math.prod(self.input_shape)
+
+    def output_shape(self) -> Shape:
+        """Raises InputError if the stage cannot take a value of its input's shape."""
+        return self.input_shape
+
+    @staticmethod
+    def lipschitz(declared: Declared) -> float:
+        """The most by which the stage lengthens a perturbation, in l2. The verifier derives its own."""
+        return math.inf
 
 
-def encode_actions(actions: Array, choices: int | None) -> Floats:
-    """One-hot rows for indices among `choices` actions; continuous actions (None) stand for themselves."""
-    if choices is None:
-        return np.asarray(actions, np.float64).reshape(len(actions), -1)
-    return (np.asarray(actions)[:, None] == np.arange(choices)).astype(np.float64)
+class FunctionStage(FittedStage[Declared], ABC):
+    """A stage with neither noise nor memory."""
+
+    @abstractmethod
+    def apply(self, values: Array, run: Runner) -> Array:
+        """The stage, on each row."""
+
+    @abstractmethod
+    def lower(self, values: Tensor) -> Tensor:
+        """`apply` as graph nodes. Their allowances cover float32, float64, and a cast between the two."""
 
 
-def push_frame(stage: History, window: Floats | None, frame: Floats, last_action: Floats) -> Floats:
-    """The window after one more frame: K slots side by side, oldest first.
+class ScaleStage(FunctionStage[Scale]):
+    def apply(self, values: Array, run: Runner) -> Array:
+        return np.asarray(values, np.float64) * self.declared.factor
 
-    With `with-actions`, a slot is its frame and then `last_action`, the encoding of the action executed just
-    before that frame, which is all zeros for the first. The first slot (`window` is None) fills the window.
-    """
-    slot = (frame, last_action) if stage.with_actions else (frame,)
-    if window is None:
-        return np.concatenate(slot * stage.frames, axis=1)
-    return np.concatenate((window[:, window.shape[1] // stage.frames :], *slot), axis=1)
+    def lower(self, values: Tensor) -> Tensor:
+        return combine([(values, self.declared.factor)], roundings=3)
 
-
-def takes_integers(stages: Sequence[Stage], models: Mapping[str, Model]) -> bool:
-    """Whether the observation goes straight to an integer input, so that an attack must be whole numbers."""
-    first = next((stage for stage in stages if not isinstance(stage, History)), None)
-    return isinstance(first, Network) and models[first.name].input_range is not None
+    @staticmethod
+    def lipschitz(declared: Scale) -> float:
+        return abs(declared.factor)
 
 
-def size_after(stage: Stage, size: int, models: Mapping[str, Model], action_size: int) -> int:
-    """The size of the value that a stage gives. Raises InputError if it cannot take one of this size."""
-    match stage:
-        case History():
-            return stage.frames * (size + stage.with_actions * action_size)
-        case Normalize():
-            statistics(stage, size)
-        case Network():
-            model = models[stage.name]
-            if model.input_size != size:
+class NormalizeStage(FunctionStage[Normalize]):
+    def output_shape(self) -> Shape:
+        for name, numbers in (("MEAN", self.declared.mean), ("STD", self.declared.std)):
+            if len(numbers) not in (1, self.input_size):
                 raise InputError(
-                    f"network {stage.name} takes {model.input_size} numbers "
-                    f"(shape {list(model.input_shape)}), but the value at this stage has {size}",
-                    stage.place,
+                    f"normalize has {len(numbers)} numbers in {name}, "
+                    f"but the value at this stage has {self.input_size}",
+                    self.declared.place,
                 )
-            return model.output_size
-        case Action() if size != action_size:
+        return self.input_shape
+
+    def apply(self, values: Array, run: Runner) -> Array:
+        (mean, std), limit = self._statistics, self.declared.clip
+        return np.clip((np.asarray(values, np.float64) - mean) / std, -limit, limit)
+
+    def lower(self, values: Tensor) -> Tensor:
+        (mean, std), limit = self._statistics, self.declared.clip
+        standardized = combine([(values, 1 / std)], -mean / std, roundings=6)
+        return combine([(functions.clip(standardized, -limit, limit), 1.0)], roundings=2)
+
+    @staticmethod
+    def lipschitz(declared: Normalize) -> float:
+        return 1 / min(declared.std)
+
+    @cached_property
+    def _statistics(self) -> tuple[Floats, Floats]:
+        return np.array(self.declared.mean, np.float64), np.array(self.declared.std, np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkStage(FunctionStage[Network]):
+    model: Model
+
+    def output_shape(self) -> Shape:
+        if (size := math.prod(self.model.input_shape)) != self.input_size:
             raise InputError(
-                f"the action space needs {action_size} numbers, but the value at this stage has {size}",
-                stage.place,
+                f"network {self.declared.name} takes {size} numbers "
+                f"(shape {list(self.model.input_shape)}), but the value at this stage has {self.input_size}",
+                self.declared.place,
             )
-    return size
+        return self.model.output_shape
+
+    def apply(self, values: Array, run: Runner) -> Array:
+        return run(self.model, values)
+
+    def lower(self, values: Tensor, *, rounded: bool = False, order_only: bool = False) -> Tensor:
+        """`rounded` says that the values are already of the model's type. See `Model.lower` for the other."""
+        if self.model.input_range and not rounded:
+            nearest = combine([(values, 1.0)], roundings=0, absolute=0.5)
+            values = functions.clip(nearest, *self.model.input_range)
+        rows = [self.model.lower(values.view(row), order_only=order_only) for row in values.index]
+        return functions.concatenate(rows).reshape(len(rows), -1)
+
+
+FUNCTION_STAGES: dict[type[Stage], type[FunctionStage[Any]]] = {
+    Scale: ScaleStage,
+    Normalize: NormalizeStage,
+}
+"""The stages that need nothing but their input's shape."""

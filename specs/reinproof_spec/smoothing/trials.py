@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from reinproof_spec.arrays import Array
-from reinproof_spec.policy.actions import DiscreteDecoder
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_spec.smoothing.policy import SmoothedPolicy
 from reinproof_spec.smoothing.sampling import TRIAL_STREAM, generator
@@ -25,9 +24,7 @@ def count_followers(
 
     def follows(trial: int) -> bool:
         noise = FreshNoise(generator(seed, TRIAL_STREAM, start, trial))
-        run = Policy(
-            policy.stages, policy.models, DiscreteDecoder(policy.action_count), noise, reproducible=False
-        )
+        run = Policy(policy.fitted, noise, reproducible=False)
         return all(
             run.execute(run.intend(np.reshape(frame, (1, -1))))[0] == action
             for frame, action in zip(frames, actions, strict=True)

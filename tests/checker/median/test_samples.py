@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 from scipy.stats import beta, binom, norm
 
 from reinproof.backend import Run
@@ -13,6 +14,7 @@ from reinproof.median.samplers import DeviceSampler, WorkerSampler
 from reinproof.workers import Workers
 from reinproof_spec.language import read_spec
 from reinproof_spec.models import Model
+from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import load_problem
 from reinproof_spec.smoothing import SmoothedPolicy, draw_samples
 from testkit.models import write_cnn
@@ -28,7 +30,9 @@ def picture_policy(desk, dtype=np.float32, inner=""):
     terms = f"(samples {COUNT}) (confidence 0.99) (risk 0.01) (seed {SEED})"
     stages = f"(gaussian-noise 30) {inner} {SEE} (median 51) {DECIDE}"
     spec = read_spec(desk.spec(stages, world=PICTURE, terms=terms, scope="(horizon 3) (seeds 0 1)"))
-    return SmoothedPolicy(spec.policy, load_problem(spec).models, (16, 16), 3), spec.query
+    return SmoothedPolicy(
+        fit_policy(spec.policy, load_problem(spec).models, (16, 16), Discrete(3))
+    ), spec.query
 
 
 def documented_noise():
@@ -45,7 +49,7 @@ def test_samples_are_those_of_the_format_however_the_work_is_cut(desk, samples_a
     centers = CENTERS + fraction
     with Workers(1) as workers:
         parts = list(draw_samples(policy.smoothed, centers, COUNT, SEED, workers, samples_a_task))
-    expected = [policy.models["see"].run(center + documented_noise()) for center in centers]
+    expected = [policy.smoothed.stages[0].model.run(center + documented_noise()) for center in centers]
     np.testing.assert_allclose(np.concatenate(parts, axis=1), expected, atol=1e-4)
 
 

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from reinproof.search.radii import round_down, round_up
 from reinproof.search.threat import Threat
-from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import parse_spec, read_spec
 from reinproof_spec.problem import load_problem
 from reinproof_verify.safety.evidence import read_starts
 from testkit.models import write_mlp
+from testkit.policies import controller_of
 from tests.checker.tasc.worlds import HOMING, POLE, balancer, line
 
 
@@ -35,7 +35,9 @@ def threat(request, tmp_path_factory):
         (declare-perturbation observation {request.param} per-step clipped)
         (certify-safety (horizon 1) (seeds 0) (radius 1))"""
     spec = parse_spec(text, Path("threat.rlspec"))
-    return Threat(spec, Controller(spec.policy, load_problem(spec).models, (4,), 2), spaces.Box(-1, 1, (4,)))
+    return Threat(
+        spec, controller_of(spec.policy, load_problem(spec).models, (4,), 2), spaces.Box(-1, 1, (4,))
+    )
 
 
 @given(st.integers(0, 2**32), st.floats(1e-6, 1))

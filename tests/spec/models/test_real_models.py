@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from reinproof import bounds
-from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.graph import evaluate
 from reinproof_spec.language.spec import Action
 from testkit.models import load
+from testkit.policies import controller_of
 from tests.spec.models.oracles import output_bounds, runtime_outputs
 
 REFUSED = {
@@ -106,7 +106,7 @@ def test_a_model_runs_in_batches_and_is_bounded_with_its_batch_1_meaning(files, 
 def prover(model):
     """Says whether CROWN proves, within a radius, that the best action beats the runner-up."""
     stages = [model.network, Action("argmax")]
-    controller = Controller(stages, {"net": model}, (model.input_size,), model.output_size)
+    controller = controller_of(stages, {"net": model}, (model.input_size,), model.output_size)
     network, center = bounds.Network.from_graph(controller.graph), torch.tensor(observations(model, 1))
     second, best = torch.eye(model.output_size).double()[network(center)[0].argsort()[-2:]]
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from reinproof_spec.controller import Controller
 from reinproof_spec.graph import evaluate, functions
 from reinproof_spec.graph.rounding import UNDERFLOW
 from testkit.models import Net, load
+from testkit.policies import controller_of
 from tests.spec.models.blocks import written_out_layer_norm
 from tests.spec.models.oracles import LEVELS, output_bounds, runtime_outputs
 
@@ -110,7 +110,7 @@ def test_logits_that_round_to_a_tie_exclude_nothing(tmp_path, head):
     net = Net([1, 2])
     model = load(net.save(tmp_path / "net.onnx", head(net, net.input)))
     controller, logits = (
-        Controller([model.network], {"net": model}, (2,), 2),
+        controller_of([model.network], {"net": model}, (2,), 2),
         np.array([[0, 1e-8], [0, 1e-4]]),
     )
     lower, upper = output_bounds(controller.graph, logits, 0)

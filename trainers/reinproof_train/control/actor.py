@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array
-from reinproof_spec.language.spec import History, Network
+from reinproof_spec.language.spec import Action, History, Network
 from reinproof_spec.language.stages import find_stage
+from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.actions import ContinuousDecoder
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_spec.simulators import open_batch
@@ -93,8 +94,9 @@ def play_round(
 def play(task: Task, actor: Actor, seeds: list[int], explore: float) -> Columns:
     """Transitions between the network's inputs. The action is the intended one, before any random-action."""
     decoder, random = task.decoder, np.random.default_rng([1, *seeds])
-    around = [stage for stage in task.spec.policy if not isinstance(stage, Network)]
-    policy = Policy(around, {}, decoder, FreshNoise(derive_seed(seeds)), reproducible=False)
+    around = [stage for stage in task.spec.policy if not isinstance(stage, Network | Action)]
+    fitted = FittedPolicy.of(around, {}, task.observation_shape, decoder)
+    policy = Policy(fitted, FreshNoise(derive_seed(seeds)), reproducible=False)
     simulator = open_batch(task.spec.environment, fast_adapter_for)
     observations = simulator.reset(seeds).observation
     inputs = policy.outputs(observations).astype(np.float32)

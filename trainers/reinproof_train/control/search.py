@@ -21,6 +21,7 @@ from reinproof_spec.episodes.rollout import Rollouts
 from reinproof_spec.episodes.streams import Stream
 from reinproof_spec.language.spec import GaussianNoise, Network, RandomAction, RewardQuery, Stage
 from reinproof_spec.perturbation import FrameLimits
+from reinproof_spec.policy import FittedPolicy
 from reinproof_train import config
 from reinproof_train.control.actor import Actor, Window, play
 from reinproof_train.experience import Columns, Experience
@@ -41,6 +42,14 @@ class _Linear:
     window: Window
     weight: Floats
     bias: Floats
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return self.weight.shape[1:]
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return self.bias.shape
 
     def run(self, inputs: Floats) -> Floats:
         return self.window.unpadded(inputs) @ self.weight.T + self.bias
@@ -77,10 +86,12 @@ class _Evolution(Method):
         settings, query, seed = self.settings, self.query, this.seed
         spec, decoder = self.task.spec, self.task.decoder
         name = next(stage.name for stage in spec.policy if isinstance(stage, Network))
-        limits = FrameLimits.unlimited(self.task.observation_shape)
+        shape = self.task.observation_shape
+        limits = FrameLimits.unlimited(shape)
 
         def score(candidate: Any) -> tuple[float, float]:
-            rollouts = Rollouts(spec, query, {name: candidate}, decoder, limits, seed, fast_adapter_for)
+            policy = FittedPolicy.of(spec.policy, {name: candidate}, shape, decoder)
+            rollouts = Rollouts(spec, query, policy, limits, seed, fast_adapter_for)
             returns = rollouts.play(Stream.MAIN, np.arange(settings.episodes), None)
             budget = budget_at(spec, query.radius, decoder.choices)
             return exact_bound(returns, query.return_range, query.confidence, budget), float(returns.mean())

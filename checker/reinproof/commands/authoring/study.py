@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reinproof.commands.authoring.state_names import find_states
-from reinproof.preflight.dry_run import Actor, DryRun, dry_run
+from reinproof.preflight.dry_run import DryRun, dry_run
 from reinproof.workers import Workers
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
@@ -19,6 +19,7 @@ from reinproof_spec.language.environment import read_environment
 from reinproof_spec.language.spec import Action, GaussianNoise, History, Network, Stage, State
 from reinproof_spec.language.syntax import Document, read_forms, string_literal
 from reinproof_spec.models import Model, load_model
+from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.actions import ActionDecoder, action_decoder
 from reinproof_spec.simulators import SimulatorFacts, inspect_simulator
 from reinproof_verify.wording import counted
@@ -65,15 +66,15 @@ def study_policy(
         )
     history = _history(model, facts, decoder)
     stages: list[Stage] = [*filter(None, [history]), model.network, action]
-    models = {NETWORK_NAME: model}
-    obstacle = _obstacle_to_safety(Actor(stages, models, decoder), facts)
+    models, shape = {NETWORK_NAME: model}, facts.observation_space.shape
+    obstacle = _obstacle_to_safety(FittedPolicy.of(stages, models, shape, decoder))
     if question == "safety" and obstacle:
         raise InputError(f"{obstacle}; use --question reward")
     horizon = min(facts.time_limit or _LONGEST_HORIZON, _LONGEST_HORIZON)
 
     def play(*noise: GaussianNoise) -> Future[DryRun]:
-        actor = Actor([*noise, *stages], models, decoder)
-        return workers.submit(dry_run, environment, actor, range(_EPISODES), horizon, None)
+        policy = FittedPolicy.of([*noise, *stages], models, shape, decoder)
+        return workers.submit(dry_run, environment, policy, range(_EPISODES), horizon, None)
 
     states = workers.submit(find_states, environment)
     nominal, sigma = play().result(), None
@@ -90,11 +91,11 @@ def share_of_range(nominal: DryRun, share: float) -> float:
     return float(f"{share * typical:.1g}")
 
 
-def _obstacle_to_safety(actor: Actor, facts: SimulatorFacts) -> str | None:
-    if actor.decoder.choices is None:
+def _obstacle_to_safety(policy: FittedPolicy) -> str | None:
+    if policy.decoder.choices is None:
         return "certify-safety needs discrete actions"
     try:
-        _ = Controller(actor.stages, actor.models, facts.observation_space.shape, actor.decoder.size).graph
+        _ = Controller(policy).graph
     except InputError as error:
         return str(error)
     return None

@@ -14,8 +14,8 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Spec
 from reinproof_spec.models import Model
-from reinproof_spec.policy.pipeline import FreshNoise, Policy, fit_policy
-from reinproof_spec.policy.stages import takes_integers
+from reinproof_spec.policy import fit_policy
+from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_spec.problem import load_problem
 
 if TYPE_CHECKING:
@@ -30,20 +30,19 @@ class DeployedPolicy:
     def __init__(
         self, spec: Spec, models: Mapping[str, Model], env: Env[Any, Any], seed: int | None = None
     ) -> None:
-        from gymnasium.spaces import flatdim
+        from gymnasium.spaces import Box, flatdim
 
         self._spec, self._models, self._noise = spec, models, FreshNoise(seed)
         self.observation_space: Space[Any] = env.observation_space
         self.action_space: Space[Any] = env.action_space
         self._size = flatdim(self.observation_space)
-        decoder, _ = fit_policy(spec, models, self._size, self.action_space)
-        self._needs_whole_numbers = spec.backend == "tasc" and takes_integers(spec.policy, models)
-        self._policy = Policy(
-            spec.policy, models, decoder, self._noise, reproducible=spec.backend == "receps"
-        )
+        shape = self.observation_space.shape if isinstance(self.observation_space, Box) else (self._size,)
+        fitted = fit_policy(spec.policy, models, shape, self.action_space)
+        self._needs_whole_numbers = spec.backend == "tasc" and fitted.takes_integers
+        self._policy = Policy(fitted, self._noise, reproducible=spec.backend == "receps")
 
     def reset(self) -> None:
-        """Forget the history. The noise goes on afresh."""
+        """Forget the history. The noise does not restart."""
         self._policy.restart()
 
     def __call__(self, observation: Any, *, intended: Any = None) -> Any:

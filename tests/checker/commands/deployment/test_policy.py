@@ -12,8 +12,8 @@ from reinproof_spec.episodes.streams import EpisodeNoise
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Action, History
 from reinproof_spec.policy.actions import DiscreteDecoder, action_decoder
-from reinproof_spec.policy.screening import Screen
-from reinproof_spec.policy.stages import push_frame
+from reinproof_spec.policy.precision import PrecisionFallback
+from reinproof_spec.policy.window import Window
 from testkit.models import write_mlp
 from tests.checker.receps.worlds import (
     Ledge,
@@ -27,9 +27,9 @@ from tests.checker.receps.worlds import (
 
 
 def test_history_repeats_the_first_frame_and_puts_each_action_after_its_frame():
-    stage, window = History(3, with_actions=True), None
+    stage, window = Window(History(3, with_actions=True), (2,), 2), None
     for frame, action in [(1, [0, 0]), (2, [0, 1])]:
-        window = push_frame(stage, window, np.array([[frame, -frame]]), np.array([action]))
+        window = stage.push(window, np.array([[frame, -frame]]), np.array([action]))
     assert window.tolist() == [[1, -1, 0, 0, 1, -1, 0, 0, 2, -2, 0, 1]]
 
 
@@ -51,12 +51,12 @@ def test_a_masked_score_does_not_widen_ties():
 @pytest.mark.parametrize("error", [1e-7, 1e-5])
 def test_another_cpus_float32_error_never_changes_an_action(decoder, error):
     random, settled = np.random.default_rng(0), []
-    screen = Screen(decoder.differ)
+    fallback = PrecisionFallback(decoder.differ)
     forms = (lambda x: x + error * random.uniform(-1, 1, x.shape), lambda x: settled.append(len(x)) or x)
     outputs = random.normal(scale=0.01, size=(50, 2000, 2))
     for batch in outputs:
         assert np.array_equal(
-            decoder.decide(screen.run(*forms, batch, decoder.doubtful)), decoder.decide(batch)
+            decoder.decide(fallback.run(*forms, batch, decoder.near_tie)), decoder.decide(batch)
         )
     assert error > 1e-7 or sum(settled) < 0.01 * outputs[..., 0].size
 

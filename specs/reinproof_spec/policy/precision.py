@@ -2,8 +2,8 @@
 
 A float32 result depends on the CPU and on the batch, so it is used only where it is far from changing a
 decision. "Far" is measured: some rows are always computed both ways, and the largest difference seen, times a
-safety factor, is the error allowed for. A miss could make an honest certificate fail to replay; it could not
-make a bound wrong by more than that one episode.
+safety factor, is the error allowed for. A larger error could make an honest certificate fail to replay. It
+could not change a bound by more than that one episode's return does.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ import numpy as np
 from reinproof_spec.arrays import Booleans, Floats
 
 Function = Callable[[Floats], Floats]
-Doubt = Callable[[Floats, float], Booleans]
+NearTieTest = Callable[[Floats, float], Booleans]
 """Given float32 outputs and their possible error, the rows whose decision the error could change."""
 
 _SAFETY_FACTOR = 16
@@ -21,8 +21,8 @@ _FIRST_PROBES = 16
 _CALLS_PER_PROBE = 16
 
 
-class Screen:
-    """Remembers the error of one function's float32 form, and how often float64 overruled its decision."""
+class PrecisionFallback:
+    """Runs a function in float32, and again in float64 on near-ties. It counts the decisions that change."""
 
     def __init__(self, differ: Callable[[Floats, Floats], Booleans]) -> None:
         self.decisions = self.overruled = 0
@@ -31,13 +31,13 @@ class Screen:
         self._probes_owed = _FIRST_PROBES
         self._calls = 0
 
-    def run(self, fast: Function, precise: Function, inputs: Floats, doubtful: Doubt) -> Floats:
+    def run(self, fast: Function, precise: Function, inputs: Floats, near_tie: NearTieTest) -> Floats:
         # Column-major, because NumPy reduces along short rows many times slower.
         outputs = np.array(fast(inputs), np.float64, order="F")
         self._calls += 1
         self.decisions += len(inputs)
         self._probes_owed += self._calls % _CALLS_PER_PROBE == 0
-        pending = doubtful(outputs, self._error)
+        pending = near_tie(outputs, self._error)
         pending[: self._probes_owed] = True
         self._probes_owed = max(0, self._probes_owed - len(inputs))
         settled = np.zeros(len(inputs), bool)
@@ -49,5 +49,5 @@ class Screen:
             if error <= self._error:
                 break
             self._error, settled = error, settled | pending
-            pending = doubtful(outputs, error) & ~settled
+            pending = near_tie(outputs, error) & ~settled
         return outputs
