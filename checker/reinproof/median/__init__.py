@@ -2,8 +2,8 @@
 
 After "Certifying Safety in Reinforcement Learning under Adversarial Perturbation Attacks" (Wu, Sibai and
 Vorobeychik), but for a median of finitely many draws; docs/format/median.md has the theorem. The search is
-that of `reinproof.tasc`. `ranks` says which order statistics bound the median, `boxes` finds them, and
-`questions` bounds the stages after the median over them.
+`reinproof.search`. `ranks` says which order statistics bound the median, `boxes` finds them, and
+`bounder` gives them to the search, which bounds the stages after the median over them.
 """
 
 from reinproof.median.entry import MedianSmoothing

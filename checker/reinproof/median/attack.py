@@ -12,10 +12,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import betaincinv
 
-from reinproof.median.descent import PathDescent, Target
-from reinproof.search.radii import round_up
+from reinproof.median.descent import ClosedLoop, PathDescent
+from reinproof.search import round_up
 from reinproof_spec.arrays import Floats
-from reinproof_spec.language.spec import SafetyQuery, Smoothing
+from reinproof_spec.language.spec import Smoothing
 from reinproof_spec.limits import MAX_SEED
 from reinproof_spec.smoothing import TRIALS, count_followers
 from reinproof_verify.safety.evidence import Counterexample, StartEvidence
@@ -25,47 +25,47 @@ _PRECISION, _MOST_ATTEMPTS = 0.02, 10
 
 
 def attack_starts(
-    starts: Sequence[StartEvidence], query: SafetyQuery, smoothing: Smoothing, target: Target
+    starts: Sequence[StartEvidence],
+    loop: ClosedLoop,
+    smoothing: Smoothing,
+    requirement: float,
+    ceiling: float,
 ) -> list[StartEvidence]:
     """Replace each counterexample of the `BoxAttacker` with a real one along its path, or with none."""
-    ceiling = max(query.radius, query.search_up_to or 0)
     results = []
     for number, start in enumerate(starts):
-        found, lead = None, start.counterexample or start.limit
-        if lead and not lead.actions:
+        found, path = None, start.counterexample or start.limit
+        if path and not path.actions:
             found = start.counterexample  # the start itself is unsafe
-        elif lead and not target.forest.run.should_stop():
-            target.forest.run.progress("attacks", number, len(starts))
-            attack = PathAttack(target, smoothing, number, lead.actions)
-            found = attack.least(start.radius, query.radius, ceiling)
+        elif path and not loop.forest.run.should_stop():
+            loop.forest.run.progress("attacks", number, len(starts))
+            attack = _NoisyPathAttack(loop, smoothing, number, path.actions)
+            found = attack.smallest(start.radius, requirement, ceiling)
         results.append(replace(start, counterexample=found))
     return results
 
 
-class PathAttack:
-    def __init__(self, target: Target, smoothing: Smoothing, start: int, actions: Sequence[int]) -> None:
-        self._target, self._policy, self._threat = target, target.questions.policy, target.threat
+class _NoisyPathAttack:
+    def __init__(self, loop: ClosedLoop, smoothing: Smoothing, start: int, actions: Sequence[int]) -> None:
+        self._loop, self._policy, self._threat = loop, loop.bounder.policy, loop.threat
         self._seed, self._start, self._actions = smoothing.seed, start, tuple(actions)
-        forest = target.forest
-        nodes = [int(forest.roots[start])]
-        for action in actions[:-1]:
-            nodes.append(int(forest.child[nodes[-1] * forest.actions + action]))
-        self._observations = [forest.observations[node] for node in nodes]
-        self._inputs = forest.inputs(np.array(nodes))
+        forest = loop.forest
+        path = forest.trajectory(forest.path_of(start, actions))
+        self._observations, self._inputs = path.observations, path.inputs
         self._clean = np.stack([np.ravel(frame) for frame in self._observations]).astype(np.float64)
         counts = np.arange(1, TRIALS + 1)
         limits = betaincinv(counts, TRIALS - counts + 1, (1 - smoothing.confidence) / len(forest.seeds))
-        # One more than the limit needs, in case another processor's last bits turn a trial.
+        # One more than the limit needs, in case another processor's rounding changes a trial.
         self._needed = int((limits <= smoothing.risk * (1 + 1e-9)).sum()) + 2
 
-    def least(self, proved: float | None, requirement: float, ceiling: float) -> Counterexample | None:
+    def smallest(self, proved: float | None, requirement: float, ceiling: float) -> Counterexample | None:
         """The smallest attack found above the proved radius, if it passes the trials.
 
         Without gradients, the only attack tried is to leave the frames alone.
         """
         best = self._pilot(self._clean, 0.0) if proved is None else None
-        if best is None and (replica := self._target.replica):
-            force = PathDescent(self._target, replica, self._inputs, self._clean, self._actions)
+        if best is None and (replica := self._loop.replica):
+            force = PathDescent(self._loop, replica, self._inputs, self._clean, self._actions)
             best = self._bisect(force, proved or 0.0, requirement, ceiling)
         return best if best and self._followers(best, self._seed, TRIALS) >= self._needed else None
 
@@ -75,7 +75,7 @@ class PathAttack:
         # The requirement comes first, since it decides the verdict. An attack is seldom far above a proof.
         best, radius = None, requirement if floor < requirement else min(2 * floor or ceiling, ceiling)
         for _ in range(_MOST_ATTEMPTS):
-            if radius <= floor or self._target.forest.run.should_stop():
+            if radius <= floor or self._loop.forest.run.should_stop():
                 break
             better = self._pilot(force(radius), radius)
             best, floor = (better, floor) if better else (best, radius)
@@ -87,11 +87,11 @@ class PathAttack:
                 break
         return best
 
-    def _pilot(self, wishes: Floats, radius: float) -> Counterexample | None:
-        """The allowed frames nearest these, if they work so often that the trials should agree."""
-        scales, offsets = np.zeros(len(wishes)), self._threat.no_offsets(len(wishes))
+    def _pilot(self, proposed: Floats, radius: float) -> Counterexample | None:
+        """The allowed frames nearest the proposed ones, if a few trials suggest that they will pass."""
+        scales, offsets = np.zeros(len(proposed)), self._threat.no_offsets(len(proposed))
         for step, observation in enumerate(self._observations):
-            encoded = self._threat.encode(observation, wishes[step], radius)
+            encoded = self._threat.encode(observation, proposed[step], radius)
             if encoded is None:
                 return None
             scales[step], offsets[step] = encoded

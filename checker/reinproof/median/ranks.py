@@ -17,7 +17,7 @@ from typing import Any
 
 from scipy.special import betaincc, betainccinv, betaincinv, ndtr, ndtri
 
-from reinproof.search.radii import round_down
+from reinproof.search import round_down
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import (
     GaussianNoise,
@@ -33,7 +33,7 @@ from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_verify.safety.starts import start_seeds
 from reinproof_verify.wording import rounded_down, rounded_up
 
-# Added to the attack, in deviations, so that the verifier's own last bits cannot undo a rank.
+# Added to the attack, in deviations, so that the verifier accepts each rank even if it rounds differently.
 _ROUNDING = 2.0**-20
 
 
@@ -64,7 +64,7 @@ class Ranks:
         return float(round_down(radius * (1 - 1e-6))) if radius > 0 else radius
 
     def samples_needed(self, radius: float) -> float:
-        """The fewest samples whose extremes serve at a radius."""
+        """The fewest samples whose least and greatest bound the median at a radius."""
         log_of_miss = math.log1p(-self._tail(radius))
         needed = math.log(self._level) / log_of_miss if log_of_miss < 0 else math.inf
         return math.ceil(needed) if needed < 1e15 else math.inf
@@ -86,7 +86,7 @@ class Ranks:
         return float(ndtr(self._unattacked - radius / self._deviation))
 
     def _greatest_rank(self, radius: float) -> int:
-        """Counted from either end of the samples, from 1. It is 0 if even the extremes do not serve."""
+        """Counted from either end of the samples, from 1. It is 0 if even the extremes are no bound."""
         count, tail = self._samples, self._tail(radius)
         return bisect_left(
             range(1, count + 1),

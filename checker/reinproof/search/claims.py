@@ -8,7 +8,7 @@ from reinproof_spec.language.spec import Backend, SafetyQuery, SampledStarts
 from reinproof_verify.claim import Claim, Verdict
 from reinproof_verify.safety.evidence import StartEvidence
 
-# Kept back from a confidence limit, so that the verifier's own last bits cannot undo it.
+# Subtracted from a confidence limit, so that the verifier accepts it even if it rounds differently.
 _ROUNDING = 1e-9
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from reinproof.bounds import encode_refutations
 from reinproof.bounds.refutation import narrowest
-from reinproof.search.exclusion import Reason
+from reinproof.search.bound_oracle import Reason
 from reinproof.search.radii import NO_RADIUS
 from reinproof_spec.arrays import Floats
 from reinproof_verify.claim import Evidence
@@ -14,7 +14,7 @@ from reinproof_verify.safety.evidence import StartEvidence
 
 
 def write_starts(starts: Sequence[StartEvidence]) -> Evidence:
-    """Every column but those of the reasons, which depend on the oracle."""
+    """Every column but those of the reasons, which depend on the back end."""
     trees = [start.tree for start in starts if start.tree]
     limits = [start.limit for start in starts if start.limit]
     attacks = [start.counterexample for start in starts if start.counterexample]

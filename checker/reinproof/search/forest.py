@@ -3,6 +3,9 @@
 Only inner nodes are kept: those that are safe, have not terminated and lie before the horizon.
 Edge `n * actions + a` is action `a` at node `n`. Two paths from one start share a node if they have the same
 length, the same simulator state and the same policy input, and so the same future.
+
+The forest owns everything that is kept by node or by edge, including each search's `EdgeTable`. It extends
+them all when it adds nodes, so no search ever sees a table that is out of date.
 """
 
 import hashlib
@@ -14,21 +17,21 @@ from typing import NamedTuple
 import numpy as np
 
 from reinproof.backend import Run
+from reinproof.search.edge_table import EdgeTable
+from reinproof.search.protocols import ActionBounder, Stepper, Trajectory
+from reinproof.search.settings import SearchSettings
 from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.executors import StoppedError, wait_for
 from reinproof_spec.frame_stack import FrameStack
-from reinproof_spec.limits import MAX_TREE_NODES
-from reinproof_spec.simulators import Explorer, Request, Visit
+from reinproof_spec.simulators import Request, Visit
 
 # Where an edge or a start leads, if not to a node.
 UNSTEPPED, ENDED, UNSAFE = -1, -2, -3
 
-# A search that has kept this many bytes of observations steps no more.
-_MOST_OBSERVED_BYTES = 2**30
 _INPUT_NUMBERS_AT_ONCE = 2**17
 
 
-class Wave(NamedTuple):
+class StepBatch(NamedTuple):
     """Steps that the workers are taking."""
 
     edges: Integers
@@ -39,33 +42,48 @@ class Wave(NamedTuple):
 class Forest:
     def __init__(
         self,
-        explorer: Explorer,
-        memory: FrameStack,
+        stepper: Stepper,
+        bounder: ActionBounder,
+        frame_stack: FrameStack,
         seeds: Sequence[int],
         horizon: int,
-        actions: int,
         run: Run,
+        settings: SearchSettings,
     ) -> None:
-        self.seeds, self.horizon, self.actions, self.run = seeds, horizon, actions, run
+        self.seeds, self.horizon, self.actions, self.run = seeds, horizon, frame_stack.action_count, run
         self.steps = 0
         self.roots = np.full(len(seeds), UNSTEPPED)
         self.depth = np.empty(0, np.int64)  # by node
         self.child = np.empty(0, np.int64)  # by edge
-        self.observations: list[Array] = []
-        self._explorer, self._memory = explorer, memory
-        self._start = np.empty(0, np.int64)
+        self.gap = np.empty(0)  # by edge: how far its action's score is below the best, with no attack
+        self.observations: list[Array] = []  # by node
+        self._stepper, self._bounder = stepper, bounder
+        self._frame_stack, self._settings = frame_stack, settings
+        self._tables: list[EdgeTable] = []
+        self._start = np.empty(0, np.int64)  # by node
         self._first_edge: list[int] = []  # into each node; -1 for a root
         self._merged_edges: dict[int, list[int]] = defaultdict(list)
         self._nodes_by_state: dict[bytes, int] = {}
-        self._plant()
+        self._add_roots()
 
     def __len__(self) -> int:
         return len(self.depth)
 
     @property
     def is_full(self) -> bool:
-        size = self.observations[0].nbytes if self.observations else 0
-        return self.steps >= MAX_TREE_NODES // 2 or len(self) * size >= _MOST_OBSERVED_BYTES
+        observed_bytes = len(self) * self.observations[0].nbytes if self.observations else 0
+        return (
+            self.steps >= self._settings.max_nodes // 2
+            or observed_bytes >= self._settings.max_observed_bytes
+            or self._bounder.is_full
+        )
+
+    def new_table(self) -> EdgeTable:
+        """A table for one search, which covers every node from now on."""
+        table = EdgeTable()
+        table.extend(self.gap.reshape(-1, self.actions))
+        self._tables.append(table)
+        return table
 
     def start_of(self, edges: Integers) -> Integers:
         return self._start[edges // self.actions]
@@ -78,32 +96,51 @@ class Forest:
         """The policy's input at each node, with no attack."""
         return np.stack([self._input(self._first_edge[n], self.observations[n]) for n in nodes.tolist()])
 
-    def batches(self, count: int) -> list[slice]:
-        """Cut so many nodes into batches small enough to hold in memory, and to stop between."""
-        size = self.observations[0].size * self._memory.frames
+    def trajectory(self, path: Integers) -> Trajectory:
+        nodes, actions = np.divmod(path, self.actions)
+        return Trajectory(actions, [self.observations[node] for node in nodes], self.inputs(nodes))
+
+    def path_of(self, start: int, actions: Sequence[int]) -> Integers:
+        """The edges that these actions take from a start. All but the last must lead to nodes."""
+        path, node = [], self.roots[start]
+        for action in actions:
+            path.append(node * self.actions + action)
+            node = self.child[path[-1]]
+        return np.array(path, np.int64)
+
+    def layers(self, edges: Integers) -> list[Integers]:
+        """The edges, grouped by depth from the roots down."""
+        depths = self.depth[edges // self.actions]
+        return np.split(edges[depths.argsort(kind="stable")], np.cumsum(np.bincount(depths))[:-1])
+
+    def chunks(self, count: int) -> list[slice]:
+        """Slices of `count` nodes, each small enough to bound at once and to stop soon after."""
+        if not count:
+            return []
+        size = self.observations[0].size * self._frame_stack.frames
         width = min(max(_INPUT_NUMBERS_AT_ONCE // size, 4), 512)
         return [slice(first, first + width) for first in range(0, count, width)]
 
-    def submit(self, edges: Integers) -> Wave:
+    def submit(self, edges: Integers) -> StepBatch:
         requests = [self._request(edge) for edge in edges.tolist()]
-        return Wave(edges, requests, self._explorer.submit(requests))
+        return StepBatch(edges, requests, self._stepper.submit(requests))
 
-    def collect(self, wave: Wave) -> bool:
-        """Wait for a wave and add what it found. Say False, and add nothing, if the run is stopped first."""
-        visits = self._wait(wave.future)
+    def collect(self, batch: StepBatch) -> bool:
+        """Wait for a batch and add its states. Returns False, and adds nothing, if the run stops first."""
+        visits = self._wait(batch.future)
         if visits is None:
             return False
         self.steps += len(visits)
-        starts, depths = self.start_of(wave.edges), self.depth[wave.edges // self.actions] + 1
+        starts, depths = self.start_of(batch.edges), self.depth[batch.edges // self.actions] + 1
         new = np.zeros(len(visits), bool)
-        for place, (edge, visit) in enumerate(zip(wave.edges.tolist(), visits, strict=True)):
+        for place, (edge, visit) in enumerate(zip(batch.edges.tolist(), visits, strict=True)):
             self.child[edge] = self._classify(edge, visit, int(starts[place]), int(depths[place]))
             new[place] = self.child[edge] >= 0 and self._first_edge[self.child[edge]] == edge
-        self._grow(starts[new], depths[new])
-        parents = np.unique(wave.edges // self.actions)
+        self._extend(starts[new], depths[new])
+        parents = np.unique(batch.edges // self.actions)
         exhausted = parents[(self.child.reshape(-1, self.actions)[parents] != UNSTEPPED).all(1)]
-        dead_ends = [request for request, kept in zip(wave.requests, new, strict=True) if not kept]
-        self._explorer.forget(dead_ends + [self._request_for(node) for node in exhausted.tolist()])
+        dead_ends = [request for request, kept in zip(batch.requests, new, strict=True) if not kept]
+        self._stepper.forget(dead_ends + [self._request_for(node) for node in exhausted.tolist()])
         self.run.progress("simulator steps", self.steps, None)
         return True
 
@@ -114,12 +151,12 @@ class Forest:
             self.collect(self.submit(new))
         return self.child[edges]
 
-    def _plant(self) -> None:
-        visits = self._wait(self._explorer.submit([(seed, ()) for seed in self.seeds]))
+    def _add_roots(self) -> None:
+        visits = self._wait(self._stepper.submit([(seed, ()) for seed in self.seeds]))
         for start, visit in enumerate(visits or ()):
             self.roots[start] = UNSAFE if visit.unsafe else self._add_node(-1, visit)
         starts = np.flatnonzero(self.roots >= 0)
-        self._grow(starts, np.zeros_like(starts))
+        self._extend(starts, np.zeros_like(starts))
 
     def _wait(self, future: Future[list[Visit]]) -> list[Visit] | None:
         try:
@@ -128,6 +165,7 @@ class Forest:
             return None
 
     def _classify(self, edge: int, visit: Visit, start: int, depth: int) -> int:
+        """Where an edge leads: UNSAFE, ENDED, an equal node that is already known, or a new one."""
         if visit.unsafe:
             return UNSAFE
         if visit.terminated or depth == self.horizon:
@@ -146,9 +184,17 @@ class Forest:
         self.observations.append(visit.observation)
         return len(self.observations) - 1
 
-    def _grow(self, starts: Integers, depths: Integers) -> None:
+    def _extend(self, starts: Integers, depths: Integers) -> None:
+        """Extend every array and table over the nodes that were just added."""
+        nodes = len(self) + np.arange(len(starts))
         self._start, self.depth = np.concatenate([self._start, starts]), np.concatenate([self.depth, depths])
         self.child = np.concatenate([self.child, np.full(len(starts) * self.actions, UNSTEPPED)])
+        if len(nodes):
+            parts = self.chunks(len(nodes))
+            gaps = np.concatenate([self._bounder.gaps(self.inputs(nodes[part])) for part in parts])
+            self.gap = np.concatenate([self.gap, gaps.ravel()])
+            for table in self._tables:
+                table.extend(gaps)
 
     def _edges_to(self, edge: int, most: int) -> list[int]:
         """The last edges of the first path that was found to end in `edge`."""
@@ -159,9 +205,9 @@ class Forest:
         return edges[::-1]
 
     def _input(self, edge: int, observation: Array) -> Floats:
-        edges = self._edges_to(edge, self._memory.frames)
+        edges = self._edges_to(edge, self._frame_stack.frames)
         observations = [self.observations[earlier // self.actions] for earlier in edges]
-        return self._memory.inputs(
+        return self._frame_stack.inputs(
             [*observations, observation], [earlier % self.actions for earlier in edges]
         )
 

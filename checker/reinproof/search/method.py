@@ -8,7 +8,7 @@ times too wide, and would leave every action open.
 import numpy as np
 
 from reinproof.bounds import Method, lower_bounds
-from reinproof.search.questions import Questions
+from reinproof.search.protocols import ActionBounder
 from reinproof_spec.arrays import Booleans, Floats
 
 TRIAL_EDGES = 4
@@ -16,18 +16,19 @@ TRIAL_EDGES = 4
 _CROWN_IBP_GAIN, _CROWN_GAIN = 1.1, 16
 
 
-def choose_method(questions: Questions, inputs: Floats) -> Method:
-    """The method that suits the closest rivals of the best actions at these inputs."""
-    if questions.is_small:
+def choose_method(bounder: ActionBounder, inputs: Floats) -> Method:
+    """Compare the methods on the actions whose scores are nearest the best, at these inputs."""
+    if bounder.scorer.is_small:
         return "crown"
-    gaps = questions.gaps(inputs)
+    gaps = bounder.gaps(inputs)
     closest = np.where(gaps > 0, gaps, np.inf).argsort(axis=None, kind="stable")[:TRIAL_EDGES]
     places, actions = np.divmod(closest, gaps.shape[1])
-    inputs, network = inputs[places], questions.network
+    inputs, scorer = inputs[places], bounder.scorer
 
     def excluded(radii: Floats, method: Method) -> Booleans:
-        question = questions.can_choose(inputs, actions, radii)
-        return (lower_bounds(network, question.region, question.rows, method) > 0).any(1).cpu().numpy()
+        can_choose = scorer.can_choose(bounder.region(inputs, radii), actions)
+        bounds = lower_bounds(scorer.network, can_choose.region, can_choose.rows, method)
+        return (bounds > 0).any(1).cpu().numpy()
 
     low, high = np.full(len(places), 1e-8), np.full(len(places), 1e4)
     for _ in range(9):

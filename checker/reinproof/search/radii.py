@@ -7,6 +7,9 @@ from reinproof_spec.arrays import Floats
 NO_RADIUS = -1.0
 """Stands where not even radius 0 is proved, or where there is no counterexample."""
 
+LEAST_RADIUS = 1e-12
+"""No positive radius below this is tried."""
+
 # Keeps a radius that already has four digits from moving.
 _TOLERANCE = 1e-7
 

@@ -1,153 +1,202 @@
-"""Sharing the effort between starts, and between searching, attacking and refining.
+"""Sharing the effort between starts, and between proving, attacking and refining.
 
-The requirement is settled first. Each start then climbs towards its attack's radius: it sets a goal part of
-the way there, and when an unsafe path resists, it takes a shorter stride with more pieces. Effort comes in
-rungs, each four times the last. Starts on the lowest rung go next, and the start with the least radius may be
-one rung ahead. Without a deadline the rungs end, and nothing depends on the clock.
+There are two phases: `settle` decides the requirement, and `maximize` raises each start's radius towards its
+attack's. A phase is a series of turns, and `_take_turn` lists the steps of one. Effort comes in levels, each
+four times the last. Without a deadline the levels end, and nothing depends on the clock.
+
+The proof's search, the attack's search and the refiner never write to each other. The schedule carries what
+one has found to the others.
 """
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reinproof.search.attack import Attacker
-from reinproof.search.best_first import Search
-from reinproof.search.exclusion import Excluder, Reason
+from reinproof.search.attack import AttackSearch
+from reinproof.search.best_first import BestFirstSearch
+from reinproof.search.bound_oracle import BoundOracle, Reason
 from reinproof.search.forest import Forest
-from reinproof.search.questions import Questions
-from reinproof.search.radii import NO_RADIUS, round_down
-from reinproof.search.refinement import Refiner
+from reinproof.search.pgd_oracle import PgdOracle
+from reinproof.search.progress import BRACKET, StartProgress
+from reinproof.search.protocols import ActionBounder, PathAttacker
+from reinproof.search.radii import LEAST_RADIUS, NO_RADIUS, round_down
+from reinproof.search.refinement import Candidates, Refiner
+from reinproof.search.settings import SearchSettings
 from reinproof.search.trees import proved_starts
-from reinproof_spec.arrays import Floats, Integers
-from reinproof_spec.limits import MAX_EVIDENCE_BYTES
+from reinproof_spec.arrays import Booleans, Floats, Integers
 from reinproof_verify.safety.evidence import StartEvidence
 
-# A start is done once its radius is within this share of its attack's.
-BRACKET = 0.01
-# The first rung's edges for a start, and pieces times neurons for an edge.
-FIRST_EDGES, FIRST_WORK = 512, 2**14
-DEFAULT_TOP_RUNG, HIGHEST_RUNG = 2, 8
-FIRST_STRIDE = 0.6
-_GREATEST_LEAP = 1024
-ROOM_FOR_REFUTATIONS = MAX_EVIDENCE_BYTES // 4
+_GROWTH_A_LEVEL = 4
 # Every edge below the requirement has to be opened anyway, so their order hardly matters.
 _SLACK_BELOW_REQUIREMENT, _SLACK = 3.0, 0.02
 
 
-@dataclass
-class _Climb:
-    """One start's progress."""
+@dataclass(frozen=True)
+class SearchResult:
+    forest: Forest
+    starts: list[StartEvidence]
+    excluded: Integers  # the excluded edges of all the starts' trees, in order
+    reasons: list[Reason]  # one for each of those
 
-    edge_rung: int = 0
-    piece_rung: int = 0
-    stride: float = 1.0
-    goal: float | None = None
-    spent: bool = False
+
+@dataclass(frozen=True)
+class _Turn:
+    """What a phase asks of one turn."""
+
+    targets: Floats  # by start, the radius to prove; NO_RADIUS if there is nothing to prove
+    attack_ceiling: float  # the largest radius at which a counterexample is of interest
+    slack: float  # see `BestFirstSearch.advance`
+    top_edge_level: int
+    top_subdomain_level: int
+
+
+@dataclass(frozen=True)
+class _Shortfall:
+    """A start whose proof has stopped below its target."""
+
+    start: int
+    proved: float
+    path: Integers | None  # the unsafe path that stopped it, or None if it ran out of edges
 
 
 class Schedule:
     def __init__(
-        self, forest: Forest, questions: Questions, attacker: type[Attacker], room: int = ROOM_FOR_REFUTATIONS
+        self, forest: Forest, bounder: ActionBounder, attacker: PathAttacker, settings: SearchSettings
     ) -> None:
-        self._forest = forest
-        self._excluder = Excluder(forest, questions, room)
-        self._search = Search(forest, self._excluder)
-        self._attacker = attacker(forest, questions, self._excluder)
-        self._climbs = [_Climb() for _ in forest.seeds]
-        self._first_pieces = min(max(FIRST_WORK // max(questions.network.neuron_count, 1), 2), 32)
-        self._refiner = Refiner(self._search, self._excluder, self._attacker, batch_size=self._first_pieces)
+        self._forest, self._settings = forest, settings
+        self._bounds = BoundOracle(forest, bounder, settings.refutation_bytes)
+        self._proof = BestFirstSearch(forest, self._bounds)
+        self._attack = AttackSearch(forest, PgdOracle(forest, bounder, self._bounds), attacker)
+        neurons = max(bounder.scorer.network.neuron_count, 1)
+        self._first_subdomains = min(max(settings.first_work // neurons, 2), 32)
+        self._refiner = Refiner(forest, self._bounds, batch_size=self._first_subdomains)
+        self._progress = [StartProgress() for _ in forest.seeds]
 
     def settle(self, requirement: float, *, until_stopped: bool) -> None:
         """Prove or break each start at the requirement, or spend the effort."""
         while not self._forest.run.should_stop():
-            broken = self._attacker.radii <= requirement
-            patient = until_stopped and not broken.any()
-            top = HIGHEST_RUNG if patient else DEFAULT_TOP_RUNG
-            edge_top = DEFAULT_TOP_RUNG if broken.any() else HIGHEST_RUNG
-            ceilings = np.where(broken, NO_RADIUS, requirement)
-            if not self._take_turn(ceilings, requirement, _SLACK_BELOW_REQUIREMENT, edge_top, top):
+            broken = self._attack.radii <= requirement
+            # Once a start is broken, the others get only the default effort.
+            turn = _Turn(
+                targets=np.where(broken, NO_RADIUS, requirement),
+                attack_ceiling=requirement,
+                slack=_SLACK_BELOW_REQUIREMENT,
+                top_edge_level=self._top_level(extended=not broken.any()),
+                top_subdomain_level=self._top_level(extended=until_stopped and not broken.any()),
+            )
+            if not self._take_turn(turn):
                 break
 
     def maximize(self, cap: float, *, until_stopped: bool) -> None:
-        """Raise each start's radius to the cap or to its attack's, or spend the effort."""
-        for climb in self._climbs:
-            climb.stride, climb.goal, climb.spent = FIRST_STRIDE, None, False
-        top = HIGHEST_RUNG if until_stopped else DEFAULT_TOP_RUNG
+        """Raise each start's radius to the cap or to just below its attack's, or spend the effort."""
+        for progress in self._progress:
+            progress.begin_maximizing()
+        top = self._top_level(extended=until_stopped)
         while not self._forest.run.should_stop():
-            radii = self._attacker.radii
-            near_attack = round_down(np.minimum(radii, cap) * (1 - BRACKET))
-            ceilings = np.where(radii > 0, np.where(radii <= cap, near_attack, cap), NO_RADIUS)
-            if not self._take_turn(ceilings, cap, _SLACK, top, top):
+            attacks = self._attack.radii
+            below_attack = round_down(np.minimum(attacks, cap) * (1 - BRACKET))
+            targets = np.where(attacks > 0, np.where(attacks <= cap, below_attack, cap), NO_RADIUS)
+            if not self._take_turn(_Turn(targets, cap, _SLACK, top, top)):
                 break
 
-    def results(self, cap: float) -> tuple[list[StartEvidence], Integers, list[Reason]]:
-        """What is known of each start now, and all their trees' excluded edges in order, with reasons."""
-        starts, excluded = proved_starts(self._search, cap)
-        reasons = self._excluder.reasons(excluded, np.minimum(self._search.proved(), cap))
-        attacks = zip(starts, self._attacker.counterexamples, strict=True)
-        return [replace(start, counterexample=attack) for start, attack in attacks], excluded, reasons
+    def result(self, cap: float) -> SearchResult:
+        """What is known of each start. It is sound at any moment."""
+        proofs, excluded = proved_starts(self._proof, cap)
+        reasons = self._bounds.reasons(excluded, np.minimum(self._proof.proved(), cap))
+        pairs = zip(proofs, self._attack.counterexamples, strict=True)
+        starts = [replace(proof, counterexample=attack) for proof, attack in pairs]
+        return SearchResult(self._forest, starts, excluded, reasons)
 
-    def _take_turn(self, ceilings: Floats, cap: float, slack: float, edge_top: int, piece_top: int) -> bool:
-        """Work on the starts whose turn it is. Say False if none has anything left to do."""
-        proved = self._search.proved()
-        spent = np.array([climb.spent for climb in self._climbs])
-        waiting = (proved < ceilings) & ~spent & (self._forest.roots >= 0)
-        if not waiting.any():
+    def _take_turn(self, turn: _Turn) -> bool:
+        """Prove, attack what is not proved, and work harder on what remains. False if no start has work."""
+        chosen = self._choose_starts(turn)
+        if not chosen.any():
             return False
-        ranks = np.array([max(climb.edge_rung, climb.piece_rung) for climb in self._climbs])
-        ranks -= (proved == proved.min()) & (ranks > 0)
-        turn = waiting & (ranks == ranks[waiting].min())
-        allowances = np.array([FIRST_EDGES * 4**climb.edge_rung for climb in self._climbs])
-        self._search.advance(np.where(turn, ceilings, NO_RADIUS), allowances, slack)
-
-        proved, before = self._search.proved(), self._attacker.radii
-        short = np.flatnonzero(turn & (proved < ceilings)).tolist()
-        paths = {start: self._search.limiting_path(start) for start in short}
-        for start, path in paths.items():
-            if proved[start] < 0:
-                self._attacker.follow_policy(start)
-            # The path that stops the proof is the quickest way to a first counterexample.
-            if path is not None and np.isinf(before[start]) and self._climbs[start].goal is None:
-                self._attacker.force(start, path, proved[start], cap)
-        # A counterexample that was just found may settle its start, which the next turn will show.
-        searching = turn & (proved < ceilings) & (self._attacker.radii == before)
-        # Where the proof's tree is too wide to reach an unsafe state, so is the attack's: it only walks.
-        allowances[[start for start, path in paths.items() if path is None]] = 0
-        self._attacker.attack(proved, np.where(searching, cap, NO_RADIUS), allowances)
-        unchanged = self._attacker.radii == before
-        for start, path in paths.items():
-            climb = self._climbs[start]
-            if not unchanged[start] or self._forest.run.should_stop():
-                climb.goal = None
-            elif path is None:
-                climb.spent = climb.edge_rung >= edge_top or self._forest.is_full
-                climb.edge_rung += not climb.spent
-            elif not self._refine(start, float(proved[start]), float(ceilings[start])):
-                # Perhaps the path resists because it can really be forced.
-                if not self._attacker.force(start, path, proved[start], cap):
-                    self._shorten_stride(climb, proved[start], piece_top)
-                climb.goal = None
+        shortfalls = self._prove(chosen, turn)
+        improved = self._attack_shortfalls(shortfalls, turn)
+        for shortfall in shortfalls:
+            progress = self._progress[shortfall.start]
+            if improved[shortfall.start] or self._forest.run.should_stop():
+                progress.goal = None  # a new counterexample changes the next turn's target
+            elif shortfall.path is None:
+                progress.allow_more_edges(turn.top_edge_level, forest_is_full=self._forest.is_full)
+            elif not self._refine(shortfall, turn):
+                self._abandon_goal(shortfall, shortfall.path, turn)
         return True
 
-    def _refine(self, start: int, proved: float, ceiling: float) -> bool:
-        climb = self._climbs[start]
-        if climb.goal is not None and proved >= climb.goal:
-            climb.stride, climb.goal = min(1.0, climb.stride * 1.25), None
-        if climb.goal is None:
-            climb.goal = _goal(proved, ceiling, climb.stride)
-        return self._refiner.cut(start, climb.goal, ceiling, self._first_pieces * 4**climb.piece_rung)
+    def _choose_starts(self, turn: _Turn) -> Booleans:
+        """The unfinished starts on the lowest effort level. The least radius may be one level ahead."""
+        proved = self._proof.proved()
+        exhausted = np.array([progress.exhausted for progress in self._progress])
+        unfinished = (proved < turn.targets) & ~exhausted & (self._forest.roots >= 0)
+        if not unfinished.any():
+            return unfinished
+        levels = np.array([progress.effort_level for progress in self._progress])
+        levels -= (proved == proved.min()) & (levels > 0)
+        return unfinished & (levels == levels[unfinished].min())
 
-    def _shorten_stride(self, climb: _Climb, proved: float, top: int) -> None:
-        shortest = proved <= 0 or (climb.goal or 0) <= proved * (1 + 2 * BRACKET)
-        climb.spent = shortest and (climb.piece_rung >= top or proved < 0)
-        climb.piece_rung = min(climb.piece_rung + 1, top)
-        climb.stride /= 2
+    def _prove(self, chosen: Booleans, turn: _Turn) -> list[_Shortfall]:
+        """Search with plain bounds. Returns the chosen starts that stop below their targets."""
+        self._proof.advance(np.where(chosen, turn.targets, NO_RADIUS), self._edge_budgets(), turn.slack)
+        proved = self._proof.proved()
+        return [
+            _Shortfall(start, float(proved[start]), self._proof.limiting_path(start))
+            for start in np.flatnonzero(chosen & (proved < turn.targets)).tolist()
+        ]
 
+    def _attack_shortfalls(self, shortfalls: list[_Shortfall], turn: _Turn) -> Booleans:
+        """Try the quick attacks, and search where they fail. Returns the starts with a new counterexample."""
+        before = self._attack.radii
+        for shortfall in shortfalls:
+            self._attack_quickly(shortfall, turn, has_counterexample=np.isfinite(before[shortfall.start]))
+        unchanged = self._attack.radii == before
+        ceilings, budgets = np.full(len(before), NO_RADIUS), self._edge_budgets()
+        for shortfall in shortfalls:
+            if unchanged[shortfall.start]:
+                ceilings[shortfall.start] = turn.attack_ceiling
+            # If the proof's tree is too wide to reach an unsafe state, so is the attack's: it only walks.
+            if shortfall.path is None:
+                budgets[shortfall.start] = 0
+        self._attack.improve(self._proof.proved(), ceilings, budgets)
+        return np.not_equal(self._attack.radii, before)
 
-def _goal(proved: float, ceiling: float, stride: float) -> float:
-    """A share of the way to the ceiling, on a logarithmic scale, and never a trifle short of it."""
-    if proved <= 0:
-        return 0.0 if proved < 0 else float(round_down(ceiling * stride**4))
-    goal = proved * min(max(math.pow(ceiling / proved, stride), 1 + BRACKET), _GREATEST_LEAP)
-    return ceiling if goal * (1 + BRACKET / 2) >= ceiling else float(round_down(goal))
+    def _attack_quickly(self, shortfall: _Shortfall, turn: _Turn, *, has_counterexample: bool) -> None:
+        """Try no attack at all if even radius 0 is unproved, and the path that stops the proof."""
+        start = shortfall.start
+        if shortfall.proved < 0:
+            self._attack.follow_policy(start)
+        if shortfall.path is not None and not has_counterexample and self._progress[start].goal is None:
+            self._attack.force(start, shortfall.path, shortfall.proved, turn.attack_ceiling)
+
+    def _refine(self, shortfall: _Shortfall, turn: _Turn) -> bool:
+        """Run branch and bound on one cut of the unsafe paths below the goal. False if no cut is left."""
+        start, target = shortfall.start, float(turn.targets[shortfall.start])
+        progress = self._progress[start]
+        goal = progress.next_goal(shortfall.proved, target)
+        edges = self._proof.edges_of_unsafe_paths(start, goal)
+        if not len(edges):
+            return False
+        forcing_radii = self._attack.forcing_radii(edges, goal, max(4 * goal, LEAST_RADIUS))
+        candidates = Candidates(start, edges, self._proof.estimates(edges), forcing_radii)
+        subdomains = self._first_subdomains * _GROWTH_A_LEVEL**progress.subdomain_level
+        refinement = self._refiner.cut(candidates, goal, target, subdomains)
+        if refinement is None:
+            return False
+        self._proof.exclude(refinement.excluded, refinement.radii)
+        for witness in refinement.witnesses:
+            self._attack.add_witness(*witness)
+        return True
+
+    def _abandon_goal(self, shortfall: _Shortfall, path: Integers, turn: _Turn) -> None:
+        """The goal may have failed because the path can really be forced. If not, aim lower next time."""
+        progress = self._progress[shortfall.start]
+        if not self._attack.force(shortfall.start, path, shortfall.proved, turn.attack_ceiling):
+            progress.back_off(shortfall.proved, turn.top_subdomain_level)
+        progress.goal = None
+
+    def _edge_budgets(self) -> Integers:
+        levels = np.array([progress.edge_level for progress in self._progress])
+        return self._settings.first_edges * _GROWTH_A_LEVEL**levels
+
+    def _top_level(self, *, extended: bool) -> int:
+        return self._settings.highest_level if extended else self._settings.default_top_level

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from reinproof.search.settings import DEFAULT_SETTINGS, SearchSettings
 from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.frame_stack import FrameStack
 from reinproof_spec.language.spec import Spec
@@ -13,49 +14,52 @@ from reinproof_spec.perturbation import FrameLimits, perturbed_frame
 if TYPE_CHECKING:
     from gymnasium import spaces
 
-# Frames with more numbers than this have their offsets stored as bytes.
-_MOST_FLOAT_OFFSETS = 256
 # Rounding to the policy's input type can push a frame out of the ball, so it is pulled in until it fits.
 _SHRINKAGES = (1.0, *(1 - 2.0**-power for power in (22, 19, 16, 13, 10, 8, 6, 5, 4, 3, 2, 1)))
 
 
 class Threat:
-    def __init__(self, spec: Spec, memory: FrameStack, observation_space: "spaces.Box") -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        frame_stack: FrameStack,
+        observation_space: "spaces.Box",
+        settings: SearchSettings = DEFAULT_SETTINGS,
+    ) -> None:
         self.norm = spec.perturbation.norm
-        self.memory = memory
-        self.frame_size = memory.frame_size
+        self.frame_stack = frame_stack
+        self.frame_size = frame_stack.frame_size
+        self._offset_type = np.int8 if self.frame_size > settings.max_float_offsets else np.float32
         self._limits = FrameLimits.of(spec.perturbation, observation_space)
         self.low, self.high = self._limits.low, self._limits.high
 
     def limits(self, inputs: Floats) -> tuple[Floats, Floats]:
         """The floor and the ceiling within which an attacker must keep these inputs of the policy."""
         floor, ceiling = inputs.copy(), inputs.copy()
-        floor[..., self.memory.perturbable] = np.tile(self.low, self.memory.frames)
-        ceiling[..., self.memory.perturbable] = np.tile(self.high, self.memory.frames)
+        floor[..., self.frame_stack.perturbable] = np.tile(self.low, self.frame_stack.frames)
+        ceiling[..., self.frame_stack.perturbable] = np.tile(self.high, self.frame_stack.frames)
         return np.minimum(floor, inputs), np.maximum(ceiling, inputs)
 
     def frame(self, observation: Array, scale: float, offset: Array) -> Floats:
         """What the policy sees in place of an observation."""
         clean = np.asarray(observation, np.float64)
-        frame = perturbed_frame(clean.ravel(), scale, offset, self._limits, self.memory.representable)
+        frame = perturbed_frame(clean.ravel(), scale, offset, self._limits, self.frame_stack.representable)
         return frame.reshape(clean.shape)
 
     def window_places(self, steps: int) -> Integers:
         """For each step of a path, where its perturbable coordinates lie in the path's flat frames."""
         window, windows = None, []
         for places in np.arange(steps * self.frame_size, dtype=float).reshape(steps, 1, self.frame_size):
-            window = self.memory.window.push(window, places, None)
-            windows.append(window[0, self.memory.perturbable])
+            window = self.frame_stack.window.push(window, places, None)
+            windows.append(window[0, self.frame_stack.perturbable])
         return np.array(windows, np.int64)
 
     def no_offsets(self, steps: int) -> Array:
-        return np.zeros(
-            (steps, self.frame_size), np.int8 if self.frame_size > _MOST_FLOAT_OFFSETS else np.float32
-        )
+        return np.zeros((steps, self.frame_size), self._offset_type)
 
-    def encode(self, observation: Array, wish: Floats, radius: float) -> tuple[float, Array] | None:
-        """The scale and offset of an allowed frame near the flat `wish`, or None if rounding leaves none."""
-        change = wish - np.ravel(observation)
+    def encode(self, observation: Array, proposed: Floats, radius: float) -> tuple[float, Array] | None:
+        """The scale and offset of an allowed frame near a flat one, or None if rounding leaves none."""
+        change = proposed - np.ravel(observation)
         offset = self.no_offsets(1)[0]
         largest = float(np.abs(change).max())
         if largest == 0:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from reinproof.search.best_first import Search
+from reinproof.search.best_first import BestFirstSearch
 from reinproof.search.forest import ENDED
 from reinproof_spec.arrays import Integers
 from reinproof_verify.safety.evidence import EXCLUDED, INNER, LEAF, MERGED, LimitingPath, StartEvidence, Tree
 
 
-def proved_starts(search: Search, cap: float) -> tuple[list[StartEvidence], Integers]:
+def proved_starts(search: BestFirstSearch, cap: float) -> tuple[list[StartEvidence], Integers]:
     """Each start's radius, up to the cap, with its tree; and all the trees' excluded edges, in order."""
     starts: list[StartEvidence] = []
     excluded: list[int] = []
@@ -24,15 +24,15 @@ def proved_starts(search: Search, cap: float) -> tuple[list[StartEvidence], Inte
     return starts, np.array(excluded, np.int64)
 
 
-def _tree(search: Search, start: int, radius: float) -> tuple[Tree, list[int]]:
+def _tree(search: BestFirstSearch, start: int, radius: float) -> tuple[Tree, list[int]]:
     forest = search.forest
     nodes = [int(forest.roots[start])]
     numbers = {nodes[0]: 0}
     codes, merges, excluded = [], [], []
-    for node in nodes:
+    for node in nodes:  # breadth first: the list grows as it is read
         for edge in range(node * forest.actions, (node + 1) * forest.actions):
             child = int(forest.child[edge])
-            if search.low[edge] >= radius:
+            if search.excluded_radii[edge] >= radius:
                 codes.append(EXCLUDED)
                 excluded.append(edge)
             elif child == ENDED:
@@ -49,9 +49,9 @@ def _tree(search: Search, start: int, radius: float) -> tuple[Tree, list[int]]:
     return Tree(np.array(codes, np.uint8).reshape(len(nodes), -1), np.array(merges, np.int64)), excluded
 
 
-def _limit(search: Search, start: int) -> LimitingPath | None:
+def _limit(search: BestFirstSearch, start: int) -> LimitingPath | None:
     path = search.limiting_path(start)
     if path is None:
         return None
-    radii = tuple(radius if radius >= 0 else None for radius in search.low[path].tolist())
+    radii = tuple(radius if radius >= 0 else None for radius in search.excluded_radii[path].tolist())
     return LimitingPath(tuple((path % search.forest.actions).tolist()), radii)

@@ -1,8 +1,8 @@
 """Safety under attack: a tree of every path that an attacker can force, and bounds that exclude the rest.
 
 After "Certifying Safety in Reinforcement Learning under Adversarial Perturbation Attacks" (Wu, Sibai and
-Vorobeychik). `forest` steps the simulator, `search` decides which steps are needed, `exclusion` bounds the
-policy, `attack` looks for counterexamples and `schedule` shares the effort among them.
+Vorobeychik). The search is `reinproof.search`. `bounder` gives it the ball around each observation, and
+`forcing` finds the perturbations that make the policy take an unsafe path.
 """
 
 from reinproof.tasc.entry import Tasc

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reinproof.backend import BoxQuery
-from reinproof.search.threat import Threat
+from reinproof.search import Threat
 from reinproof.workers import Workers
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
@@ -75,17 +75,17 @@ def _replay_queries(
     exclusions: Sequence[Exclusion], explorer: Explorer, threat: Threat
 ) -> Iterator[BoxQuery]:
     """Observations are not stored in a certificate, so the simulator gives each box's centre."""
-    memory = threat.memory
+    frame_stack = threat.frame_stack
     for first in range(0, len(exclusions), _REPLAYED_AT_ONCE):
         batch = exclusions[first : first + _REPLAYED_AT_ONCE]
         paths = [each.tree.path(each.node) for each in batch]
         windows = [
-            [(each.seed, path[:depth]) for depth in range(len(path) + 1)[-memory.frames :]]
+            [(each.seed, path[:depth]) for depth in range(len(path) + 1)[-frame_stack.frames :]]
             for each, path in zip(batch, paths, strict=True)
         ]
         visits = iter(explorer.visit([request for window in windows for request in window]))
         for each, path, window in zip(batch, paths, windows, strict=True):
-            centre = memory.inputs([next(visits).observation for _ in window], path)
+            centre = frame_stack.inputs([next(visits).observation for _ in window], path)
             floor, ceiling = threat.limits(centre)
             yield BoxQuery(
                 name=f"start{each.start}-node{each.node}-action{each.action}",

@@ -6,7 +6,6 @@ from gymnasium.spaces import Discrete
 from scipy.stats import beta, binom, norm
 
 from reinproof.backend import Run
-from reinproof.median import boxes as boxes_module
 from reinproof.median.boxes import Boxes
 from reinproof.median.ranks import Ranks
 from reinproof.median.replica import Replica
@@ -74,10 +73,9 @@ def test_a_rank_is_the_greatest_that_the_theorem_allows(desk, radius):
     ],
 )
 def test_a_box_holds_the_order_statistics_of_other_arithmetic_closely(
-    desk, monkeypatch, dtype, inner, on_torch, numbers_at_once
+    desk, dtype, inner, on_torch, numbers_at_once
 ):
     """Float64 stands for another processor, and torch on the CPU for a GPU."""
-    monkeypatch.setattr(boxes_module, "_SAMPLE_NUMBERS_AT_ONCE", numbers_at_once)
     policy, query = picture_policy(desk, dtype, inner)
     smoothed, smoothing, ranks = policy.smoothed, query.smoothing, Ranks(policy, query, query.smoothing)
     precise = np.sort(
@@ -87,7 +85,7 @@ def test_a_box_holds_the_order_statistics_of_other_arithmetic_closely(
         sampler = WorkerSampler(smoothed, smoothing, workers)
         if on_torch:
             sampler = DeviceSampler(Replica(smoothed, "cpu"), smoothed, smoothing, "cpu")
-        boxes = Boxes(smoothed, smoothing, ranks, sampler, Run(workers))
+        boxes = Boxes(smoothed, smoothing, ranks, sampler, Run(workers), numbers_at_once)
         for radius in (0.0, 20.0, ranks.reach):
             (lower, upper), rank = boxes.ends(CENTERS, np.full(2, radius)), ranks.at(radius)
             least, most = precise[:, rank - 1], precise[:, -rank]

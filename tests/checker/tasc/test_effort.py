@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from reinproof.search import SearchSettings
 from reinproof_spec.simulators import Explorer
 from reinproof_verify.safety.evidence import EXCLUDED
 from tests.checker.tasc.worlds import HIGHWAY, POLE, balancer, exact_radius
@@ -44,9 +45,8 @@ def test_a_tree_takes_a_few_bytes_a_node(desk):
 @pytest.mark.parametrize(
     ("query", "verdict"), [("(radius 0.5)", "violated"), ("(search-up-to 0.5)", "certified")]
 )
-def test_a_tree_too_wide_to_finish_still_ends_with_an_attack(desk, monkeypatch, query, verdict):
-    monkeypatch.setattr("reinproof.search.schedule.FIRST_EDGES", 64)
-    monkeypatch.setattr("reinproof.search.schedule.DEFAULT_TOP_RUNG", 0)
+def test_a_tree_too_wide_to_finish_still_ends_with_an_attack(desk, query, verdict):
+    desk.settings = SearchSettings(first_edges=64, default_top_level=0)
     balancer(desk.model)
     claim = desk.check(POLE.replace("0.08", "0.2"), f"(horizon 25) (seeds 0) {query}").claim
     assert claim.verdict == verdict
@@ -60,8 +60,8 @@ def test_a_real_highway_policy_reaches_the_radius_of_plain_crown(desk, real_data
     assert outcome.claim.verdict == "certified"
 
 
-def test_a_search_at_its_limit_on_size_says_so_and_keeps_its_radius(desk, monkeypatch):
-    monkeypatch.setattr("reinproof.search.forest.MAX_TREE_NODES", 100)
+def test_a_search_at_its_limit_on_size_says_so_and_keeps_its_radius(desk):
+    desk.settings = SearchSettings(max_nodes=100)
     balancer(desk.model)
     remarks = []
     query = f"(horizon 9) (seeds 0) (radius {0.9 * exact_radius(0, 9)})"

@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 
+from reinproof.search import SearchSettings
 from testkit.models import Net, random_layers, write_cnn, write_mlp
 from tests.checker.tasc.worlds import (
     BALANCE,
@@ -64,8 +65,8 @@ def write_rough_balancer(path):
     write_mlp(path, [(first, np.append(shift, [0, 0])), (second, np.append(lift, [0, 0])), (last, [0, 0])])
 
 
-def test_refutations_that_the_certificate_has_no_room_for_are_not_used(desk, monkeypatch):
-    monkeypatch.setattr("reinproof.tasc.certification.ROOM_FOR_REFUTATIONS", 0)
+def test_refutations_that_the_certificate_has_no_room_for_are_not_used(desk):
+    desk.settings = SearchSettings(refutation_bytes=0)
     write_rough_balancer(desk.model)
     outcome = desk.check(POLE, "(horizon 8) (seeds 0) (search-up-to 2)")
     assert not outcome.evidence["proof.pieces"].any()
@@ -130,10 +131,8 @@ def test_images_clipping_and_whole_grey_levels(desk, dtype, clipped, safe_below,
     assert 0.98 * safe_below < outcome.claim.radius < safe_below < outcome.claim.attack_radius <= attack
 
 
-def test_a_large_image_network_has_a_bracket_and_a_trace_of_bytes(desk, monkeypatch):
-    monkeypatch.setattr("reinproof.search.questions.SMALL_NETWORK", 0)
-    monkeypatch.setattr("reinproof.search.threat._MOST_FLOAT_OFFSETS", 0)
-    monkeypatch.setattr("reinproof.search.schedule.DEFAULT_TOP_RUNG", 0)
+def test_a_large_image_network_has_a_bracket_and_a_trace_of_bytes(desk):
+    desk.settings = SearchSettings(small_network=0, max_float_offsets=0, default_top_level=0)
     write_cnn(desk.model, (1, 16, 16), seed=1)
     outcome = desk.check(line("PictureLine", 2.5), "(horizon 2) (seeds 0) (radius 1)", stages="(scale 1/255)")
     assert outcome.claim.verdict == "certified"
@@ -143,10 +142,10 @@ def test_a_large_image_network_has_a_bracket_and_a_trace_of_bytes(desk, monkeypa
     assert 7.85 < outcome.claim.radius < 8 < outcome.claim.attack_radius < 8.1
 
 
-def test_an_attack_is_found_in_a_pocket_that_no_gradient_leads_to(desk):
+def test_an_attack_is_found_in_a_small_set_that_no_gradient_leads_to(desk):
     """Action 1 wins only within 0.05, in l1, of a point 0.2 away. Far from there the scores are flat."""
-    pocket = gymnasium.make("CartPole-v1").reset(seed=0)[0] + [0.2, -0.1, 0.05, 0.15]
-    distances = (np.vstack([np.eye(4), -np.eye(4)]), np.concatenate([-pocket, pocket]))
+    point = gymnasium.make("CartPole-v1").reset(seed=0)[0] + [0.2, -0.1, 0.05, 0.15]
+    distances = (np.vstack([np.eye(4), -np.eye(4)]), np.concatenate([-point, point]))
     write_mlp(desk.model, [distances, (-np.ones((1, 8)), [0.1]), ([[0], [20]], [1, 0])])
     world = POLE[: POLE.index("(declare-unsafe")] + "(declare-unsafe (> S[1] 0.1))"
     claim = desk.check(world, "(horizon 1) (seeds 0) (search-up-to 1)").claim

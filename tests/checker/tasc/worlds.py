@@ -1,7 +1,9 @@
 """Small safety problems, and their exact answers by brute force."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import gymnasium
 import numpy as np
@@ -9,6 +11,9 @@ from scipy.optimize import linprog
 
 import reinproof
 import tests.spec.simulators.toy  # noqa: F401
+from reinproof.search import DEFAULT_SETTINGS, SearchSettings
+from reinproof.tasc import Tasc
+from reinproof.tasc.certification import certify_safety
 from reinproof_spec.language import read_spec
 from reinproof_verify.certificate import read_certificate
 from reinproof_verify.claim import Claim
@@ -49,6 +54,7 @@ class Desk:
 
     folder: Path
     keys: reinproof.KeyPair
+    settings: SearchSettings = DEFAULT_SETTINGS
 
     @property
     def model(self):
@@ -67,7 +73,10 @@ class Desk:
                 if on_steps:
                     on_steps(done)
 
-        result = reinproof.check(spec, key=self.keys.private, progress=progress, **{"workers": 1, **options})
+        with patch.object(Tasc, "certifier", return_value=partial(certify_safety, settings=self.settings)):
+            result = reinproof.check(
+                spec, key=self.keys.private, progress=progress, **{"workers": 1, **options}
+            )
         audit = reinproof.verify(result.certificate, [self.keys.public], spec=spec, workers=1)
         assert audit.valid, audit.message
         certificate = read_certificate(result.certificate)

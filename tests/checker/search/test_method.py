@@ -2,12 +2,16 @@ import numpy as np
 import pytest
 
 from reinproof.bounds import Region
+from reinproof.search import ScoreNetwork
 from reinproof.search.method import choose_method
-from reinproof.search.questions import Questions
 from testkit import models as build
 
 
-class OverBalls(Questions):
+class OverBalls:
+    def __init__(self, graph):
+        self.scorer = ScoreNetwork(graph, "cpu")
+        self.gaps = self.scorer.gaps
+
     def region(self, inputs, radii):
         return Region.ball(inputs, radii, "linf")
 
@@ -18,6 +22,6 @@ def test_a_large_network_gets_crown_only_where_intervals_are_hopeless(tmp_path, 
     if expected == "ibp":  # on a monotone network with one input, intervals are exact
         (first, bias), (_, last_bias) = layers
         layers = [(np.abs(first), bias), (np.outer([0, 1, 2], np.ones(sizes[1])) / sizes[1], last_bias)]
-    questions = OverBalls(build.load(build.write_mlp(tmp_path / "m.onnx", layers)).graph(), "cpu")
-    assert not questions.is_small
-    assert choose_method(questions, np.ones((2, sizes[0]))) == expected
+    bounder = OverBalls(build.load(build.write_mlp(tmp_path / "m.onnx", layers)).graph())
+    assert not bounder.scorer.is_small
+    assert choose_method(bounder, np.ones((2, sizes[0]))) == expected

@@ -1,0 +1,16 @@
+from .bound_oracle import Reason as Reason
+from .columns import write_reasons as write_reasons
+from .forest import Forest as Forest
+from .protocols import ActionBounder as ActionBounder
+from .protocols import AttackHints as AttackHints
+from .protocols import PathAttacker as PathAttacker
+from .protocols import Stepper as Stepper
+from .protocols import Trajectory as Trajectory
+from .radii import round_down as round_down
+from .radii import round_up as round_up
+from .schedule import SearchResult as SearchResult
+from .scores import ScoreNetwork as ScoreNetwork
+from .settings import DEFAULT_SETTINGS as DEFAULT_SETTINGS
+from .settings import SearchSettings as SearchSettings
+from .task import SafetyTask as SafetyTask
+from .threat import Threat as Threat

@@ -1,0 +1,87 @@
+"""The steps that every tree-based back end takes, from a safety spec to its finding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gymnasium import spaces
+
+from reinproof.backend import Finding, Run
+from reinproof.search.claims import claim_for
+from reinproof.search.columns import write_starts
+from reinproof.search.forest import Forest
+from reinproof.search.protocols import ActionBounder, PathAttacker
+from reinproof.search.schedule import Schedule, SearchResult
+from reinproof.search.settings import SearchSettings
+from reinproof.search.threat import Threat
+from reinproof_spec.errors import InputError
+from reinproof_spec.frame_stack import FrameStack
+from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.policy import FittedPolicy, fit_policy
+from reinproof_spec.problem import Problem
+from reinproof_spec.simulators import Explorer, SimulatorFacts, inspect_simulator
+from reinproof_verify.backends import assumptions_for
+from reinproof_verify.claim import Evidence
+from reinproof_verify.safety.evidence import StartEvidence
+from reinproof_verify.safety.starts import start_seeds
+
+
+@dataclass(frozen=True)
+class SafetyTask:
+    """A `certify-safety` query in a simulator that a tree can explore, and the means to answer it."""
+
+    spec: Spec
+    query: SafetyQuery
+    facts: SimulatorFacts
+    policy: FittedPolicy
+    seeds: Sequence[int]
+    run: Run
+    settings: SearchSettings
+
+    @classmethod
+    def inspect(cls, problem: Problem, run: Run, settings: SearchSettings) -> "SafetyTask":
+        """Start the simulator, and refuse one that does not suit the query."""
+        spec = problem.spec
+        if not isinstance(spec, Spec) or not isinstance(spec.query, SafetyQuery):
+            raise InputError("a tree of states answers only certify-safety queries")
+        query = spec.query
+        facts = inspect_simulator(spec.environment, run.workers, run.should_stop)
+        facts.require_horizon(query.horizon, query.place)
+        if not isinstance(facts.action_space, spaces.Discrete):
+            raise InputError(
+                f"certify-safety needs discrete actions, and {facts.record.id} has continuous ones",
+                query.place,
+            )
+        policy = fit_policy(spec.policy, problem.models, facts.observation_space.shape, facts.action_space)
+        return cls(spec, query, facts, policy, start_seeds(query), run, settings)
+
+    @property
+    def cap(self) -> float:
+        """The largest radius that the query asks about."""
+        return max(self.query.radius, self.query.search_up_to or 0)
+
+    def threat(self, frame_stack: FrameStack) -> Threat:
+        return Threat(self.spec, frame_stack, self.facts.observation_space, self.settings)
+
+    def search(
+        self,
+        frame_stack: FrameStack,
+        bounder: ActionBounder,
+        attacker: PathAttacker,
+        *,
+        cap: float,
+        until_stopped: bool,
+    ) -> SearchResult:
+        """Grow one forest from all the seeds. With `until_stopped` the effort rises until the run ends."""
+        query = self.query
+        stepper = Explorer(self.spec.environment, query.unsafe, self.run.workers)
+        forest = Forest(stepper, bounder, frame_stack, self.seeds, query.horizon, self.run, self.settings)
+        schedule = Schedule(forest, bounder, attacker, self.settings)
+        schedule.settle(query.radius, until_stopped=until_stopped)
+        if query.search_up_to is not None:
+            schedule.maximize(cap, until_stopped=until_stopped)
+        return schedule.result(cap)
+
+    def finding(self, starts: Sequence[StartEvidence], reason_columns: Evidence) -> Finding:
+        claim = claim_for(self.query, starts, self.spec.backend)
+        evidence = {**write_starts(starts), **reason_columns}
+        return Finding(claim, evidence, assumptions_for(self.spec, self.facts), self.facts.record)
