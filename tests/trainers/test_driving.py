@@ -27,12 +27,12 @@ OPEN_ROAD = Scene(
     y=4,
     speed=25,
     lane=1,
-    gear=1,
-    gears=np.array([20.0, 25, 30]),
+    speed_index=1,
+    target_speeds=np.array([20.0, 25, 30]),
     rewards=np.tile([0, 0.2, 0.4], (3, 1)),
     last_lane_open=(-np.inf, np.inf),
     cars=np.empty((0, 5)),
-    sight=100,
+    view_distance=100,
 )
 
 

@@ -12,11 +12,11 @@ from reinproof_spec.language import parse_spec
 from reinproof_train import config
 from reinproof_train.driving import distil, psrl, smoothing
 from reinproof_train.driving.driver import Driver
-from reinproof_train.driving.greys import Bands, Centering
-from reinproof_train.driving.losses import attack, least_leads, state_loss
+from reinproof_train.driving.grey_filters import Bands, Centering
+from reinproof_train.driving.losses import margin_lower_bounds, pgd_attack, state_loss
 from reinproof_train.driving.scene import ACTIONS, FASTER, SLOWER, STATE_SIZE
-from reinproof_train.experience import Experience
 from reinproof_train.method import Round, Task
+from reinproof_train.replay_buffer import ReplayBuffer
 from tests.trainers.worlds import road_spec
 
 SHAPE = (1, 28, 3)
@@ -36,8 +36,8 @@ NO_ACTIONS = torch.zeros(len(PLACES), 0)
 def teach(driver, kind, settings, updates, rate=0.003, **options):
     rows, actions = np.divmod(np.arange(len(PLACES) * ACTIONS), ACTIONS)
     is_right = np.eye(ACTIONS, dtype=np.float32)[RIGHT_ACTIONS[rows]]
-    experience = Experience("cpu")
-    experience.add(
+    buffer = ReplayBuffer("cpu")
+    buffer.add(
         {
             "frame": FRAMES[rows].numpy(),
             "recent": NO_ACTIONS[rows].numpy(),
@@ -56,7 +56,7 @@ def teach(driver, kind, settings, updates, rate=0.003, **options):
     task = Task(spec, None, SHAPE, 1, config.Planner())
     torch.manual_seed(0)
     method = kind(settings(updates=updates, batch=16, learning_rate=rate, **options), task, driver)
-    method.learn(experience, Round(0, 1, 0, None, lambda _: None))
+    method.learn(buffer, Round(0, 1, 0, None, lambda _: None))
     return driver
 
 
@@ -70,7 +70,7 @@ def chooses_rightly(scores):
 
 
 def excludes_the_rest(driver, box):
-    excluded = least_leads(driver.bounded_q(), box).amax(2) > 0
+    excluded = margin_lower_bounds(driver.bounded_q(), box).amax(2) > 0
     return torch.equal(excluded, ~torch.eye(ACTIONS, dtype=torch.bool)[RIGHT_ACTIONS])
 
 
@@ -109,10 +109,10 @@ def test_robust_training_raises_the_certified_radius(plain, kind, settings):
 
 def test_adversarial_training_withstands_an_attack_that_fools_psrl(plain):
     def withstands(driver):
-        def harm(points):
+        def objective(points):
             return torch.nn.functional.cross_entropy(driver(points, NO_ACTIONS), RIGHT_ACTIONS)
 
-        return chooses_rightly(driver(attack(harm, FRAMES, 28, "linf"), NO_ACTIONS))
+        return chooses_rightly(driver(pgd_attack(objective, FRAMES, 28, "linf"), NO_ACTIONS))
 
     assert not withstands(plain)
     assert withstands(teach(copy.deepcopy(plain), psrl.At, config.At, 80, radius=28))

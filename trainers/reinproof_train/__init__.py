@@ -2,13 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from reinproof.output.files import PathLike
-from reinproof_train.trained import Trained
-
-if TYPE_CHECKING:
-    from reinproof.backend import Progress
+from reinproof_train.trained import Progress, Trained
 
 __all__ = ["Trained", "train"]
 
@@ -21,7 +17,7 @@ def train(
     workers: int | None = None,
     imports: Sequence[str] = (),
     checkpoints: PathLike | None = None,
-    progress: "Progress" = lambda *_: None,
+    progress: Progress = lambda *_: None,
 ) -> Trained:
     """Train the policy of the config's spec, and write the spec and its models to `out`.
 

@@ -12,12 +12,12 @@ from msgspec import Meta
 from reinproof_spec.errors import InputError
 
 Count = Annotated[int, Meta(ge=0, le=10**7)]
-Several = Annotated[int, Meta(ge=1, le=10**5)]
+PositiveCount = Annotated[int, Meta(ge=1, le=10**5)]
 Width = Annotated[int, Meta(ge=1, le=4096)]
-Share = Annotated[float, Meta(ge=0, le=1)]
-Amount = Annotated[float, Meta(ge=0, le=1e6)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+NonNegative = Annotated[float, Meta(ge=0, le=1e6)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
-Level = Annotated[float, Meta(ge=-1000, le=1000)]
+GreyLevel = Annotated[float, Meta(ge=-1000, le=1000)]
 
 
 class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename="kebab"):
@@ -27,20 +27,20 @@ class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 class Architecture(Table, frozen=True, kw_only=True):
     hidden: tuple[Width, ...] = (64, 64)
     extra_features: Annotated[int, Meta(ge=0, le=4096)] = 0
-    bands: tuple[tuple[Level, Level], ...] = ()
+    bands: tuple[tuple[GreyLevel, GreyLevel], ...] = ()
 
 
 class Planner(Table, frozen=True, kw_only=True):
     steps: Annotated[int, Meta(ge=1, le=100)] = 7
-    discount: Share = 0.85
-    crash_penalty: Amount = 10
+    discount: Fraction = 0.85
+    crash_penalty: NonNegative = 10
     margin: Positive = 1
 
 
 class Phase(Table, frozen=True, kw_only=True, tag_field="method"):
     """Each of `rounds` plays `episodes` and then learns from them."""
 
-    rounds: Several = 1
+    rounds: PositiveCount = 1
     episodes: Count = 0
 
     @property
@@ -51,7 +51,7 @@ class Phase(Table, frozen=True, kw_only=True, tag_field="method"):
 class Evolution(Phase, frozen=True, kw_only=True):
     """Each of `population` candidates plays the round's episodes."""
 
-    episodes: Several = 256
+    episodes: PositiveCount = 256
     population: Annotated[int, Meta(ge=4, le=10**4)] = 32
     harder: Positive = 1
 
@@ -66,27 +66,27 @@ class FilterSearch(Evolution, frozen=True, kw_only=True, tag="filter-search"):
 
 class Gradient(Phase, frozen=True, kw_only=True):
     updates: Count = 1000
-    batch: Several = 64
+    batch: PositiveCount = 64
     learning_rate: Positive = 1e-3
-    weight_decay: Amount = 0
-    explore: Share = 0.05
+    weight_decay: NonNegative = 0
+    explore: Fraction = 0.05
 
 
-class Temporal(Gradient, frozen=True, kw_only=True):
-    discount: Share = 0.99
-    termination_penalty: Amount = 0
-    target_rate: Share = 0.01
+class TemporalDifference(Gradient, frozen=True, kw_only=True):
+    discount: Fraction = 0.99
+    termination_penalty: NonNegative = 0
+    target_rate: Fraction = 0.01
 
 
-class Dqn(Temporal, frozen=True, kw_only=True, tag="dqn"):
+class Dqn(TemporalDifference, frozen=True, kw_only=True, tag="dqn"):
     pass
 
 
-class Ddpg(Temporal, frozen=True, kw_only=True, tag="ddpg"):
+class Ddpg(TemporalDifference, frozen=True, kw_only=True, tag="ddpg"):
     pass
 
 
-class StateDqn(Temporal, frozen=True, kw_only=True, tag="state-dqn"):
+class StateDqn(TemporalDifference, frozen=True, kw_only=True, tag="state-dqn"):
     pass
 
 
@@ -97,8 +97,8 @@ class Perception(Gradient, frozen=True, kw_only=True, tag="perception"):
 class Robust(Gradient, frozen=True, kw_only=True):
     """The radius grows from 0 over the first `ramp` of the phase."""
 
-    radius: Amount
-    ramp: Share = 0.625
+    radius: NonNegative
+    ramp: Fraction = 0.625
 
 
 class At(Robust, frozen=True, kw_only=True, tag="at"):
@@ -126,9 +126,9 @@ class BoxQ(Robust, frozen=True, kw_only=True, tag="box-q"):
 
 
 class Distil(Robust, frozen=True, kw_only=True, tag="distil"):
-    radius: Amount = 0
+    radius: NonNegative = 0
     jitters: Count = 0
-    imitation: Amount = 1
+    imitation: NonNegative = 1
 
 
 ControlPhase = Search | FilterSearch | Dqn | Ddpg

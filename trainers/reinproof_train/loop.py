@@ -1,7 +1,7 @@
 """The one training loop, and its checkpoints.
 
-Every round reseeds its generators from the config's seed and its own position, so a checkpoint needs no
-generator state, and a resumed run is the unbroken one.
+Every round reseeds its generators from the config's seed and its own position. So a checkpoint needs no
+generator state, and a resumed run gives the same model as an uninterrupted one.
 """
 
 import hashlib
@@ -18,8 +18,8 @@ import torch
 from reinproof.output.files import write_file
 from reinproof.workers import Workers
 from reinproof_spec.errors import RunError
-from reinproof_train.experience import Columns, Experience
 from reinproof_train.method import Figures, Method, Round
+from reinproof_train.replay_buffer import Columns, ReplayBuffer
 
 
 def derive_seed(*parts: object) -> int:
@@ -27,10 +27,10 @@ def derive_seed(*parts: object) -> int:
 
 
 class Checkpoint:
-    """One phase's files: its state after the last whole round, and each round's experience."""
+    """One phase's files: its state after the last whole round, and each round's transitions."""
 
-    def __init__(self, folder: Path, history: object) -> None:
-        self._stem = folder / f"{derive_seed(history):014x}"
+    def __init__(self, folder: Path, key: object) -> None:
+        self._stem = folder / f"{derive_seed(key):014x}"
         self._state = self._stem.with_suffix(".pt")
 
     def save(self, index: int, method: Method, played: Columns, figures: Figures) -> None:
@@ -40,7 +40,7 @@ class Checkpoint:
         torch.save({"rounds": index + 1, "method": method.state_dict(), "figures": figures}, state)
         write_file(self._state, state.getvalue())
 
-    def restore(self, method: Method, experience: Experience) -> tuple[int, Figures]:
+    def restore(self, method: Method, buffer: ReplayBuffer) -> tuple[int, Figures]:
         """Return how many rounds are done, and the last one's figures."""
         if not self._state.exists():
             return 0, {}
@@ -49,7 +49,7 @@ class Checkpoint:
             method.load_state_dict(saved["method"])
             for index in range(saved["rounds"]):
                 with np.load(self._played(index)) as played:
-                    experience.add(dict(played))
+                    buffer.add(dict(played))
             return saved["rounds"], saved["figures"]
         except _DAMAGE as error:
             raise RunError(
@@ -77,19 +77,19 @@ def run_phase(
     method: Method,
     rounds: int,
     seed: int,
-    experience: Experience,
+    buffer: ReplayBuffer,
     checkpoint: Checkpoint,
     workers: Workers,
     report: Callable[[float], None],
 ) -> Figures:
-    done, figures = checkpoint.restore(method, experience)
+    done, figures = checkpoint.restore(method, buffer)
     for index in range(done, rounds):
-        this = Round(index, rounds, derive_seed(seed, index), workers, report)
-        report(this.share())
-        torch.manual_seed(this.seed)
-        played, figures = method.play(this)
-        experience.add(played)
-        figures |= method.learn(experience, this)
+        current = Round(index, rounds, derive_seed(seed, index), workers, report)
+        report(current.fraction())
+        torch.manual_seed(current.seed)
+        played, figures = method.play(current)
+        buffer.add(played)
+        figures |= method.learn(buffer, current)
         checkpoint.save(index, method, played, figures)
     report(1)
     return figures

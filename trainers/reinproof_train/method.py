@@ -13,17 +13,17 @@ from reinproof_spec.errors import RunError
 from reinproof_spec.language.spec import Spec
 from reinproof_spec.policy.actions import ActionDecoder
 from reinproof_train import config
-from reinproof_train.experience import Batch, Columns, Experience
+from reinproof_train.replay_buffer import Batch, Columns, ReplayBuffer
 
 Figures = dict[str, float]
 Settings = TypeVar("Settings", bound=config.Gradient)
 
-_LARGEST_GRADIENT = 10.0
+_MAX_GRADIENT_NORM = 10.0
 
 
 @dataclass(frozen=True)
 class Task:
-    """A spec, with what its simulator adds. It is all that a worker needs to play an episode."""
+    """A spec and the facts about its simulator: all that a worker needs to play an episode."""
 
     spec: Spec
     decoder: ActionDecoder
@@ -34,7 +34,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Round:
-    """Where a round stands in its phase. Shares of the phase run from 0 to 1."""
+    """One round of a phase: collecting episodes, then learning from the buffer."""
 
     index: int
     count: int
@@ -42,19 +42,20 @@ class Round:
     workers: Workers
     report: Callable[[float], None]
 
-    def share(self, of_round: float = 0) -> float:
+    def fraction(self, of_round: float = 0) -> float:
+        """The fraction of the phase that is done, once `of_round` of this round is."""
         return (self.index + of_round) / self.count
 
 
 class Method(nn.Module, ABC):
-    """All that a method remembers is in its `state_dict`, so that a checkpoint can restore it."""
+    """A method keeps all its state in its `state_dict`, so that a checkpoint can restore it."""
 
     @abstractmethod
-    def play(self, this: Round) -> tuple[Columns, Figures]:
-        """Play a round's episodes, and return what they add to the experience."""
+    def play(self, current: Round) -> tuple[Columns, Figures]:
+        """Play a round's episodes, and return their transitions for the replay buffer."""
 
     @abstractmethod
-    def learn(self, experience: Experience, this: Round) -> Figures:
+    def learn(self, buffer: ReplayBuffer, current: Round) -> Figures:
         """Improve the network."""
 
 
@@ -68,28 +69,30 @@ class GradientMethod(Method, Generic[Settings]):
         self._optimizer = torch.optim.AdamW(self._trained, weight_decay=settings.weight_decay, fused=True)
 
     @abstractmethod
-    def loss(self, batch: Batch, share: float) -> Tensor:
-        """The loss on a batch of experience, when `share` of the phase is done."""
+    def loss(self, batch: Batch, fraction: float) -> Tensor:
+        """The loss on a batch of transitions, when `fraction` of the phase is done."""
 
     def after_update(self) -> None:
-        """Methods with a target network move it here."""
+        """Methods with a target network update it here."""
 
-    def learn(self, experience: Experience, this: Round) -> Figures:
+    def learn(self, buffer: ReplayBuffer, current: Round) -> Figures:
         settings, losses = self.settings, []
         for update in range(settings.updates):
-            share = this.share(update / settings.updates)
-            self._optimizer.param_groups[0]["lr"] = settings.learning_rate * min(1, 2.02 - 2 * share)
-            loss = self.loss(experience.sample(settings.batch), share)
+            fraction = current.fraction(update / settings.updates)
+            self._optimizer.param_groups[0]["lr"] = settings.learning_rate * min(1, 2.02 - 2 * fraction)
+            loss = self.loss(buffer.sample(settings.batch), fraction)
             self._optimizer.zero_grad()
             loss.backward()
-            nn.utils.clip_grad_norm_(self._trained, _LARGEST_GRADIENT)
+            nn.utils.clip_grad_norm_(self._trained, _MAX_GRADIENT_NORM)
             self._optimizer.step()
             self.after_update()
             losses.append(loss.detach())
             if update % 50 == 0:
-                this.report(share)
+                current.report(fraction)
         if not all(parameter.isfinite().all() for parameter in self._trained):
-            raise RunError(f"{settings.method} diverged in round {this.index + 1}; lower its learning-rate")
+            raise RunError(
+                f"{settings.method} diverged in round {current.index + 1}; lower its learning-rate"
+            )
         return {"loss": torch.stack(losses).mean().item()} if losses else {}
 
     def get_extra_state(self) -> object:

@@ -1,4 +1,4 @@
-"""Pieces that every trainer's networks share."""
+"""Building, copying and exporting the trainers' networks."""
 
 import copy
 import io
@@ -25,9 +25,10 @@ def frozen_copy(module: Module) -> Module:
 
 
 @torch.no_grad()
-def move_towards(target: nn.Module, online: nn.Module, rate: float) -> None:
-    for following, leading in zip(target.parameters(), online.parameters(), strict=True):
-        following.lerp_(leading, rate)
+def polyak_update(target: nn.Module, online: nn.Module, rate: float) -> None:
+    """Move the target network's parameters a fraction `rate` of the way to the online network's."""
+    for lagging, latest in zip(target.parameters(), online.parameters(), strict=True):
+        lagging.lerp_(latest, rate)
 
 
 def to_onnx(module: nn.Module, input_size: int, outputs: Sequence[str]) -> bytes:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import torch
 
-from reinproof.backend import Progress
 from reinproof.devices import on_one_thread, require_device
 from reinproof.output.files import require_writable_folder, write_file
 from reinproof.workers import Workers
@@ -19,10 +18,10 @@ from reinproof_spec.simulators import inspect_simulator
 from reinproof_train.config import Config, ControlPhase, config_error
 from reinproof_train.control.trainee import ControlTrainee
 from reinproof_train.driving.trainee import DrivingTrainee
-from reinproof_train.experience import Experience
 from reinproof_train.loop import Checkpoint, derive_seed, run_phase
 from reinproof_train.method import Figures, Task
-from reinproof_train.trained import Trained
+from reinproof_train.replay_buffer import ReplayBuffer
+from reinproof_train.trained import Progress, Trained
 
 _PROGRESS_STEPS = 100
 
@@ -47,19 +46,19 @@ def run_session(
         for folder in (checkpoints, *(path.parent for path in models)):
             require_writable_folder(folder, "choose another with --out or --checkpoints")
 
-        experience = Experience(device)
+        buffer = ReplayBuffer(device)
         figures: Figures = {}
         for index, phase in enumerate(config.phase):
             label = f"phase {index + 1} of {len(config.phase)}: {phase.method}"
 
-            def report(share: float, label: str = label) -> None:
-                progress(label, math.floor(share * _PROGRESS_STEPS), _PROGRESS_STEPS)
+            def report(fraction: float, label: str = label) -> None:
+                progress(label, math.floor(fraction * _PROGRESS_STEPS), _PROGRESS_STEPS)
 
             seed = derive_seed(config.seed, index)
             torch.manual_seed(seed)
             method = trainee.method(phase).to(device)
-            checkpoint = Checkpoint(checkpoints, _history(task, config, index))
-            figures |= run_phase(method, phase.rounds, seed, experience, checkpoint, workers, report)
+            checkpoint = Checkpoint(checkpoints, _checkpoint_key(task, config, index))
+            figures |= run_phase(method, phase.rounds, seed, buffer, checkpoint, workers, report)
         for path, content in zip(models, trainee.export(), strict=True):
             write_file(path, content)
     ready = out / spec.path.name
@@ -107,15 +106,15 @@ def _inspect(spec: Spec, config: Config, workers: Workers) -> Task:
     return Task(spec, decoder, facts.observation_space.shape, steps or spec.query.horizon, config.planner)
 
 
-def _history(task: Task, config: Config, index: int) -> object:
-    """Everything that decides the state after this phase."""
+def _checkpoint_key(task: Task, config: Config, index: int) -> object:
+    """Everything that determines the state after this phase."""
     spec = task.spec
     query = spec.query
-    aim = replace(query, at_least=0, episodes=0, seed=0) if isinstance(query, RewardQuery) else None
-    question = (spec.environment, spec.policy, spec.perturbation, aim, task.steps)
+    reward_query = replace(query, at_least=0, episodes=0, seed=0) if isinstance(query, RewardQuery) else None
+    problem = (spec.environment, spec.policy, spec.perturbation, reward_query, task.steps)
     return (
         version("reinproof"),
-        question,
+        problem,
         config.seed,
         config.network,
         config.planner,

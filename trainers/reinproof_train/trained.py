@@ -1,7 +1,11 @@
-"""What training gives back."""
+"""What training reports to its caller, while it runs and when it ends."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+Progress = Callable[[str, int, int], None]
+"""Receives the phase's label, how much of it is done, and the total."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The network, and how it plays."""
+"""The control methods' network, and the rollouts that collect its transitions."""
 
 import math
 from collections.abc import Sequence
@@ -17,20 +17,20 @@ from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.actions import ContinuousDecoder
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_spec.simulators import open_batch
-from reinproof_train.experience import Columns, join
 from reinproof_train.loop import derive_seed
 from reinproof_train.method import Figures, Round, Task
 from reinproof_train.networks import frozen_copy, mlp
+from reinproof_train.replay_buffer import Columns, join
 
 Values = TypeVar("Values", Array, Tensor)
 
-_LEAST_SPREAD = 0.02
-_UNITS = 8  # fixed, so that the episodes do not depend on the number of workers
+_MIN_STD = 0.02
+_CHUNKS = 8  # fixed, so that the episodes do not depend on the number of workers
 _HELD_STEPS = 20
 
 
 @dataclass(frozen=True)
-class Window:
+class InputLayout:
     """The network's input: `frames` slots of `slot` numbers, the last `one_hot` of which mark an action."""
 
     frames: int
@@ -38,15 +38,15 @@ class Window:
     one_hot: int
 
     @staticmethod
-    def of(task: Task) -> "Window":
+    def of(task: Task) -> "InputLayout":
         history = find_stage(task.spec.policy, History) or History(1)
         slot = math.prod(task.observation_shape) + history.with_actions * task.decoder.size
-        return Window(history.frames, slot, history.with_actions * (task.decoder.choices or 0))
+        return InputLayout(history.frames, slot, history.with_actions * (task.decoder.choices or 0))
 
-    def unpadded(self, inputs: Values) -> Values:
-        """Zero the slots that have no action, which are the copies of an episode's first frame.
+    def zero_padding(self, inputs: Values) -> Values:
+        """Zero the slots that have no action, which pad the history with copies of the first frame.
 
-        A filter would otherwise count that one frame's noise many times over, and topple early.
+        A linear filter would otherwise count that frame's noise many times, and fail early in the episode.
         """
         if not self.one_hot:
             return inputs
@@ -62,8 +62,8 @@ class Actor(nn.Module):
 
     def __init__(self, task: Task, hidden: Sequence[int], *, squashed: bool) -> None:
         super().__init__()
-        self.window = Window.of(task)
-        self.size = self.window.frames * self.window.slot
+        self.layout = InputLayout.of(task)
+        self.size = self.layout.frames * self.layout.slot
         self.register_buffer("center", torch.zeros(self.size))
         self.register_buffer("gain", torch.ones(self.size))
         self.layers = mlp(self.size, hidden, task.decoder.size)
@@ -72,30 +72,30 @@ class Actor(nn.Module):
 
     def standardise_to(self, inputs: Array) -> None:
         self.center.copy_(torch.from_numpy(inputs.mean(0)))
-        self.gain.copy_(torch.from_numpy(1 / np.maximum(inputs.std(0), _LEAST_SPREAD)))
+        self.gain.copy_(torch.from_numpy(1 / np.maximum(inputs.std(0), _MIN_STD)))
 
     def standardised(self, inputs: Tensor) -> Tensor:
-        return (self.window.unpadded(inputs) - self.center) * self.gain
+        return (self.layout.zero_padding(inputs) - self.center) * self.gain
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.layers(self.standardised(inputs))
 
 
 def play_round(
-    task: Task, actor: Actor, episodes: int, explore: float, this: Round
+    task: Task, actor: Actor, episodes: int, explore: float, current: Round
 ) -> tuple[Columns, Figures]:
     player = frozen_copy(actor).cpu()
-    seeds = np.array([derive_seed(this.seed, episode) for episode in range(episodes)])
-    units = [unit.tolist() for unit in np.array_split(seeds, _UNITS) if len(unit)]
-    columns = join(this.workers.map(lambda unit: play(task, player, unit, explore), units))
+    seeds = np.array([derive_seed(current.seed, episode) for episode in range(episodes)])
+    chunks = [chunk.tolist() for chunk in np.array_split(seeds, _CHUNKS) if len(chunk)]
+    columns = join(current.workers.map(lambda chunk: play(task, player, chunk, explore), chunks))
     return columns, {"return": float(columns["reward"].sum()) / episodes} if episodes else {}
 
 
 def play(task: Task, actor: Actor, seeds: list[int], explore: float) -> Columns:
     """Transitions between the network's inputs. The action is the intended one, before any random-action."""
     decoder, random = task.decoder, np.random.default_rng([1, *seeds])
-    around = [stage for stage in task.spec.policy if not isinstance(stage, Network | Action)]
-    fitted = FittedPolicy.of(around, {}, task.observation_shape, decoder)
+    other_stages = [stage for stage in task.spec.policy if not isinstance(stage, Network | Action)]
+    fitted = FittedPolicy.of(other_stages, {}, task.observation_shape, decoder)
     policy = Policy(fitted, FreshNoise(derive_seed(seeds)), reproducible=False)
     simulator = open_batch(task.spec.environment, fast_adapter_for)
     observations = simulator.reset(seeds).observation
@@ -111,24 +111,26 @@ def play(task: Task, actor: Actor, seeds: list[int], explore: float) -> Columns:
             action = np.where(exploring[live], held[live], outputs)
             intended = decoder.decide(action)
         else:
-            anything = random.integers(decoder.size, size=len(live))
-            action = intended = np.where(random.random(len(live)) < explore, anything, outputs.argmax(1))
+            random_actions = random.integers(decoder.size, size=len(live))
+            action = intended = np.where(
+                random.random(len(live)) < explore, random_actions, outputs.argmax(1)
+            )
         after = simulator.step(decoder.for_simulator(policy.execute(intended)))
-        following = policy.outputs(after.observation).astype(np.float32)
+        next_state = policy.outputs(after.observation).astype(np.float32)
         steps.append(
             {
                 "observation": observations.reshape(len(live), -1),
                 "state": inputs,
                 "action": action,
                 "reward": after.reward.astype(np.float32),
-                "next_state": following,
+                "next_state": next_state,
                 "terminated": np.array(after.terminated),
             }
         )
-        going = ~(after.terminated | after.truncated)
-        if not going.any():
+        running = ~(after.terminated | after.truncated)
+        if not running.any():
             break
-        simulator.keep(going)
-        policy.keep(going)
-        observations, inputs, live = after.observation[going], following[going], live[going]
+        simulator.keep(running)
+        policy.keep(running)
+        observations, inputs, live = after.observation[running], next_state[running], live[running]
     return join(steps)

@@ -1,5 +1,6 @@
-"""DQN and DDPG on the smoothed policy, as Mu et al. train it in "Reward Certification for Policy Smoothed
-Reinforcement Learning": the noise that the certificate relies on is there throughout training.
+"""DQN and DDPG, with the noise that the certificate relies on applied throughout training.
+
+This follows Mu et al., "Reward Certification for Policy Smoothed Reinforcement Learning".
 """
 
 from typing import TypeVar
@@ -10,15 +11,15 @@ from torch.func import functional_call
 
 from reinproof_train import config
 from reinproof_train.control.actor import Actor, play_round
-from reinproof_train.experience import Batch, Columns
 from reinproof_train.method import Figures, GradientMethod, Round, Task
-from reinproof_train.networks import frozen_copy, mlp, move_towards
-from reinproof_train.temporal import backed_up, double_q_loss, exploration
+from reinproof_train.networks import frozen_copy, mlp, polyak_update
+from reinproof_train.replay_buffer import Batch, Columns
+from reinproof_train.td_learning import double_q_loss, epsilon_at, td_target
 
-Settings = TypeVar("Settings", bound=config.Temporal)
+Settings = TypeVar("Settings", bound=config.TemporalDifference)
 
 _CRITIC_HIDDEN = (128, 128)
-_SATURATION_COST = 0.01  # keeps tanh where it still has a gradient
+_SATURATION_COST = 0.01  # keeps the final tanh from saturating
 
 
 class _OffPolicy(GradientMethod[Settings]):
@@ -26,23 +27,23 @@ class _OffPolicy(GradientMethod[Settings]):
         super().__init__(settings, nn.ModuleList([actor, value]).parameters())
         self.task, self.actor, self.value, self.target = task, actor, value, frozen_copy(value)
 
-    def play(self, this: Round) -> tuple[Columns, Figures]:
-        explore = exploration(self.settings, this.share())
-        columns, figures = play_round(self.task, self.actor, self.settings.episodes, explore, this)
+    def play(self, current: Round) -> tuple[Columns, Figures]:
+        explore = epsilon_at(self.settings, current.fraction())
+        columns, figures = play_round(self.task, self.actor, self.settings.episodes, explore, current)
         if bool((self.actor.gain == 1).all()):
             self.actor.standardise_to(columns["state"])
             self.target.load_state_dict(self.value.state_dict())
         return columns, figures
 
     def after_update(self) -> None:
-        move_towards(self.target, self.value, self.settings.target_rate)
+        polyak_update(self.target, self.value, self.settings.target_rate)
 
 
 class Dqn(_OffPolicy[config.Dqn]):
     def __init__(self, settings: config.Dqn, task: Task, actor: Actor) -> None:
         super().__init__(settings, task, actor, actor)
 
-    def loss(self, batch: Batch, share: float) -> Tensor:
+    def loss(self, batch: Batch, fraction: float) -> Tensor:
         return double_q_loss(self.settings, self.actor, self.target, batch)
 
 
@@ -52,21 +53,21 @@ class Ddpg(_OffPolicy[config.Ddpg]):
         super().__init__(settings, task, actor, critic)
         self.target_actor = frozen_copy(actor.layers)
 
-    def loss(self, batch: Batch, share: float) -> Tensor:
-        state, following = (
+    def loss(self, batch: Batch, fraction: float) -> Tensor:
+        state, next_state = (
             self.actor.standardised(batch["state"]),
             self.actor.standardised(batch["next_state"]),
         )
         with torch.no_grad():
-            next_values = self.target(torch.cat([following, self.target_actor(following)], 1))[:, 0]
+            next_values = self.target(torch.cat([next_state, self.target_actor(next_state)], 1))[:, 0]
         values = self.value(torch.cat([state, batch["action"]], 1))[:, 0]
-        critic_loss = nn.functional.mse_loss(values, backed_up(self.settings, batch, next_values))
+        critic_loss = nn.functional.mse_loss(values, td_target(self.settings, batch, next_values))
 
-        unsquashed = self.actor.layers[:-1](state)
+        pre_tanh = self.actor.layers[:-1](state)
         fixed_critic = {name: weights.detach() for name, weights in self.value.named_parameters()}
-        promised = functional_call(self.value, fixed_critic, torch.cat([state, unsquashed.tanh()], 1))
-        return critic_loss - promised.mean() + _SATURATION_COST * unsquashed.square().mean()
+        q_values = functional_call(self.value, fixed_critic, torch.cat([state, pre_tanh.tanh()], 1))
+        return critic_loss - q_values.mean() + _SATURATION_COST * pre_tanh.square().mean()
 
     def after_update(self) -> None:
         super().after_update()
-        move_towards(self.target_actor, self.actor.layers, self.settings.target_rate)
+        polyak_update(self.target_actor, self.actor.layers, self.settings.target_rate)

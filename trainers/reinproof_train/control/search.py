@@ -1,8 +1,8 @@
-"""Search for the linear policy whose certificate is highest.
+"""Search for the linear policy with the highest certified reward.
 
-The score of a candidate is the checker's own bound on the checker's own episodes. A bound at a large
-budget turns on failures that are too rare to see in a few hundred episodes, so candidates are scored
-under `harder` times the spec's noise, where they can be told apart.
+A candidate's score is the checker's reward bound on its episodes. At a large budget that bound depends on
+failures too rare to see in a few hundred episodes. So candidates are scored under `harder` times the spec's
+noise, which makes failures common enough to rank them.
 """
 
 import math
@@ -23,11 +23,11 @@ from reinproof_spec.language.spec import GaussianNoise, Network, RandomAction, R
 from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy import FittedPolicy
 from reinproof_train import config
-from reinproof_train.control.actor import Actor, Window, play
-from reinproof_train.experience import Columns, Experience
+from reinproof_train.control.actor import Actor, InputLayout, play
 from reinproof_train.loop import derive_seed
 from reinproof_train.method import Figures, Method, Round, Task
 from reinproof_train.networks import frozen_copy
+from reinproof_train.replay_buffer import Columns, ReplayBuffer
 
 _COVARIANCE_RATE = 0.12
 _FILTER_RATE = 0.1
@@ -37,9 +37,9 @@ _FILTER_EXPLORATION = 0.02
 
 @dataclass(frozen=True)
 class _Linear:
-    """A candidate, with as much of a Model as a rollout uses."""
+    """A candidate policy, with the methods of a `Model` that a rollout calls."""
 
-    window: Window
+    layout: InputLayout
     weight: Floats
     bias: Floats
 
@@ -52,7 +52,7 @@ class _Linear:
         return self.bias.shape
 
     def run(self, inputs: Floats) -> Floats:
-        return self.window.unpadded(inputs) @ self.weight.T + self.bias
+        return self.layout.zero_padding(inputs) @ self.weight.T + self.bias
 
     run_precisely = run
 
@@ -71,7 +71,7 @@ class _Evolution(Method):
         self, settings: config.Evolution, task: Task, query: RewardQuery, actor: Actor, basis: Array
     ) -> None:
         super().__init__()
-        policy = tuple(_harder(stage, settings.harder) for stage in task.spec.policy)
+        policy = tuple(_with_more_noise(stage, settings.harder) for stage in task.spec.policy)
         self.task = replace(task, spec=replace(task.spec, policy=policy))
         self.settings, self.query, self.actor = settings, query, actor
         # Adding one number to every score changes no choice, so the first action's score stays 0.
@@ -82,8 +82,8 @@ class _Evolution(Method):
         self.register_buffer("covariance", torch.eye(size, dtype=torch.float64))
         self._ranked_steps = np.empty((0, size))
 
-    def play(self, this: Round) -> tuple[Columns, Figures]:
-        settings, query, seed = self.settings, self.query, this.seed
+    def play(self, current: Round) -> tuple[Columns, Figures]:
+        settings, query, seed = self.settings, self.query, current.seed
         spec, decoder = self.task.spec, self.task.decoder
         name = next(stage.name for stage in spec.policy if isinstance(stage, Network))
         shape = self.task.observation_shape
@@ -99,17 +99,17 @@ class _Evolution(Method):
         mean, covariance = self.mean.cpu().numpy(), self.covariance.cpu().numpy()
         draws = np.random.default_rng(seed).standard_normal((settings.population // 2, len(mean)))
         steps = np.concatenate([draws, -draws]) @ np.linalg.cholesky(covariance).T
-        scores = list(this.workers.map(score, (self._candidate(mean + step) for step in steps)))
+        scores = list(current.workers.map(score, (self._candidate(mean + step) for step in steps)))
         self._ranked_steps = steps[sorted(range(len(steps)), key=scores.__getitem__, reverse=True)]
         return {}, {"return": float(np.median([mean_return for _, mean_return in scores]))}
 
     @torch.no_grad()
-    def learn(self, experience: Experience, this: Round) -> Figures:
+    def learn(self, buffer: ReplayBuffer, current: Round) -> Figures:
         elite = self.mean.new_tensor(self._ranked_steps[: len(self._ranked_steps) // 2])
         weights = ((len(elite) + 0.5) / self.mean.new_tensor(range(1, len(elite) + 1))).log()
         weights /= weights.sum()
         # Shorter steps late in the phase average out the noise of the scores.
-        self.mean += min(1, 2.2 - 2 * this.share()) * weights @ elite
+        self.mean += min(1, 2.2 - 2 * current.fraction()) * weights @ elite
         self.covariance.lerp_(elite.T * weights @ elite, _COVARIANCE_RATE)
         best = self._candidate(self.mean.cpu().numpy())
         self.actor.layers.load_state_dict(
@@ -120,21 +120,21 @@ class _Evolution(Method):
     def _candidate(self, parameters: Floats) -> _Linear:
         fixed = self.task.decoder.size - self._free_outputs
         rows = np.pad(parameters.reshape(self._free_outputs, -1), ((fixed, 0), (0, 0)))
-        return _Linear(self.actor.window, rows[:, 1:] @ self.basis.cpu().numpy(), rows[:, 0])
+        return _Linear(self.actor.layout, rows[:, 1:] @ self.basis.cpu().numpy(), rows[:, 0])
 
 
 class Search(_Evolution):
     """The features are a few fixed averages, over time, of each input."""
 
     def __init__(self, settings: config.Search, task: Task, query: RewardQuery, actor: Actor) -> None:
-        basis = np.kron(_filters(actor.window.frames, settings.filters), np.eye(actor.window.slot))
+        basis = np.kron(_filters(actor.layout.frames, settings.filters), np.eye(actor.layout.slot))
         super().__init__(settings, task, query, actor, basis)
 
 
 class FilterSearch(_Evolution):
     """The features are the least-squares estimate of the clean observation from the noisy history.
 
-    That is a Kalman filter learnt from the policy's own episodes, and it leaves only a few gains to search.
+    The estimate acts as a Kalman filter learnt from the policy's episodes, and leaves few gains to search.
     """
 
     moments: Tensor
@@ -144,22 +144,22 @@ class FilterSearch(_Evolution):
         super().__init__(settings, task, query, actor, np.zeros((observed, actor.size)))
         self.register_buffer("moments", torch.zeros(2 * [actor.size + observed], dtype=torch.float64))
 
-    def play(self, this: Round) -> tuple[Columns, Figures]:
-        seeds = [derive_seed(this.seed, episode) for episode in range(_FILTER_EPISODES)]
-        latest = this.workers.submit(_moments, self.task, frozen_copy(self.actor).cpu(), seeds).result()
+    def play(self, current: Round) -> tuple[Columns, Figures]:
+        seeds = [derive_seed(current.seed, episode) for episode in range(_FILTER_EPISODES)]
+        latest = current.workers.submit(_moments, self.task, frozen_copy(self.actor).cpu(), seeds).result()
         self.moments.lerp_(self.moments.new_tensor(latest), _FILTER_RATE)
         size, moments = self.actor.size, self.moments.cpu().numpy()
         estimator = np.linalg.lstsq(moments[:size, :size], moments[:size, size:], rcond=1e-9)[0]
-        # In units of each coordinate's own spread, the gains are all about 1.
+        # Scaling each coordinate by its root mean square makes all the gains about 1.
         spreads = np.sqrt(np.diag(moments)[size:]).clip(min=1e-9)
         self.basis.copy_(torch.from_numpy((estimator / spreads).T))
-        return super().play(this)
+        return super().play(current)
 
 
 def _moments(task: Task, actor: Actor, seeds: list[int]) -> Floats:
     """The mean products of the network's inputs and the clean observation, over these episodes."""
     played = play(task, actor, seeds, _FILTER_EXPLORATION)
-    rows = np.hstack([actor.window.unpadded(played["state"]), played["observation"]], dtype=np.float64)
+    rows = np.hstack([actor.layout.zero_padding(played["state"]), played["observation"]], dtype=np.float64)
     return rows.T @ rows / len(rows)
 
 
@@ -172,7 +172,7 @@ def _filters(frames: int, count: int) -> Floats:
     return (basis * np.sign(np.diag(triangle))).T
 
 
-def _harder(stage: Stage, factor: float) -> Stage:
+def _with_more_noise(stage: Stage, factor: float) -> Stage:
     match stage:
         case GaussianNoise():
             return replace(stage, sigma=stage.sigma * factor)

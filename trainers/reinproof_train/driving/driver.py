@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from reinproof.bounds import Network, Region, interval_bounds
 from reinproof_train.config import Architecture
-from reinproof_train.driving.greys import Bands, Centering
+from reinproof_train.driving.grey_filters import Bands, Centering
 from reinproof_train.driving.scene import ACTIONS, STATE_SIZE
 from reinproof_train.networks import mlp
 
@@ -14,11 +14,11 @@ _FEATURES = 128
 
 
 class Driver(nn.Module):
-    """Sees the newest frame, and the `remembered` last actions, from which it can tell its own speed."""
+    """Its input is the newest frame and the last `action_history` actions, which reveal its own speed."""
 
-    def __init__(self, frame_shape: tuple[int, ...], remembered: int, architecture: Architecture) -> None:
+    def __init__(self, frame_shape: tuple[int, ...], action_history: int, architecture: Architecture) -> None:
         super().__init__()
-        self.frame_shape, self.remembered = frame_shape, remembered
+        self.frame_shape, self.action_history = frame_shape, action_history
         # Frames are centred on the ego, so a row is always the same lane: only x shares weights.
         self.encoder = nn.Sequential(
             Bands(architecture.bands) if architecture.bands else Centering(),
@@ -33,7 +33,7 @@ class Driver(nn.Module):
         width = self.encoder(torch.zeros(1, *frame_shape)).shape[1]
         self.encoder.extend([nn.Linear(width, _FEATURES), nn.ReLU()])
         self.estimate_size = STATE_SIZE + architecture.extra_features
-        self.estimator = mlp(_FEATURES + remembered * ACTIONS, [_FEATURES], self.estimate_size)
+        self.estimator = mlp(_FEATURES + action_history * ACTIONS, [_FEATURES], self.estimate_size)
         self.q = mlp(self.estimate_size, architecture.hidden, ACTIONS)
 
     def perception_parameters(self) -> list[nn.Parameter]:
@@ -42,7 +42,7 @@ class Driver(nn.Module):
     def perceive(self, frames: Tensor, recent: Tensor) -> Tensor:
         """Estimate the state from flat frames and the recent actions' one-hots."""
         features = self.encoder(frames.float().reshape(-1, *self.frame_shape))
-        return self.estimator(torch.cat([features, recent], 1) if self.remembered else features)
+        return self.estimator(torch.cat([features, recent], 1) if self.action_history else features)
 
     def forward(self, frames: Tensor, recent: Tensor) -> Tensor:
         return self.q(self.perceive(frames, recent))

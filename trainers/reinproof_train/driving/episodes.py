@@ -1,4 +1,4 @@
-"""Driving an episode in a worker, and labelling each frame with what only the trainer can see."""
+"""Rollouts in a worker, with each frame labelled by the true state and the planner's regrets."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,19 +14,22 @@ from reinproof_spec.simulators import open_simulator
 from reinproof_train.driving.driver import Driver
 from reinproof_train.driving.planner import regrets
 from reinproof_train.driving.scene import ACTIONS, read_scene, semantic_state
-from reinproof_train.experience import Columns, join
 from reinproof_train.loop import derive_seed
 from reinproof_train.method import Figures, Round, Task
 from reinproof_train.networks import frozen_copy
+from reinproof_train.replay_buffer import Columns, join
 
-_EPISODES_PER_UNIT = 4
+_EPISODES_PER_CHUNK = 4
 _JITTER_METRES = 3.0
 _MEDIAN_DRAWS = 15
 
 
 @dataclass(frozen=True)
-class Behaviour:
-    """Who drives. With chance `explore` an action is random, but never a fatal one if `cautious`."""
+class BehaviourPolicy:
+    """What collects the episodes. With probability `explore` an action is random.
+
+    If `cautious`, the random action is one that the planner does not expect to crash.
+    """
 
     driver: Literal["planner", "true state", "perception"]
     explore: float
@@ -34,7 +37,7 @@ class Behaviour:
     jitters: int = 0  # extra frames of each scene, with the traffic displaced
 
 
-def remembered_actions(spec: Spec) -> int:
+def action_history_length(spec: Spec) -> int:
     return sum(stage.frames for stage in spec.policy if isinstance(stage, History) and stage.with_actions)
 
 
@@ -43,12 +46,12 @@ def noise_level(spec: Spec) -> float:
 
 
 def play_round(
-    task: Task, driver: Driver, episodes: int, behaviour: Behaviour, this: Round
+    task: Task, driver: Driver, episodes: int, behaviour: BehaviourPolicy, current: Round
 ) -> tuple[Columns, Figures]:
     player = frozen_copy(driver).cpu()
-    seeds = [derive_seed(this.seed, episode) for episode in range(episodes)]
-    units = [seeds[start : start + _EPISODES_PER_UNIT] for start in range(0, episodes, _EPISODES_PER_UNIT)]
-    columns = join(this.workers.map(lambda unit: _play(task, player, behaviour, unit), units))
+    seeds = [derive_seed(current.seed, episode) for episode in range(episodes)]
+    chunks = [seeds[start : start + _EPISODES_PER_CHUNK] for start in range(0, episodes, _EPISODES_PER_CHUNK)]
+    columns = join(current.workers.map(lambda chunk: _play(task, player, behaviour, chunk), chunks))
     if not columns:
         return {}, {}
     copies = episodes * (1 + behaviour.jitters)
@@ -58,28 +61,28 @@ def play_round(
     }
 
 
-def _play(task: Task, driver: Driver, behaviour: Behaviour, seeds: list[int]) -> Columns:
+def _play(task: Task, driver: Driver, behaviour: BehaviourPolicy, seeds: list[int]) -> Columns:
     simulator = open_simulator(task.spec.environment, fast_adapter_for)
     env = simulator.env.unwrapped
     rows = []
     for seed in seeds:
         random = np.random.default_rng([1, seed])
         torch.manual_seed(seed)
-        recent = np.zeros(remembered_actions(task.spec) * ACTIONS, np.float32)
-        seen = _labelled(task, env, simulator.reset(seed).observation, 0)
+        recent = np.zeros(action_history_length(task.spec) * ACTIONS, np.float32)
+        labelled = _labelled(task, env, simulator.reset(seed).observation, 0)
         for step in range(task.steps):
             views = [
-                seen,
+                labelled,
                 *(_labelled(task, env, frame, step) for frame in _jittered(env, behaviour.jitters, random)),
             ]
-            action = _choose(task, driver, behaviour, seen, recent, random)
+            action = _choose(task, driver, behaviour, labelled, recent, random)
             after = simulator.step(action)
-            seen = _labelled(task, env, after.observation, step + 1)
+            labelled = _labelled(task, env, after.observation, step + 1)
             outcome = {
                 "recent": recent,
                 "action": action,
                 "reward": np.float32(after.reward),
-                "next_state": seen["state"],
+                "next_state": labelled["state"],
                 "terminated": after.terminated,
             }
             rows += [view | outcome for view in views]
@@ -91,7 +94,7 @@ def _play(task: Task, driver: Driver, behaviour: Behaviour, seeds: list[int]) ->
 
 def _labelled(task: Task, env: Any, frame: Array, step: int) -> dict[str, Any]:
     scene = read_scene(env)
-    # Nothing in a frame tells the time, so only a plan that must reach an exit by the end heeds it.
+    # A frame does not show the time, so the planner uses the steps left only when it must reach an exit.
     steps_left = max(task.steps - step, 1) if scene.has_exit else task.planner.steps
     return {
         "frame": frame.flatten(),
@@ -101,9 +104,9 @@ def _labelled(task: Task, env: Any, frame: Array, step: int) -> dict[str, Any]:
 
 
 def _jittered(env: Any, count: int, random: np.random.Generator) -> Iterator[Array]:
-    """Frames with the other cars moved along the road; the environment shows each until the next is drawn.
+    """Yield frames with the other cars moved along the road. Each move lasts until the next frame is drawn.
 
-    Drawing and planning cost a fraction of a simulator step.
+    This augments the data cheaply: drawing and planning cost a fraction of a simulator step.
     """
     cars = [car for car in env.road.vehicles if car is not env.vehicle]
     positions = [car.position for car in cars]
@@ -119,19 +122,19 @@ def _jittered(env: Any, count: int, random: np.random.Generator) -> Iterator[Arr
 def _choose(
     task: Task,
     driver: Driver,
-    behaviour: Behaviour,
-    seen: dict[str, Any],
+    behaviour: BehaviourPolicy,
+    labelled: dict[str, Any],
     recent: Array,
     random: np.random.Generator,
 ) -> int:
     if random.random() < behaviour.explore:
         tolerated = task.planner.crash_penalty / 3 if behaviour.cautious else np.inf
-        return int(random.choice(np.flatnonzero(seen["regret"] <= tolerated)))
+        return int(random.choice(np.flatnonzero(labelled["regret"] <= tolerated)))
     if behaviour.driver == "planner":
-        return int(seen["regret"].argmin())
-    frames, actions = torch.from_numpy(seen["frame"])[None], torch.from_numpy(recent)[None]
+        return int(labelled["regret"].argmin())
+    frames, actions = torch.from_numpy(labelled["frame"])[None], torch.from_numpy(recent)[None]
     if behaviour.driver == "true state":
-        state = torch.from_numpy(seen["state"])[None]
+        state = torch.from_numpy(labelled["state"])[None]
     elif sigma := noise_level(task.spec):
         state = driver.noisy_estimates(frames, actions, sigma, _MEDIAN_DRAWS).median(0).values
     else:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from torch import nn
 
 from reinproof_train.driving.driver import Driver
-from reinproof_train.driving.episodes import Behaviour, play_round
-from reinproof_train.experience import Columns
+from reinproof_train.driving.episodes import BehaviourPolicy, play_round
 from reinproof_train.method import Figures, GradientMethod, Round, Settings, Task
+from reinproof_train.replay_buffer import Columns
 
 
 class DrivingMethod(GradientMethod[Settings]):
@@ -21,8 +21,8 @@ class DrivingMethod(GradientMethod[Settings]):
         return driver.parameters()
 
     @abstractmethod
-    def behaviour(self, this: Round) -> Behaviour:
-        """Who drives this round's episodes."""
+    def behaviour(self, current: Round) -> BehaviourPolicy:
+        """The policy that collects this round's episodes."""
 
-    def play(self, this: Round) -> tuple[Columns, Figures]:
-        return play_round(self.task, self.driver, self.settings.episodes, self.behaviour(this), this)
+    def play(self, current: Round) -> tuple[Columns, Figures]:
+        return play_round(self.task, self.driver, self.settings.episodes, self.behaviour(current), current)

@@ -14,13 +14,19 @@ from torch.nn.functional import cross_entropy
 from reinproof.bounds import Region
 from reinproof_train import config
 from reinproof_train.driving.driver import Driver
-from reinproof_train.driving.episodes import Behaviour
-from reinproof_train.driving.losses import attack, box_state_loss, ramped_radius, separation_loss, state_loss
+from reinproof_train.driving.episodes import BehaviourPolicy
+from reinproof_train.driving.losses import (
+    box_state_loss,
+    pgd_attack,
+    ramped_radius,
+    separation_loss,
+    state_loss,
+)
 from reinproof_train.driving.method import DrivingMethod
-from reinproof_train.experience import Batch
 from reinproof_train.method import Round, Task
-from reinproof_train.networks import frozen_copy, move_towards
-from reinproof_train.temporal import double_q_loss, exploration
+from reinproof_train.networks import frozen_copy, polyak_update
+from reinproof_train.replay_buffer import Batch
+from reinproof_train.td_learning import double_q_loss, epsilon_at
 
 _ROBUST_WEIGHT = 0.5
 _STATE_WEIGHT = 10
@@ -35,14 +41,14 @@ class StateDqn(DrivingMethod[config.StateDqn]):
     def trained(driver: Driver) -> Iterable[nn.Parameter]:
         return driver.q.parameters()
 
-    def behaviour(self, this: Round) -> Behaviour:
-        return Behaviour("true state", exploration(self.settings, this.share()))
+    def behaviour(self, current: Round) -> BehaviourPolicy:
+        return BehaviourPolicy("true state", epsilon_at(self.settings, current.fraction()))
 
-    def loss(self, batch: Batch, share: float) -> Tensor:
+    def loss(self, batch: Batch, fraction: float) -> Tensor:
         return double_q_loss(self.settings, self.driver.q, self.target, batch)
 
     def after_update(self) -> None:
-        move_towards(self.target, self.driver.q, self.settings.target_rate)
+        polyak_update(self.target, self.driver.q, self.settings.target_rate)
 
 
 class Perception(DrivingMethod[config.Perception]):
@@ -50,26 +56,28 @@ class Perception(DrivingMethod[config.Perception]):
     def trained(driver: Driver) -> Iterable[nn.Parameter]:
         return driver.perception_parameters()
 
-    def behaviour(self, this: Round) -> Behaviour:
-        return Behaviour("true state", self.settings.explore)
+    def behaviour(self, current: Round) -> BehaviourPolicy:
+        return BehaviourPolicy("true state", self.settings.explore)
 
-    def loss(self, batch: Batch, share: float) -> Tensor:
+    def loss(self, batch: Batch, fraction: float) -> Tensor:
         return state_loss(self.driver.perceive(batch["frame"], batch["recent"]), batch["state"])
 
 
-class _Variant(DrivingMethod[config.Robust]):
+class _RobustVariant(DrivingMethod[config.Robust]):
     def __init__(self, settings: config.Robust, task: Task, driver: Driver) -> None:
         super().__init__(settings, task, driver)
         self.reference = frozen_copy(driver.q)
 
-    def behaviour(self, this: Round) -> Behaviour:
-        return Behaviour("perception", self.settings.explore)
+    def behaviour(self, current: Round) -> BehaviourPolicy:
+        return BehaviourPolicy("perception", self.settings.explore)
 
     def actions(self, batch: Batch) -> Tensor:
         return self.reference(batch["state"]).argmax(1)
 
-    def box(self, batch: Batch, share: float) -> Region:
-        return self.driver.estimate_box(batch["frame"], batch["recent"], ramped_radius(self.settings, share))
+    def box(self, batch: Batch, fraction: float) -> Region:
+        return self.driver.estimate_box(
+            batch["frame"], batch["recent"], ramped_radius(self.settings, fraction)
+        )
 
     def radial_loss(self, scores: Tensor, box: Region, actions: Tensor) -> Tensor:
         return cross_entropy(scores, actions) + _ROBUST_WEIGHT * separation_loss(
@@ -77,35 +85,35 @@ class _Variant(DrivingMethod[config.Robust]):
         )
 
 
-class At(_Variant):
-    """Adversarial training, against the frame that most turns the policy from its own choice."""
+class At(_RobustVariant):
+    """Adversarial training, on frames that PGD has perturbed to change the policy's action."""
 
-    def loss(self, batch: Batch, share: float) -> Tensor:
+    def loss(self, batch: Batch, fraction: float) -> Tensor:
         frames, recent, actions = batch["frame"], batch["recent"], self.actions(batch)
         scores = self.driver(frames, recent)
 
-        def harm(points: Tensor) -> Tensor:
+        def objective(points: Tensor) -> Tensor:
             return cross_entropy(self.driver(points, recent), scores.argmax(1))
 
-        attacked = attack(harm, frames, ramped_radius(self.settings, share), "linf")
+        attacked = pgd_attack(objective, frames, ramped_radius(self.settings, fraction), "linf")
         return cross_entropy(scores, actions) + _ROBUST_WEIGHT * cross_entropy(
             self.driver(attacked, recent), actions
         )
 
 
-class Radial(_Variant):
+class Radial(_RobustVariant):
     """IBP through perception and Q as one network."""
 
-    def loss(self, batch: Batch, share: float) -> Tensor:
+    def loss(self, batch: Batch, fraction: float) -> Tensor:
         scores = self.driver(batch["frame"], batch["recent"])
-        return self.radial_loss(scores, self.box(batch, share), self.actions(batch))
+        return self.radial_loss(scores, self.box(batch, fraction), self.actions(batch))
 
 
-class PsrlAt(_Variant):
+class PsrlAt(_RobustVariant):
     """Perception learns from its supervised losses alone, and Q from the boxes that perception gives it."""
 
-    def loss(self, batch: Batch, share: float) -> Tensor:
-        states, box = batch["state"], self.box(batch, share)
+    def loss(self, batch: Batch, fraction: float) -> Tensor:
+        states, box = batch["state"], self.box(batch, fraction)
         estimates = self.driver.perceive(batch["frame"], batch["recent"])
         with torch.no_grad():
             given = Region.box(box.lower.clone(), box.upper.clone())
@@ -113,11 +121,11 @@ class PsrlAt(_Variant):
         return control + _STATE_WEIGHT * (state_loss(estimates, states) + box_state_loss(box, states))
 
 
-class PsrlHybrid(_Variant):
+class PsrlHybrid(_RobustVariant):
     """RADIAL end to end, and perception's robust supervised loss on the same batch."""
 
-    def loss(self, batch: Batch, share: float) -> Tensor:
-        scores, box = self.driver(batch["frame"], batch["recent"]), self.box(batch, share)
+    def loss(self, batch: Batch, fraction: float) -> Tensor:
+        scores, box = self.driver(batch["frame"], batch["recent"]), self.box(batch, fraction)
         return self.radial_loss(scores, box, self.actions(batch)) + _STATE_WEIGHT * box_state_loss(
             box, batch["state"]
         )

@@ -26,12 +26,12 @@ class Scene:
     y: float
     speed: float
     lane: int  # the lane and the speed that the ego's controller is steering to
-    gear: int
-    gears: Floats
+    speed_index: int
+    target_speeds: Floats
     rewards: Floats  # [lane, gear]
     last_lane_open: tuple[float, float]  # where the last lane can be entered
     cars: Floats  # a row each: x, y, velocity, acceleration, the y of its target lane
-    sight: float  # how far ahead the frame reaches
+    view_distance: float  # how far ahead the frame reaches
 
     @property
     def has_exit(self) -> bool:
@@ -70,12 +70,12 @@ def read_scene(env: Any) -> Scene:
         y=lane * LANE_WIDTH if on_ramp else ego.position[1],
         speed=ego.speed,
         lane=lane,
-        gear=int(ego.speed_index),
-        gears=np.asarray(ego.target_speeds, dtype=np.float64),
+        speed_index=int(ego.speed_index),
+        target_speeds=np.asarray(ego.target_speeds, dtype=np.float64),
         rewards=rewards,
         last_lane_open=(widest[-1].start[0], widest[-1].end[0]) if has_exit else (-math.inf, math.inf),
         cars=np.array(cars, dtype=np.float64).reshape(-1, 5),
-        sight=view["screen_width"] * (1 - view["centering_position"][0]) / view["scaling"],
+        view_distance=view["screen_width"] * (1 - view["centering_position"][0]) / view["scaling"],
     )
 
 
@@ -95,14 +95,16 @@ def semantic_state(scene: Scene) -> Array:
     """
     ahead = scene.cars[:, 0] - scene.x
     side = np.rint(scene.cars[:, 1] / LANE_WIDTH) - np.rint(scene.y / LANE_WIDTH)
-    closeness = np.clip(1 - np.abs(ahead) / scene.sight, 0, 1)
+    closeness = np.clip(1 - np.abs(ahead) / scene.view_distance, 0, 1)
     forward = scene.cars[:, 2] >= 0
     opens, closes = scene.last_lane_open
     return np.array(
         [
             scene.y / (LANE_WIDTH * max(len(scene.rewards) - 1, 1)),
-            (scene.speed - scene.gears[0]) / (scene.gears[-1] - scene.gears[0]),
-            np.interp(scene.x, (opens - scene.sight, closes), (0, 1), right=0) if scene.has_exit else 0,
+            (scene.speed - scene.target_speeds[0]) / (scene.target_speeds[-1] - scene.target_speeds[0]),
+            np.interp(scene.x, (opens - scene.view_distance, closes), (0, 1), right=0)
+            if scene.has_exit
+            else 0,
             *(closeness[forward & (side == offset)].max(initial=0) for offset in (-1, 0, 1)),
             closeness[~forward].max(initial=0),
             np.any((np.abs(side) == 1) & (np.abs(ahead) < _BEHIND)),

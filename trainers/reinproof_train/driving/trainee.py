@@ -12,7 +12,7 @@ from reinproof_spec.language.spec import Action, GaussianNoise, History, Median,
 from reinproof_train import config
 from reinproof_train.driving import distil, psrl, smoothing
 from reinproof_train.driving.driver import NARROWEST_FRAME, Driver
-from reinproof_train.driving.episodes import noise_level, remembered_actions
+from reinproof_train.driving.episodes import action_history_length, noise_level
 from reinproof_train.driving.scene import ACTIONS, SCENARIOS
 from reinproof_train.method import Method, Task
 from reinproof_train.networks import to_onnx
@@ -37,21 +37,21 @@ _POLICIES = (
 )
 
 
-class _Deployed(nn.Module):
-    """The driver behind the flat input that the spec's stages make."""
+class _Exported(nn.Module):
+    """The driver as it is exported: it takes the flat input that the spec's stages produce."""
 
     def __init__(self, driver: Driver, *, with_q: bool) -> None:
         super().__init__()
-        self.driver, self.remembered, self.with_q = driver, driver.remembered, with_q
+        self.driver, self.action_history, self.with_q = driver, driver.action_history, with_q
         self.pixels = math.prod(driver.frame_shape)
-        self.size = self.remembered * (self.pixels + ACTIONS) or self.pixels
+        self.size = self.action_history * (self.pixels + ACTIONS) or self.pixels
 
     def forward(self, inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         frame, recent = inputs, inputs[:, :0]
-        if self.remembered:
-            slots = inputs.reshape(-1, self.remembered, self.pixels + ACTIONS)
+        if self.action_history:
+            slots = inputs.reshape(-1, self.action_history, self.pixels + ACTIONS)
             frame = slots[:, -1:, : self.pixels]
-            recent = slots[:, :, self.pixels :].reshape(-1, self.remembered * ACTIONS)
+            recent = slots[:, :, self.pixels :].reshape(-1, self.action_history * ACTIONS)
         state = self.driver.perceive(frame, recent)
         return (self.driver.q(state), state) if self.with_q else state
 
@@ -64,7 +64,7 @@ class DrivingTrainee:
                 cause = f"{phase.method} needs gaussian-noise and median in {task.spec.path}"
                 raise config.config_error(config_path, f"phase[{index}].method", cause)
         self._task = task
-        self._driver = Driver(task.observation_shape, remembered_actions(task.spec), settings.network).to(
+        self._driver = Driver(task.observation_shape, action_history_length(task.spec), settings.network).to(
             device
         )
 
@@ -73,7 +73,7 @@ class DrivingTrainee:
 
     def export(self) -> list[bytes]:
         whole = sum(isinstance(stage, Network) for stage in self._task.spec.policy) == 1
-        first = _Deployed(self._driver, with_q=whole)
+        first = _Exported(self._driver, with_q=whole)
         if whole:
             return [to_onnx(first, first.size, ["scores", "state"])]
         return [
@@ -100,8 +100,8 @@ def _require_drivable(task: Task, method: str) -> None:
             f"{method} needs a GrayscaleObservation, {NARROWEST_FRAME} or more pixels long, of stack_size 1",
             environment.place,
         )
-    forgetful = any(isinstance(stage, History) and not stage.with_actions for stage in policy)
-    if forgetful or [type(stage) for stage in policy] not in _POLICIES:
+    lacks_actions = any(isinstance(stage, History) and not stage.with_actions for stage in policy)
+    if lacks_actions or [type(stage) for stage in policy] not in _POLICIES:
         raise InputError(
             f"{method} trains one or two networks, after an optional (history K with-actions); "
             "or two, as gaussian-noise, network, median, network",

@@ -1,4 +1,4 @@
-"""Everything that has been played, kept so that each simulator step is paid for once."""
+"""The replay buffer. It keeps every transition, because simulator steps are the main cost of training."""
 
 from collections.abc import Iterable
 
@@ -17,7 +17,7 @@ def join(parts: Iterable[Columns]) -> Columns:
     return {name: np.concatenate([part[name] for part in present]) for name in next(iter(present), {})}
 
 
-class Experience:
+class ReplayBuffer:
     def __init__(self, device: str) -> None:
         self._device = device
         self._columns: Columns = {}

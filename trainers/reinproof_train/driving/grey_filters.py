@@ -13,7 +13,7 @@ _ROAD_GREY, _GREY_SPREAD = 100, 64
 
 
 class Centering(nn.Conv2d):
-    """Puts the road near 0 and the cars near 1."""
+    """Scales grey levels so that the road is near 0 and the cars are near 1."""
 
     def __init__(self) -> None:
         super().__init__(1, 1, 1)
