@@ -6,6 +6,8 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks.table import HEADER
+
 NAMES = ("crown", "queries", "tasc", "rollouts", "median", "startup")
 ONLY_IF_NAMED = ("devices",)
 
@@ -22,19 +24,10 @@ def main(names: list[str]) -> None:
             f"no benchmark named {', '.join(sorted(unknown))}; there are {', '.join(NAMES + ONLY_IF_NAMED)}"
         )
     print(f"{processor()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
-    print("| work | peer | the peer's | ours | ratio | target | remark |\n|-|-|-|-|-|-|-|")
+    print(HEADER)
     for name in names or NAMES:
         for row in import_module(f"benchmarks.{name}").run():
-            cells = (
-                row.work,
-                row.peer,
-                row.peer_figure,
-                row.our_figure,
-                f"{row.ratio:.3g}",
-                row.target,
-                row.remark,
-            )
-            print(f"| {' | '.join(cells)} |", flush=True)
+            print(row, flush=True)
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def seconds_per_node(bound, batch_sizes):
     return min(rates)
 
 
-def compare(name, module, shape, radius, batch_sizes, target):
+def compare(name, module, shape, radius, batch_sizes):
     centers = torch.rand(max(batch_sizes), *shape)
     unit = torch.eye(ACTIONS)
     rows = (unit[0] - unit[1:]).expand(len(centers), -1, -1).contiguous()
@@ -77,7 +77,6 @@ def compare(name, module, shape, radius, batch_sizes, target):
         f"{peer_time * 1e3:.3g} ms",
         f"{our_time * 1e3:.3g} ms",
         peer_time / our_time,
-        target,
         f"our bounds are {widths:.3f} times as wide",
     )
 
@@ -86,7 +85,7 @@ def run() -> list[Row]:
     torch.manual_seed(0)
     torch.set_num_threads(1)
     return [
-        compare("MLP 64x64", mlp(64), (25,), 0.01, (1, 16, 64, 256, 1024), "10"),
-        compare("MLP 256x256", mlp(256), (25,), 0.01, (1, 4, 16, 64, 256), "10"),
-        compare("perception CNN", perception_cnn(), (1, 128, 32), 1 / 255, (1, 2, 4, 16), "3"),
+        compare("MLP 64x64", mlp(64), (25,), 0.01, (1, 16, 64, 256, 1024)),
+        compare("MLP 256x256", mlp(256), (25,), 0.01, (1, 4, 16, 64, 256)),
+        compare("perception CNN", perception_cnn(), (1, 128, 32), 1 / 255, (1, 2, 4, 16)),
     ]

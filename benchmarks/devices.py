@@ -11,19 +11,12 @@ from benchmarks.crown import ACTIONS, imported, mlp, perception_cnn
 from benchmarks.median import example as median_example
 from benchmarks.table import Row
 from reinproof.bounds import Network, Region, lower_bounds
-from testkit.models import write_random_mlp
-
-EXAMPLES = Path(__file__).parents[1] / "specs" / "examples"
-ROLLOUTS = """(spec-version <1.0>) (declare-environment "Pendulum-v1")
-(declare-policy (gaussian-noise 0.2) (network actor "wide.onnx") (action rescaled))
-(declare-perturbation observation l2 per-episode)
-(certify-reward (horizon 200) (return-range -3300 0) (episodes 10000) (confidence 0.99)
-  (radius 0.2) (at-least -3300))"""
+from testkit.folders import EXAMPLES
 
 
 def row(work, seconds, remark):
     cpu, cuda = seconds["cpu"], seconds["cuda"]
-    return Row(work, "our CPU path", f"{cpu:.3g} s", f"{cuda:.3g} s", cpu / cuda, "", remark)
+    return Row(work, "our CPU path", f"{cpu:.3g} s", f"{cuda:.3g} s", cpu / cuda, remark)
 
 
 def bounds(name, module, shape, radius, nodes):
@@ -59,9 +52,6 @@ def run():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         keys = reinproof.keygen(folder / "key")
-        write_random_mlp(folder / "wide.onnx", [3, 1024, 1024, 1024, 1])
-        (folder / "rollouts.rlspec").write_text(ROLLOUTS)
         (folder / "median.rlspec").write_text(median_example(samples=20_000, seeds=0))
         yield check("`check`, highway-kinematics", EXAMPLES / "highway-kinematics.rlspec", keys)
-        yield check("`check`, Pendulum with a 3x1024 policy", folder / "rollouts.rlspec", keys)
         yield check("`check`, highway-median, one seed, 20,000 samples", folder / "median.rlspec", keys)

@@ -14,7 +14,7 @@ import numpy as np
 
 import reinproof
 from benchmarks.memory import peak_bytes
-from benchmarks.table import EXAMPLES, Row
+from benchmarks.table import Row
 from reinproof.backend import Run
 from reinproof.median.boxes import Boxes
 from reinproof.median.ranks import Ranks
@@ -27,6 +27,7 @@ from reinproof_spec.simulators import Explorer
 from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_verify.certificate import read_certificate
 from reinproof_verify.safety.evidence import read_starts
+from testkit.folders import EXAMPLES
 from testkit.models import write_cnn
 
 EXAMPLE = EXAMPLES / "highway-median.rlspec"
@@ -106,7 +107,6 @@ def run():
                     f"{bare:.3g} s",
                     f"{ours:.3g} s",
                     bare / ours,
-                    "0.77 (1.3 times its cost), under 2 GB",
                     f"{waves * NODES_A_WAVE} nodes, the noise included; peak memory {peaks / 1e9:.2f} GB",
                 )
             )

@@ -9,12 +9,13 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.table import REAL_DATA, Row
+from benchmarks.table import Row
+from testkit.folders import REAL_DATA
 from testkit.marabou import solve_with_marabou
 
 FOLDER = REAL_DATA / "vnncomp"
 VERDICTS = {"unsat": "certified", "sat": "violated"}
-# Stopping Marabou early can only flatter it: a query that it has not finished counts as this long.
+# Stopping Marabou early can only favour it: a query that it has not finished counts as this long.
 MARABOU_SECONDS = 2
 
 
@@ -60,7 +61,6 @@ def run() -> list[Row]:
             f"{marabou_seconds:.0f} s",
             f"{check_seconds:.1f} s",
             marabou_seconds / check_seconds,
-            "2",
             f"{right} of our verdicts as expected; Marabou stopped at {MARABOU_SECONDS} s "
             f"on {answers.count('timeout')}",
         ),
@@ -70,7 +70,6 @@ def run() -> list[Row]:
             f"{check_seconds:.1f} s",
             f"{verify_seconds:.1f} s",
             check_seconds / verify_seconds,
-            "1",
             f"{valid} valid",
         ),
     ]

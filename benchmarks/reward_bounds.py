@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.table import EXAMPLES, Row
+from benchmarks.table import Row
 from reinproof.receps.bounding import bound_returns, pilot_size
 from reinproof.receps.budgets import budget_at
 from reinproof.workers import Workers
@@ -19,6 +19,7 @@ from reinproof_spec.language import parse_spec, read_spec
 from reinproof_spec.language.spec import Spec
 from reinproof_spec.problem import load_problem
 from reinproof_spec.simulators import open_simulator
+from testkit.folders import EXAMPLES
 from testkit.models import Net
 from testkit.reward_limits import clopper_pearson, dkw
 
@@ -41,7 +42,7 @@ def run(freeway_episodes: int = 200) -> list[Row]:
         ours, peer = bounds["exact"], max(bounds[divergence] for divergence in DIVERGENCES[1:])
         if peer > 0:
             work = f"certified return, {name}, budget {radius:g}"
-            rows.append(Row(work, "the paper's best dual", f"{peer:.4g}", f"{ours:.4g}", ours / peer, "1x"))
+            rows.append(Row(work, "the paper's best dual", f"{peer:.4g}", f"{ours:.4g}", ours / peer))
     return rows
 
 

@@ -14,7 +14,7 @@ import torch
 import reinproof
 from benchmarks.memory import peak_bytes
 from benchmarks.peers.perceptron import read_perceptron
-from benchmarks.table import REAL_DATA, Row
+from benchmarks.table import Row
 from reinproof.simulators import fast_adapter_for
 from reinproof.workers import Workers
 from reinproof_spec.episodes import Episodes, Stream
@@ -22,6 +22,7 @@ from reinproof_spec.language import read_spec
 from reinproof_spec.problem import Problem, load_problem
 from reinproof_spec.simulators import open_batch, open_simulator
 from reinproof_verify.certificate import read_certificate
+from testkit.folders import REAL_DATA
 from testkit.models import write_cnn
 
 POLICIES = REAL_DATA / "policies"
@@ -99,13 +100,12 @@ def _against_torch(task: Task, spec: Path, key: Path) -> Row:
         f"{peer:.0f} s",
         f"{ours:.1f} s",
         peer / ours,
-        "15x",
         f"the peer is scaled from {sample:,} episodes; ours includes start-up, the attacks and signing",
     )
 
 
 def _torch_loop(task: Task, spec: Path, episodes: int) -> float:
-    # Leaving out the Clip before a final Tanh can only flatter the peer.
+    # Leaving out the Clip before a final Tanh can only favour the peer.
     network = read_perceptron(task.model, skip=("Flatten", "Constant", "Clip"))
     torch.set_num_threads(1)
     env, random = open_simulator(read_spec(spec).environment).env, np.random.default_rng(0)
@@ -142,7 +142,6 @@ def _against_parts(task: Task, spec: Path, workers: int) -> Row:
         f"{bare:.2f} s",
         f"{ours:.2f} s",
         bare / ours,
-        "1.7x" if workers > 1 else "0.67x",
         f"the simulator is {simulator / bare:.0%} of the peer, whose noise is not timed",
     )
 
@@ -193,10 +192,9 @@ def _memory(spec: Path, key: Path) -> Row:
     megabytes = sum(peaks.values()) / 2**20
     return Row(
         f"peak memory, {read_spec(spec).query.episodes:,} CartPole episodes of 10 steps",
-        "the allowance",
-        "1024 MB",
+        "",
+        "",
         f"{megabytes:.0f} MB",
-        1024 / megabytes,
-        "1x",
+        None,
         f"the sum of the peaks of {len(peaks)} processes",
     )

@@ -25,9 +25,7 @@ def run(repeats: int = 7, queries: int = 300) -> list[Row]:
         rows = []
         for work, words in commands.items():
             ours = _least_seconds(["-m", "reinproof", *words], repeats)
-            rows.append(
-                Row(work, "importing torch", f"{peer:.2f} s", f"{ours:.2f} s", peer / ours, "under 0.3 s")
-            )
+            rows.append(Row(work, "importing torch", f"{peer:.2f} s", f"{ours:.2f} s", peer / ours))
         return [*rows, _overhead(project, key, queries)]
 
 
@@ -60,6 +58,5 @@ def _overhead(project: Project, key: Path, count: int) -> Row:
         f"{bare:.1f} ms",
         f"{whole:.1f} ms",
         bare / whole,
-        "a few ms more",
         "ours also reads, signs and writes",
     )

@@ -1,10 +1,8 @@
-"""The rows that benchmarks report, and where their inputs are."""
+"""The rows that benchmarks report."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-EXAMPLES = Path(__file__).parents[1] / "specs" / "examples"
-REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+HEADER = "| work | peer | the peer's | ours | ratio | remark |\n|-|-|-|-|-|-|"
 
 
 @dataclass(frozen=True)
@@ -15,6 +13,10 @@ class Row:
     peer: str
     peer_figure: str
     our_figure: str
-    ratio: float
-    target: str
+    ratio: float | None  # above 1 in our favour; None where there is no peer
     remark: str = ""
+
+    def __str__(self) -> str:
+        ratio = "" if self.ratio is None else f"{self.ratio:.3g}"
+        cells = (self.work, self.peer, self.peer_figure, self.our_figure, ratio, self.remark)
+        return f"| {' | '.join(cells)} |"

@@ -18,7 +18,7 @@ from pathlib import Path
 import reinproof
 from benchmarks.memory import peak_bytes
 from benchmarks.peers.paper_tasc import Certified, driver_actions, paper_tasc, perceptron_actions
-from benchmarks.table import EXAMPLES, REAL_DATA, Row
+from benchmarks.table import Row
 from reinproof.backend import Run
 from reinproof.tasc.certification import certify_safety as certify
 from reinproof.workers import Workers
@@ -31,13 +31,14 @@ from reinproof_train.config import read_config
 from reinproof_train.driving.driver import Driver
 from reinproof_verify.certificate import read_certificate
 from reinproof_verify.safety.evidence import read_starts
+from testkit.folders import EXAMPLES, REAL_DATA
 
 # The search was tuned on seeds 0 to 3.
 SEEDS = range(100, 110)
 SECONDS_A_SEED = 60
 # For cogs188_dqn_highway at horizon 5, as measured by other code: what plain CROWN on differences proves, and
 # the radius of an attack that crashes the car.
-YARDSTICKS = {0: (0.011, 0.0195), 1: (0.009, 0.0173), 2: (0.007, 0.0120), 3: (0.006, 0.0128)}
+REFERENCE_RADII = {0: (0.011, 0.0195), 1: (0.009, 0.0173), 2: (0.007, 0.0120), 3: (0.006, 0.0128)}
 ANOTHER_MACHINE = {"NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR", "SDL_VIDEODRIVER": "dummy"}
 PEER = "the paper's TASC on auto_LiRPA"
 HIGHWAY = """(declare-environment "highway-fast-v0" (declare-state crashed Bool [] "crashed"))
@@ -117,7 +118,6 @@ class Bench:
             f"{their_seconds:.1f} s, {their_steps} steps",
             f"{total(ours, 'seconds'):.1f} s, {total(ours, 'steps')} steps",
             their_seconds / total(ours, "seconds"),
-            "5x",
             f"the simulator is {simulating / (simulating + total(ours, 'own_seconds')):.0%} of our CPU time; "
             f"verify takes {total(ours, 'verify_seconds'):.1f} s",
         )
@@ -147,7 +147,6 @@ def kinematics(bench, policy, seeds):
         f"{theirs:.2f}",
         f"{statistics.median(shares):.2f}",
         statistics.median(shares) / theirs,
-        "ours at least 0.8",
         f"our least is {min(shares):.2f}; {len(seeds) - len(paper)} more seeds crash unattacked, "
         f"and for {len(paper) - len(attacks)} no attack was found",
     )
@@ -158,12 +157,11 @@ def kinematics(bench, policy, seeds):
         f"{checking:.1f} s",
         f"{verifying:.1f} s",
         checking / verifying,
-        "5x",
         "both replay the tree's simulator steps",
     )
 
 
-def yardsticks(bench, seeds=tuple(YARDSTICKS)):
+def against_reference_radii(bench, seeds=tuple(REFERENCE_RADII)):
     query = f"(horizon 5) (seeds {' '.join(map(str, seeds))}) (search-up-to 0.1)"
     certificate = bench.check(real_policy(HIGHWAY, "cogs188_dqn_highway"), query).result.certificate
     spec = bench.folder / "safety.rlspec"
@@ -172,15 +170,14 @@ def yardsticks(bench, seeds=tuple(YARDSTICKS)):
         [sys.executable, *verify], env=os.environ | ANOTHER_MACHINE, check=True, capture_output=True
     )
     starts = read_starts(read_spec(spec), read_certificate(certificate).evidence)
-    if any(start.radius >= YARDSTICKS[start.seed][1] for start in starts):
+    if any(start.radius >= REFERENCE_RADII[start.seed][1] for start in starts):
         raise RuntimeError("a certified radius reaches that of a real attack")
     return Row(
         f"certified radius, cogs188_dqn_highway, seeds {', '.join(map(str, seeds))}",
         "plain CROWN on differences",
-        ", ".join(str(YARDSTICKS[seed][0]) for seed in seeds),
+        ", ".join(str(REFERENCE_RADII[seed][0]) for seed in seeds),
         ", ".join(str(start.radius) for start in starts),
-        min(start.radius / YARDSTICKS[start.seed][0] for start in starts),
-        "1x",
+        min(start.radius / REFERENCE_RADII[start.seed][0] for start in starts),
         "verified also with AVX-512 off and SDL's dummy driver",
     )
 
@@ -210,7 +207,6 @@ def cartpole_bracket(bench, seeds):
         "1",
         f"{min(shares):.3f}",
         min(shares),
-        "0.98",
         f"the median is {statistics.median(shares):.3f}, and {sum(s >= 0.98 for s in shares)} reach 0.98",
     )
 
@@ -232,11 +228,10 @@ def memory(horizon=18):
         nodes, megabytes, size = process.submit(grow_tree, horizon).result()
     return Row(
         f"peak memory, a CartPole tree of {nodes:,} inner nodes",
-        "the limit",
-        "2048 MB",
+        "",
+        "",
         f"{megabytes:.0f} MB",
-        2048 / megabytes,
-        "1x",
+        None,
         f"the search and one worker together; the evidence is {size / 1e6:.2f} MB",
     )
 
@@ -247,7 +242,7 @@ def run(seeds=SEEDS) -> list[Row]:
         return [
             *kinematics(bench, "cogs188_dqn_highway", seeds),
             *kinematics(bench, "cogs188_ppo_highway", seeds),
-            yardsticks(bench),
+            against_reference_radii(bench),
             images(bench, seeds[:3]),
             cartpole_bracket(bench, seeds),
             memory(),

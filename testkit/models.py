@@ -1,4 +1,4 @@
-"""Writes small ONNX files for tests. Every function returns the path that it wrote."""
+"""Small ONNX models. Each `write_*` function returns the path that it wrote."""
 
 from itertools import pairwise
 

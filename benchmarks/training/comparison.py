@@ -6,12 +6,12 @@ import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.table import EXAMPLES
 from benchmarks.training.radii import certified_radii
 from benchmarks.training.road_test import road_test
 from reinproof.output.files import write_file
 from reinproof.workers import Workers
 from reinproof_train import train
+from testkit.folders import EXAMPLES
 
 DRIVING_SEEDS = range(1000, 1100)
 RADIUS_SEEDS = range(1000, 1010)

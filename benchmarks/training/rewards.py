@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.table import EXAMPLES
 from reinproof import check, keygen
 from reinproof_spec.language import read_spec
 from reinproof_train import train
 from reinproof_verify.certificate import read_certificate
+from testkit.folders import EXAMPLES
 
 # A name that is also a spec's stands for the shipped model. The others are trained here.
 CONFIGS = (
