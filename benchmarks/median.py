@@ -19,11 +19,11 @@ from reinproof.backend import Run
 from reinproof.median.boxes import Boxes
 from reinproof.median.ranks import Ranks
 from reinproof.median.samplers import WorkerSampler
+from reinproof.search.explorer import AsyncExplorer
 from reinproof.workers import Workers
 from reinproof_spec.language import parse_spec, read_spec
 from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import load_problem
-from reinproof_spec.simulators import Explorer
 from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_verify.certificate import read_certificate
 from reinproof_verify.safety.evidence import read_starts
@@ -65,7 +65,7 @@ def sample_nodes(samples, waves, perception):
     spec = parse_spec(example(samples=samples), EXAMPLE)
     query, models = spec.query, load_problem(spec, {"perception": perception}).models
     with Workers(1) as workers:
-        explorer = Explorer(spec.environment, query.unsafe, workers)
+        explorer = AsyncExplorer(spec.environment, query.unsafe, workers)
         visits = explorer.visit([(seed, ()) for seed in range(waves * NODES_A_WAVE)])
         frames = np.array([visit.observation.ravel() for visit in visits], float)
         policy = SmoothedPolicy(

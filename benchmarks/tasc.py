@@ -20,13 +20,13 @@ from benchmarks.memory import peak_bytes
 from benchmarks.peers.paper_tasc import Certified, driver_actions, paper_tasc, perceptron_actions
 from benchmarks.table import Row
 from reinproof.backend import Run
+from reinproof.search.explorer import AsyncExplorer
 from reinproof.tasc.certification import certify_safety as certify
 from reinproof.workers import Workers
 from reinproof_spec.controller import Controller
 from reinproof_spec.language import parse_spec, read_spec
 from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import load_problem
-from reinproof_spec.simulators import Explorer
 from reinproof_train.config import read_config
 from reinproof_train.driving.driver import Driver
 from reinproof_verify.certificate import read_certificate
@@ -90,7 +90,7 @@ class Bench:
         text = f"{preamble} (certify-safety (horizon 1) (seeds 0) (radius 0))"
         spec = parse_spec(text, self.folder / "paper.rlspec")
         with Workers(1) as workers:
-            explorer = Explorer(spec.environment, spec.query.unsafe, workers)
+            explorer = AsyncExplorer(spec.environment, spec.query.unsafe, workers)
             shape, actions = explorer.facts.observation_space.shape, explorer.facts.action_space
             controller = Controller(fit_policy(spec.policy, load_problem(spec).models, shape, actions))
             action_set = actions_for(controller, shape)

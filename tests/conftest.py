@@ -1,10 +1,13 @@
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import reinproof
+from reinproof.workers import processes
 from testkit.folders import REAL_DATA
+from testkit.recycled_workers import RecycledWorker, SpareProcesses
 
 # Test processes run side by side, one a core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -34,6 +37,13 @@ def keep_away_from_the_users_key(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         patch.delenv("REINPROOF_KEY", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def recycle_worker_processes():
+    with closing(SpareProcesses()) as spares, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(processes, "LocalWorker", lambda: RecycledWorker(spares))
         yield
 
 

@@ -17,7 +17,7 @@ import torch
 from torch import nn
 
 from benchmarks.peers.perceptron import read_perceptron, read_weights
-from reinproof_spec.simulators import Explorer
+from reinproof.search.explorer import AsyncExplorer
 from testkit.lirpa import Lirpa, auto_lirpa
 
 ActionSet = Callable[[np.ndarray, float], list[int]]
@@ -35,7 +35,7 @@ class Certified:
 
 
 def paper_tasc(
-    explorer: Explorer, controller, action_set: ActionSet, seed, horizon, grid, timeout
+    explorer: AsyncExplorer, controller, action_set: ActionSet, seed, horizon, grid, timeout
 ) -> Certified:
     began, visits, simulator_seconds = time.perf_counter(), {}, 0.0
 

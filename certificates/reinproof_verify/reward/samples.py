@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reinproof_spec.arrays import Floats, Integers
-from reinproof_spec.episodes import Attack, Episodes, Plan, Stream
+from reinproof_spec.episodes import Attack, AttackBatch, Episodes, Stream
 from reinproof_verify.answers import Answer, ReplayError, require, require_each
 from reinproof_verify.audit import Audit
 from reinproof_verify.columns import Columns
@@ -31,8 +31,8 @@ class Sample:
         budgets, indices = np.divmod(entries, len(self.returns) // len(self.radii))
         plan, played, done = None, [np.zeros(0)], 0
         if attack := self.attack:
-            timing = np.full(len(entries), attack.strikes), np.full(len(entries), attack.threshold)
-            plan = Plan(attack.slopes, np.array(self.radii)[budgets], *timing)
+            timing = np.full(len(entries), attack.attack_steps), np.full(len(entries), attack.threshold)
+            plan = AttackBatch(attack.slopes, np.array(self.radii)[budgets], *timing)
         for returns in episodes.batches(self.stream, indices, plan):
             played.append(returns)
             audit.progress(f"replaying {self.column}", done := done + len(returns), len(entries))

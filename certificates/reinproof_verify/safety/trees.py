@@ -108,10 +108,10 @@ def replay_trees(trees: Sequence[Tree], loop: Loop) -> Iterator[Node]:
             nodes = level[first : first + _NODES_AT_ONCE]
             steps = [(node, int(a)) for node in nodes for a in np.flatnonzero(node.tree.edges[node.number])]
             requests = [(node.tree.seed, (*node.actions, action)) for node, action in steps]
-            visits = explorer.submit(requests)
             yield from nodes
+            visits = explorer.visit(requests)
             spent = [(node.tree.seed, node.actions) for node in nodes]
-            for (parent, action), request, visit in zip(steps, requests, visits.result(), strict=True):
+            for (parent, action), request, visit in zip(steps, requests, visits, strict=True):
                 child = _require_edge(parent, action, visit, following, loop)
                 if parent.tree.edges[parent.number, action] == INNER:
                     following[child.tree, child.number] = child

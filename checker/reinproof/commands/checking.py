@@ -140,13 +140,12 @@ class Checker(Session):
         self.require_no_interrupt(spec.path)
         from reinproof.backend import Run
         from reinproof.backends import BACKENDS
-        from reinproof_spec.simulators import preload_simulator
         from reinproof_verify.certificate import build_statement, subjects_of
 
         signer = self.signer
         require_device(self.device)
         if isinstance(spec, Spec):
-            preload_simulator(spec.environment, self.pool)  # while this process imports its own libraries
+            self.pool.warm(spec.environment)  # while this process imports its own libraries
         problem = self.load_problem(spec)
         require_writable_folder(certificate.parent, "choose another with --out")
         checkpoint = _beside(certificate, "partial")

@@ -9,7 +9,7 @@ from reinproof.backend import Run
 from reinproof.receps.budgets import curve_radii
 from reinproof.receps.survey import survey
 from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.episodes import Attack, Episodes, Plan, Stream
+from reinproof_spec.episodes import Attack, AttackBatch, Episodes, Stream
 from reinproof_spec.executors import wait_for
 
 _MOST_VIOLATION_EPISODES = 10_000
@@ -41,7 +41,7 @@ def attack_evidence(
     )
     evidence = {
         "attack.slopes": attack.slopes,
-        "attack.strikes": np.array([attack.strikes], np.int64),
+        "attack.strikes": np.array([attack.attack_steps], np.int64),
         "attack.threshold": np.array([attack.threshold]),
         "attack.radii": radii,
         "attack.returns": attacked,
@@ -69,7 +69,7 @@ def _tune(episodes: Episodes, run: Run, radius: float, allowance: int) -> Attack
     timings = list(itertools.product(thresholds, strikes))[: max(1, allowance // 2)]
     each = max(1, allowance // len(timings))
     gaps, counts = (np.repeat(column, each) for column in zip(*timings, strict=True))
-    plan = Plan(seen.slopes, np.full(len(gaps), radius), counts, gaps)
+    plan = AttackBatch(seen.slopes, np.full(len(gaps), radius), counts, gaps)
     returns = episodes.returns(Stream.PILOT, np.tile(np.arange(each), len(timings)), plan)
     threshold, count = timings[returns.reshape(len(timings), each).mean(axis=1).argmin()]
     return Attack(seen.slopes, count, threshold)

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from reinproof.backend import Finding, Run
 from reinproof.search.claims import claim_for
 from reinproof.search.columns import write_starts
+from reinproof.search.explorer import AsyncExplorer
 from reinproof.search.forest import Forest
 from reinproof.search.protocols import ActionBounder, PathAttacker
 from reinproof.search.schedule import Schedule, SearchResult
@@ -18,7 +19,7 @@ from reinproof_spec.frame_stack import FrameStack
 from reinproof_spec.language.spec import SafetyQuery, Spec
 from reinproof_spec.policy import FittedPolicy, fit_policy
 from reinproof_spec.problem import Problem
-from reinproof_spec.simulators import Explorer, SimulatorFacts, inspect_simulator
+from reinproof_spec.simulators import SimulatorFacts, inspect_simulator
 from reinproof_verify.backends import assumptions_for
 from reinproof_verify.claim import Evidence
 from reinproof_verify.safety.evidence import StartEvidence
@@ -73,7 +74,7 @@ class SafetyTask:
     ) -> SearchResult:
         """Grow one forest from all the seeds. With `until_stopped` the effort rises until the run ends."""
         query = self.query
-        stepper = Explorer(self.spec.environment, query.unsafe, self.run.workers)
+        stepper = AsyncExplorer(self.spec.environment, query.unsafe, self.run.workers)
         forest = Forest(stepper, bounder, frame_stack, self.seeds, query.horizon, self.run, self.settings)
         schedule = Schedule(forest, bounder, attacker, self.settings)
         schedule.settle(query.radius, until_stopped=until_stopped)

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from reinproof.backend import BoxQuery
 from reinproof.search import Threat
+from reinproof.search.explorer import AsyncExplorer
 from reinproof.workers import Workers
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
@@ -15,7 +16,7 @@ from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.language.spec import SafetyQuery, Spec
 from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
-from reinproof_spec.simulators import Explorer, SimulatorFacts
+from reinproof_spec.simulators import SimulatorFacts
 from reinproof_verify.claim import Evidence
 from reinproof_verify.safety.evidence import StartEvidence, Tree, read_starts
 
@@ -57,7 +58,7 @@ class Exclusions:
         controller = Controller(
             fit_policy(spec.policy, problem.models, facts.observation_space.shape, facts.action_space)
         )
-        explorer = Explorer(spec.environment, self._query.unsafe, workers)
+        explorer = AsyncExplorer(spec.environment, self._query.unsafe, workers)
         threat = Threat(spec, controller, facts.observation_space)
         return controller.graph, _replay_queries([self._exclusions[at] for at in chosen], explorer, threat)
 
@@ -72,7 +73,7 @@ def _list_exclusions(starts: Sequence[StartEvidence]) -> list[Exclusion]:
 
 
 def _replay_queries(
-    exclusions: Sequence[Exclusion], explorer: Explorer, threat: Threat
+    exclusions: Sequence[Exclusion], explorer: AsyncExplorer, threat: Threat
 ) -> Iterator[BoxQuery]:
     """Observations are not stored in a certificate, so the simulator gives each box's centre."""
     frame_stack = threat.frame_stack

@@ -88,7 +88,7 @@ class _RemoteWorker:
         with self._lock:  # wait, since Ray must not be disconnected under a call
             pass
 
-    def release(self) -> None:
+    def close(self) -> None:
         """Ray keeps the node's processes until the connection ends."""
 
 
@@ -176,9 +176,9 @@ def _run_on_node(shipment: list[Any], call: bytes) -> bytes:
     try:
         if key not in _on_this_node:
             if len(_on_this_node) >= INPUTS_AT_ONCE:
-                _on_this_node.pop(next(iter(_on_this_node)))[1].release()
+                _on_this_node.pop(next(iter(_on_this_node)))[1].close()
             code = ray.get(shipment[0]).unpack()
-            _on_this_node[key] = code, LocalWorker(code.imports)
+            _on_this_node[key] = code, LocalWorker()
         code, worker = _on_this_node[key]
         return worker.call(code, call)
     except RunError as error:

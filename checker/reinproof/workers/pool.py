@@ -1,6 +1,5 @@
 """`Workers`: a queue of work units, and the workers that empty it."""
 
-import importlib
 import operator
 import os
 import pickle
@@ -17,6 +16,8 @@ from reinproof_spec.executors import Cache, Executor
 if TYPE_CHECKING:
     from gymnasium.envs.registration import EnvSpec
 
+    from reinproof_spec.language.spec import Environment
+
 Result = TypeVar("Result")
 
 
@@ -29,8 +30,8 @@ class Worker(Protocol):
     def abandon(self) -> None:
         """End the call in progress, from another thread."""
 
-    def release(self) -> None:
-        """Let go of a worker that is not in a call."""
+    def close(self) -> None:
+        """End a worker that is not in a call."""
 
 
 class Workers(Executor):
@@ -41,7 +42,7 @@ class Workers(Executor):
     registered with Gymnasium work too. Nothing starts before the first `submit` or `warm`.
 
     A `ReinproofError` in a worker is raised here as it is. Any other exception, and a worker's death,
-    is a `RunError`. Leaving the context cancels what waits and kills what runs.
+    is a `RunError`. Leaving the context cancels what waits and ends every process.
     """
 
     def __init__(self, count: int | None = None, imports: Sequence[str] = (), ray: str | None = None) -> None:
@@ -58,7 +59,7 @@ class Workers(Executor):
             from reinproof.workers.processes import LocalWorker, usable_cores
 
             self.count = count or usable_cores()
-            self._new_worker = lambda: LocalWorker(self._code.imports)
+            self._new_worker = LocalWorker
         else:
             from reinproof.workers.cluster import Cluster
 
@@ -89,13 +90,13 @@ class Workers(Executor):
             if worker in busy:
                 worker.abandon()
             else:
-                worker.release()
+                worker.close()
         self._disconnect()
 
-    def warm(self) -> None:
-        """Start every worker and have it import Gymnasium, without waiting."""
+    def warm(self, environment: "Environment | None" = None) -> None:
+        """Start every worker and have it import Gymnasium and this simulator. Faults are reported later."""
         for _ in range(self.count):
-            self.submit(_import_gymnasium)
+            self.submit(_preload, environment)
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         """Run `function(*arguments)` in a worker. On a cluster that loses a node, it may run twice."""
@@ -142,5 +143,8 @@ class Workers(Executor):
                 future.set_exception(error)
 
 
-def _import_gymnasium() -> None:
-    importlib.import_module("gymnasium")
+def _preload(environment: "Environment | None") -> None:
+    from reinproof_spec.simulators.adapters import adapter_for
+
+    if environment is not None:
+        adapter_for(environment)

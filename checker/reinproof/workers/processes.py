@@ -1,11 +1,9 @@
 """Workers on this machine.
 
-They are plain subprocesses, because the stock pools offer no way to keep a worker out of the
-terminal's Ctrl-C from its first instruction, to kill one and keep the rest, or to leave no helper
-process behind. Idle ones are kept for the next `Workers` of this process.
+They are plain subprocesses. A worker of loky or of the standard library shares the terminal's process
+group, so Ctrl-C reaches it while it starts, and the death of one breaks the whole pool.
 """
 
-import atexit
 import contextlib
 import math
 import os
@@ -14,34 +12,26 @@ import signal
 import subprocess
 import sys
 import threading
-import time
-from collections import defaultdict, deque
 from concurrent.futures import Future
 from pathlib import Path
 from typing import IO, cast
-
-import cloudpickle
 
 from reinproof.workers.serve import READY
 from reinproof.workers.user_code import UserCode
 from reinproof_spec.errors import RunError
 from reinproof_spec.numerics import pinned_variables
 
-_KINDS_KEPT = 3
-"""How many different sets of `--import` modules may have idle processes."""
-
 
 class LocalWorker:
-    """One process, which is started or taken over at the first call and replaced if it dies."""
+    """One process, which is started at the first call and replaced if it dies."""
 
-    def __init__(self, imports: tuple[str, ...]) -> None:
-        self._kind = (str(Path.cwd()), *imports) if imports else ()
-        self._process: _Process | None = None
+    def __init__(self) -> None:
+        self._process: WorkerProcess | None = None
         self._abandoned = False
 
     def call(self, code: UserCode, call: bytes) -> bytes:
         if self._process is None or not self._process.is_alive():
-            self._process = _take_idle(self._kind) or _Process()
+            self._process = self._start(code)
         if self._abandoned:
             self._process.kill()
         return self._process.call(code, call)
@@ -51,9 +41,12 @@ class LocalWorker:
         if self._process is not None:
             self._process.kill()
 
-    def release(self) -> None:
-        if self._process is not None and self._process.is_alive():
-            _keep_idle(self._kind, self._process)
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.close()
+
+    def _start(self, code: UserCode) -> "WorkerProcess":
+        return WorkerProcess()
 
 
 def usable_cores() -> int:
@@ -65,14 +58,15 @@ def usable_cores() -> int:
     return cores
 
 
-class _Process:
+class WorkerProcess:
+    """A child that runs `serve.main`, in a session of its own."""
+
     def __init__(self) -> None:
-        self.started = time.time()
         self._code: UserCode | None = None
         self._greeted = False
         launched: Future[subprocess.Popen[bytes]] = Future()
-        self._keeper = threading.Thread(target=_launch_and_reap, args=(launched,), daemon=True)
-        self._keeper.start()
+        self._reaper = threading.Thread(target=_launch_and_reap, args=(launched,), daemon=True)
+        self._reaper.start()
         self._child = launched.result()
         self._calls = cast(IO[bytes], self._child.stdin)
         self._replies = cast(IO[bytes], self._child.stdout)
@@ -82,15 +76,15 @@ class _Process:
 
     def call(self, code: UserCode | None, call: bytes) -> bytes:
         try:
-            while not self._greeted:  # a site hook may print before the worker speaks
+            while not self._greeted:  # a site hook may print before the worker's greeting
                 line = self._replies.readline()
                 self._greeted = not line or line.endswith(READY)
             pickle.dump((None if code is self._code else code, call), self._calls)
             self._calls.flush()
             reply: bytes = pickle.load(self._replies)
         except (EOFError, OSError, pickle.UnpicklingError):
-            self._keeper.join(5)  # for its own exit status
-            self.discard()
+            self._reaper.join(5)  # for its own exit status
+            self.close()
             raise RunError(f"a worker died: {_describe_exit(self._child.returncode)}") from None
         self._code = code
         return reply
@@ -99,9 +93,9 @@ class _Process:
         if self.is_alive():
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._child.pid, signal.SIGKILL)  # with anything that a simulator started
-        self._keeper.join()
+        self._reaper.join()
 
-    def discard(self) -> None:
+    def close(self) -> None:
         self.kill()
         self._replies.close()
         with contextlib.suppress(OSError):
@@ -116,7 +110,7 @@ def _launch_and_reap(launched: "Future[subprocess.Popen[bytes]]") -> None:
             [sys.executable, "-P", "-u", "-c", program],  # -P: nothing is imported from the current folder
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=_variables(),
+            env=worker_variables(),
             start_new_session=True,
         )
     except OSError as error:
@@ -126,14 +120,11 @@ def _launch_and_reap(launched: "Future[subprocess.Popen[bytes]]") -> None:
     child.wait()
 
 
-def _variables() -> dict[str, str]:
-    variables = {**os.environ, **pinned_variables(), "PYTHONPATH": os.pathsep.join(_search_path())}
-    variables["REINPROOF_KEY"] = ""  # a simulator has no business with the signing key
+def worker_variables() -> dict[str, str]:
+    search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+    variables = {**os.environ, **pinned_variables(), "PYTHONPATH": search_path}
+    variables["REINPROOF_KEY"] = ""  # a simulator must not see the signing key
     return {name: value for name, value in variables.items() if value}
-
-
-def _search_path() -> list[str]:
-    return [str(Path(entry).absolute()) for entry in sys.path]
 
 
 def _describe_exit(status: int | None) -> str:
@@ -141,50 +132,3 @@ def _describe_exit(status: int | None) -> str:
         return f"it exited with status {status}"
     hint = ", as happens when memory runs out" if -status == signal.SIGKILL else ""
     return f"it was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
-
-
-_idle: defaultdict[tuple[str, ...], deque[_Process]] = defaultdict(deque)
-_idle_lock = threading.Lock()
-
-
-def _keep_idle(kind: tuple[str, ...], process: _Process) -> None:
-    with _idle_lock:
-        _idle[kind] = _idle.pop(kind, deque())  # now the newest
-        _idle[kind].append(process)
-        evicted = _idle.pop(next(iter(_idle))) if len(_idle) > _KINDS_KEPT else ()
-    for old in evicted:
-        old.discard()
-
-
-def _take_idle(kind: tuple[str, ...]) -> _Process | None:
-    while True:
-        with _idle_lock:
-            if not _idle.get(kind):
-                return None
-            process = _idle[kind].pop()
-        arguments = (process.started, Path.cwd(), _search_path(), _variables())
-        with contextlib.suppress(RunError):
-            _, is_current = pickle.loads(process.call(None, cloudpickle.dumps((_catch_up, arguments))))
-            if is_current:
-                return process
-        process.discard()
-
-
-def _catch_up(started: float, folder: Path, search_path: list[str], variables: dict[str, str]) -> bool:
-    """Make a kept worker like a new one. That is impossible if code that it loaded has been edited."""
-    os.chdir(folder)
-    sys.path[:] = search_path + [entry for entry in sys.path if entry not in search_path]
-    os.environ.clear()
-    os.environ.update(variables)
-    files = (vars(module).get("__file__") for module in list(sys.modules.values()) if module is not None)
-    return all(Path(file).stat().st_mtime < started for file in files if file)
-
-
-@atexit.register
-def _discard_idle() -> None:
-    while _idle:
-        for process in _idle.popitem()[1]:
-            process.discard()
-
-
-os.register_at_fork(after_in_child=_idle.clear)

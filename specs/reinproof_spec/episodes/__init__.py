@@ -3,8 +3,8 @@
 The checker and the verifier both play episodes through this package. docs/format/reward.md defines them.
 """
 
-from reinproof_spec.episodes.attacker import Attack, Plan
+from reinproof_spec.episodes.attacker import Attack, AttackBatch
 from reinproof_spec.episodes.schedule import Episodes
 from reinproof_spec.episodes.streams import Stream
 
-__all__ = ["Attack", "Episodes", "Plan", "Stream"]
+__all__ = ["Attack", "AttackBatch", "Episodes", "Stream"]

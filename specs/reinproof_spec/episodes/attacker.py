@@ -17,29 +17,32 @@ from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy.actions import first_best, float32_margin, nearly_tied
 from reinproof_spec.policy.pipeline import Policy
 
-_INSIDE = 1 - 2.0**-20  # so that rounding cannot take the strikes past the budget
+_INSIDE = 1 - 2.0**-20  # so that rounding cannot take an attack past its budget
 
 
 @dataclass(frozen=True, eq=False)
 class Attack:
-    """`slopes` is [scores, observation size], with no columns under l0. `strikes` share the budget."""
+    """`slopes` is [scores, observation size], with no columns under l0.
+
+    The budget is divided among `attack_steps` steps.
+    """
 
     slopes: Floats
-    strikes: int
+    attack_steps: int
     threshold: float
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class AttackBatch:
     """An attack with its own budget and timing for each episode of a batch."""
 
     slopes: Floats
     radii: Floats
-    strikes: Integers
+    attack_steps: Integers
     thresholds: Floats
 
-    def __getitem__(self, rows: Array | slice) -> "Plan":
-        return Plan(self.slopes, self.radii[rows], self.strikes[rows], self.thresholds[rows])
+    def __getitem__(self, rows: Array | slice) -> "AttackBatch":
+        return AttackBatch(self.slopes, self.radii[rows], self.attack_steps[rows], self.thresholds[rows])
 
 
 class Adversary(Protocol):
@@ -55,15 +58,15 @@ class Adversary(Protocol):
 
 
 class Attacker:
-    """Carries out a plan. `noiseless_policy` is its model of the policy."""
+    """Attacks a batch of episodes. `noiseless_policy` is its model of the policy."""
 
-    def __init__(self, plan: Plan, norm: Norm, noiseless_policy: Policy, limits: FrameLimits) -> None:
+    def __init__(self, plan: AttackBatch, norm: Norm, noiseless_policy: Policy, limits: FrameLimits) -> None:
         self._plan, self._norm, self._noiseless_policy, self._limits = plan, norm, noiseless_policy, limits
-        self._left = np.floor(plan.radii) if norm == "l0" else plan.strikes * (plan.radii > 0)
-        self._striking = self._worst = np.zeros(0, np.int64)
+        self._left = np.floor(plan.radii) if norm == "l0" else plan.attack_steps * (plan.radii > 0)
+        self._attacked_rows = self._worst = np.zeros(0, np.int64)
 
     def perturb(self, observations: Array) -> Array:
-        self._striking = self._worst = np.zeros(0, np.int64)
+        self._attacked_rows = self._worst = np.zeros(0, np.int64)
         if not self._left.any():
             return observations
         scores = self._noiseless_policy.decoder.scores(
@@ -73,7 +76,7 @@ class Attacker:
         self._left[rows] -= 1
         best, worst = first_best(scores[rows]), first_best(-scores[rows])
         if self._norm == "l0":
-            self._striking, self._worst = rows, worst
+            self._attacked_rows, self._worst = rows, worst
             return observations
         frames = np.array(observations, np.float64).reshape(len(observations), -1)
         clean = frames[rows]
@@ -81,9 +84,9 @@ class Attacker:
         return frames
 
     def redirect(self, intended: Array) -> Array:
-        if len(self._striking):
+        if len(self._attacked_rows):
             intended = intended.copy()
-            intended[self._striking] = self._worst
+            intended[self._attacked_rows] = self._worst
         return intended
 
     def watch(self, executed: Array) -> None:
@@ -100,13 +103,13 @@ class Attacker:
         tied = nearly_tied(scores, error) | nearly_tied(-scores, error)
         return (self._left > 0) & (excess >= -slack) & (tied | (excess <= slack))
 
-    def _pushes(self, plan: Plan, best: Integers, worst: Integers) -> Floats:
+    def _pushes(self, plan: AttackBatch, best: Integers, worst: Integers) -> Floats:
         # Halving, and scaling by the peak, keep extreme slopes from overflowing or underflowing the norm.
         toward = plan.slopes[worst] / 2 - plan.slopes[best] / 2
         peaks = np.abs(toward).max(axis=1, keepdims=True)
         toward /= np.where(peaks > 0, peaks, 1)
         if self._norm == "l1":
             toward *= np.arange(toward.shape[1]) == np.abs(toward).argmax(axis=1, keepdims=True)
-            return toward * (_INSIDE * plan.radii / plan.strikes)[:, None]
+            return toward * (_INSIDE * plan.radii / plan.attack_steps)[:, None]
         lengths = np.maximum(np.linalg.norm(toward, axis=1), 1)
-        return toward * (_INSIDE * plan.radii / np.sqrt(plan.strikes) / lengths)[:, None]
+        return toward * (_INSIDE * plan.radii / np.sqrt(plan.attack_steps) / lengths)[:, None]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from reinproof_spec.arrays import Floats, Integers
-from reinproof_spec.episodes.attacker import Adversary, Attacker, Plan
+from reinproof_spec.episodes.attacker import Adversary, AttackBatch, Attacker
 from reinproof_spec.episodes.streams import EpisodeNoise, Stream, require_known_streams
 from reinproof_spec.errors import InputError
 from reinproof_spec.executors import worker_state
@@ -55,7 +55,7 @@ class Rollouts:
         """The policy without its noise, as the attacker models it."""
         return Policy(self._opened[0].without_noise(), FreshNoise(), reproducible=reproducible)
 
-    def play(self, stream: Stream, indices: Integers, plan: Plan | None) -> Floats:
+    def play(self, stream: Stream, indices: Integers, plan: AttackBatch | None) -> Floats:
         attacker = (
             Attacker(plan, self.spec.perturbation.norm, self.noiseless_policy(), self.limits)
             if plan

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from reinproof_spec.arrays import Floats, Integers
-from reinproof_spec.episodes.attacker import Attack, Plan
+from reinproof_spec.episodes.attacker import Attack, AttackBatch
 from reinproof_spec.episodes.rollout import ROUNDING, Rollouts
 from reinproof_spec.episodes.streams import Stream, require_known_streams
 from reinproof_spec.errors import InputError
@@ -81,7 +81,7 @@ class Episodes:
         scores = self.decoder.choices or 2 * self.decoder.size
         return scores, 0 if self.spec.perturbation.norm == "l0" else self._observation_size
 
-    def batches(self, stream: Stream, indices: Indices, plan: Plan | None = None) -> Iterator[Floats]:
+    def batches(self, stream: Stream, indices: Indices, plan: AttackBatch | None = None) -> Iterator[Floats]:
         """The returns of these episodes, in order and in pieces. `plan` has a row for each."""
         workers, count = self._workers.count, len(indices)
         pieces = min(count, workers * math.ceil(count / (workers * self.batch_size)))
@@ -89,7 +89,7 @@ class Episodes:
         parts = ((np.asarray(indices[a:b], np.int64), plan and plan[a:b]) for a, b in pairwise(edges))
         return self._workers.map(partial(_play, self.rollouts, stream), parts, self._should_stop)
 
-    def returns(self, stream: Stream, indices: Indices, plan: Plan | None = None) -> Floats:
+    def returns(self, stream: Stream, indices: Indices, plan: AttackBatch | None = None) -> Floats:
         return np.concatenate([np.zeros(0), *self.batches(stream, indices, plan)])
 
     def attacked(
@@ -101,10 +101,13 @@ class Episodes:
             raise InputError(
                 f"the attack's slopes have shape {list(attack.slopes.shape)}, not {list(self.slopes_shape)}"
             )
-        if not (1 <= attack.strikes <= self.query.horizon and (budgets >= 0).all()):
-            raise InputError("an attack needs from 1 to `horizon` strikes, and a budget of at least 0")
-        strikes, thresholds = np.full(len(budgets), attack.strikes), np.full(len(budgets), attack.threshold)
-        plan = Plan(attack.slopes, budgets, strikes, thresholds)
+        if not (1 <= attack.attack_steps <= self.query.horizon and (budgets >= 0).all()):
+            raise InputError("an attack needs from 1 to `horizon` attack steps, and a budget of at least 0")
+        attack_steps, thresholds = (
+            np.full(len(budgets), attack.attack_steps),
+            np.full(len(budgets), attack.threshold),
+        )
+        plan = AttackBatch(attack.slopes, budgets, attack_steps, thresholds)
         return self.returns(stream, np.tile(indices, len(radii)), plan).reshape(len(radii), len(indices))
 
     def _require_true_floor(self) -> None:
@@ -119,5 +122,5 @@ class Episodes:
             )
 
 
-def _play(rollouts: Rollouts, stream: Stream, part: tuple[Integers, Plan | None]) -> Floats:
+def _play(rollouts: Rollouts, stream: Stream, part: tuple[Integers, AttackBatch | None]) -> Floats:
     return rollouts.play(stream, *part)

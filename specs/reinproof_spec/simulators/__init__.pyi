@@ -5,7 +5,6 @@ from .conformance import check_conformance as check_conformance
 from .explorer import Explorer as Explorer
 from .facts import SimulatorFacts as SimulatorFacts
 from .facts import inspect_simulator as inspect_simulator
-from .facts import preload_simulator as preload_simulator
 from .record import SimulatorRecord as SimulatorRecord
 from .simulator import Simulator as Simulator
 from .simulator import Transition as Transition

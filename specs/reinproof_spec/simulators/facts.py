@@ -51,12 +51,6 @@ class SimulatorFacts:
             raise InputError(f"the horizon is {horizon}, but {limit}", place)
 
 
-def preload_simulator(environment: Environment, workers: Executor) -> None:
-    """Have the workers import the simulator, without waiting. `inspect_simulator` reports any fault."""
-    for _ in range(workers.count):
-        workers.submit(_load, environment)
-
-
 def inspect_simulator(
     environment: Environment, workers: Executor, should_stop: Callable[[], bool] = lambda: False
 ) -> SimulatorFacts:
@@ -118,10 +112,6 @@ def examine(environment: Environment, episodes: int = 1, length: int | None = No
         _digest(trials[0].steps),
         isinstance(batch, VectorBatch),
     )
-
-
-def _load(environment: Environment) -> None:
-    adapter_for(environment)
 
 
 def _digest_of_first_episode(environment: Environment) -> bytes:

@@ -48,14 +48,14 @@ class HiddenStateError(Exception):
 
 def capture(simulator: Simulator, latest: Step) -> tuple[Snapshot, bytes]:
     """A snapshot, and a fingerprint that also covers what `latest` shows to the policy and the spec."""
-    layers, scenery = _cast_of(simulator)
+    layers, static_objects = _layers_and_statics(simulator)
     attributes = [{k: v for k, v in vars(layer).items() if k not in _BOOKKEEPING} for layer in layers]
-    outline = _Outline(scenery, simulator.adapter.treats_numpy_scalars_as_numbers)
+    outline = _Outline(static_objects, simulator.adapter.treats_numpy_scalars_as_numbers)
     stream = io.BytesIO()
     try:
         shown = (latest.observation, latest.state, latest.terminated, latest.truncated)
         described = [[outline.of_attributes(each) for each in attributes], outline.of(shown)]
-        _Pickler(stream, scenery).dump(attributes)
+        _Pickler(stream, static_objects).dump(attributes)
     except (RecursionError, pickle.PicklingError, AttributeError) as error:
         raise HiddenStateError(str(error)) from error
     fingerprint = hashlib.sha256(marshal.dumps(described, 2)).digest()  # version 2 ignores identity
@@ -64,8 +64,8 @@ def capture(simulator: Simulator, latest: Step) -> tuple[Snapshot, bytes]:
 
 def restore(simulator: Simulator, snapshot: Snapshot) -> None:
     """The simulator may be another instance, in another process, but must have been reset once."""
-    layers, scenery = _cast_of(simulator)
-    saved = _Unpickler(io.BytesIO(zlib.decompress(snapshot.state)), scenery).load()
+    layers, static_objects = _layers_and_statics(simulator)
+    saved = _Unpickler(io.BytesIO(zlib.decompress(snapshot.state)), static_objects).load()
     for layer, attributes in zip(layers, saved, strict=True):
         own = vars(layer)
         attributes.update((key, own[key]) for key in _BOOKKEEPING if key in own)
@@ -97,13 +97,13 @@ def _outline_if_plain(value: Any) -> bytes | None:
         return None
 
 
-def _cast_of(simulator: Simulator) -> tuple[list[Any], list[Any]]:
+def _layers_and_statics(simulator: Simulator) -> tuple[list[Any], list[Any]]:
     """The layers, and everything that a snapshot refers to by number without copying it."""
     layers = layers_of(simulator.env)
-    scenery = simulator.adapter.scenery(layers[-1])
-    if scenery is None or not all(_keeps_all_in_dict(type(layer)) for layer in layers):
+    static_objects = simulator.adapter.static_objects(layers[-1])
+    if static_objects is None or not all(_keeps_all_in_dict(type(layer)) for layer in layers):
         raise HiddenStateError("state that Python cannot copy")
-    return layers, [*layers, *scenery]
+    return layers, [*layers, *static_objects]
 
 
 class _Plain:
@@ -128,9 +128,9 @@ class _Outline:
     a mutable object does matter, so a second mention of one is a reference to the first.
     """
 
-    def __init__(self, scenery: list[Any], as_numbers: bool) -> None:
-        self._seen = {id(item): index for index, item in enumerate(scenery)}
-        self._alive = list(scenery)  # or an id could be used again
+    def __init__(self, static_objects: list[Any], as_numbers: bool) -> None:
+        self._seen = {id(item): index for index, item in enumerate(static_objects)}
+        self._alive = list(static_objects)  # or an id could be used again
         self._buffers: set[int] = set()
         self._conversions = _AS_BUILTINS if as_numbers else {}
 
@@ -200,15 +200,15 @@ class _Outline:
         return [array.dtype.str, array.shape, array.tobytes()]
 
 
-def _scenery_number(number: int) -> Any:
+def _static_object(number: int) -> Any:
     """Stands in a pickle for an object that is not copied. `_Unpickler` replaces it."""
-    raise pickle.UnpicklingError(f"scenery {number} can only be restored into a simulator")
+    raise pickle.UnpicklingError(f"static object {number} can only be restored into a simulator")
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, stream: io.BytesIO, scenery: list[Any]) -> None:
+    def __init__(self, stream: io.BytesIO, static_objects: list[Any]) -> None:
         super().__init__(stream, protocol=4)
-        self._numbers = {id(item): number for number, item in enumerate(scenery)}
+        self._numbers = {id(item): number for number, item in enumerate(static_objects)}
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
@@ -217,16 +217,16 @@ class _Pickler(pickle.Pickler):
         if kind is np.ndarray and value.ndim == 1 and value.dtype == np.float64 and len(value) <= 16:
             return np.array, (value.tolist(),)
         if id(value) in self._numbers:
-            return _scenery_number, (self._numbers[id(value)],)
+            return _static_object, (self._numbers[id(value)],)
         return NotImplemented
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, stream: io.BytesIO, scenery: list[Any]) -> None:
+    def __init__(self, stream: io.BytesIO, static_objects: list[Any]) -> None:
         super().__init__(stream)
-        self._scenery = scenery
+        self._static_objects = static_objects
 
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == (__name__, _scenery_number.__name__):
-            return self._scenery.__getitem__
+        if (module, name) == (__name__, _static_object.__name__):
+            return self._static_objects.__getitem__
         return super().find_class(module, name)

@@ -1,6 +1,5 @@
-"""The explorer's work unit: reach some nodes in a worker, each from the nearest state at hand."""
+"""The explorer's work unit: visit some nodes in a worker, each from its nearest saved ancestor."""
 
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +28,9 @@ class Visit:
 
 
 @dataclass(frozen=True)
-class Tree:
+class Exploration:
+    """What all the work units of one explorer have in common."""
+
     identity: bytes
     environment: Environment
     unsafe: Expression
@@ -38,31 +39,36 @@ class Tree:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    visits: list[Visit]
+class WorkUnit:
+    nodes: list[Request]
+    origins: dict[Request, Snapshot]
+
+
+@dataclass(frozen=True)
+class UnitResult:
+    visits: dict[Request, Visit]
     snapshots: dict[Request, Snapshot]
     steps: int
-    seconds: float
 
 
 class _Walker:
-    """A worker's simulator, and the node at which it stands."""
+    """A worker's simulator, and the node whose state it holds."""
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
-        self._simulator = Simulator(tree.adapt(tree.environment))
+    def __init__(self, exploration: Exploration) -> None:
+        self._exploration = exploration
+        self._simulator = Simulator(exploration.adapt(exploration.environment))
         self._node: Request | None = None
         self._steps = 0
-        self._has_snapshots = tree.has_snapshots
+        self._has_snapshots = exploration.has_snapshots
         self._shared: list[bytes | None] | None = None
-        if tree.has_snapshots and self._simulator.adapter.is_stock:
-            self._simulator.reset(0)  # a snapshot needs the scenery that a reset builds
-        elif tree.has_snapshots:
+        if exploration.has_snapshots and self._simulator.adapter.is_stock:
+            self._simulator.reset(0)  # a snapshot needs the static objects that a reset builds
+        elif exploration.has_snapshots:
             first_episode(self._simulator)  # which fills its caches
             self._shared = shared_state(self._simulator)
 
-    def visit(self, nodes: list[Request], origins: dict[Request, Snapshot]) -> Outcome:
-        started, self._steps = time.perf_counter(), 0
+    def visit(self, nodes: list[Request], origins: dict[Request, Snapshot]) -> UnitResult:
+        self._steps = 0
         reached, fingerprints, taken = [], [], {}
         for node in nodes:
             reached.append(latest := self._walk_to(node, origins))
@@ -74,14 +80,14 @@ class _Walker:
             # It keeps state outside itself after all, in a case that its trial never met.
             self._has_snapshots, self._shared, self._node = False, None, None
             return self.visit(nodes, {})
-        states = self.tree.environment.states
+        states = self._exploration.environment.states
         values = {state.name: np.array([step.state[state.name] for step in reached]) for state in states}
-        unsafe = holds(self.tree.unsafe, values, len(nodes))
-        visits = [
-            Visit(step.observation, bool(is_unsafe), step.terminated, fingerprint)
-            for step, is_unsafe, fingerprint in zip(reached, unsafe, fingerprints, strict=True)
-        ]
-        return Outcome(visits, taken, self._steps, time.perf_counter() - started)
+        unsafe = holds(self._exploration.unsafe, values, len(nodes))
+        visits = {
+            node: Visit(step.observation, bool(is_unsafe), step.terminated, fingerprint)
+            for node, step, is_unsafe, fingerprint in zip(nodes, reached, unsafe, fingerprints, strict=True)
+        }
+        return UnitResult(visits, taken, self._steps)
 
     def _walk_to(self, node: Request, snapshots: dict[Request, Snapshot]) -> Step:
         seed, actions = node
@@ -115,5 +121,6 @@ class _Walker:
             return None, None
 
 
-def visit_all(tree: Tree, nodes: list[Request], origins: dict[Request, Snapshot]) -> Outcome:
-    return worker_state().cache.get("walker", tree.identity, lambda: _Walker(tree)).visit(nodes, origins)
+def visit_unit(exploration: Exploration, unit: WorkUnit) -> UnitResult:
+    walker = worker_state().cache.get("walker", exploration.identity, lambda: _Walker(exploration))
+    return walker.visit(unit.nodes, unit.origins)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from reinproof.search import SearchSettings
-from reinproof_spec.simulators import Explorer
+from reinproof.search.explorer import AsyncExplorer
 from reinproof_verify.safety.evidence import EXCLUDED
 from tests.checker.tasc.worlds import HIGHWAY, POLE, balancer, exact_radius
 
@@ -18,9 +18,9 @@ def test_a_requirement_takes_only_the_steps_of_its_tree(desk):
 
 def test_no_edge_is_stepped_twice(desk, monkeypatch):
     balancer(desk.model)
-    asked, submit = [], Explorer.submit
+    asked, submit = [], AsyncExplorer.submit
     monkeypatch.setattr(
-        Explorer, "submit", lambda self, requests: asked.extend(requests) or submit(self, requests)
+        AsyncExplorer, "submit", lambda self, requests: asked.extend(requests) or submit(self, requests)
     )
     monkeypatch.setattr("reinproof.verify", lambda *_, **__: type("Skipped", (), {"valid": True}))
     outcome = desk.check(POLE, "(horizon 9) (seeds 0 1) (search-up-to 2)")
@@ -73,9 +73,9 @@ def test_a_search_at_its_limit_on_size_says_so_and_keeps_its_radius(desk):
 
 def test_a_search_holds_torch_to_one_thread_and_then_lets_go(desk, monkeypatch):
     balancer(desk.model)
-    seen, submit, before = set(), Explorer.submit, torch.get_num_threads()
+    seen, submit, before = set(), AsyncExplorer.submit, torch.get_num_threads()
     monkeypatch.setattr(
-        Explorer, "submit", lambda *given: seen.add(torch.get_num_threads()) or submit(*given)
+        AsyncExplorer, "submit", lambda *given: seen.add(torch.get_num_threads()) or submit(*given)
     )
     monkeypatch.setattr("reinproof.verify", lambda *_, **__: type("Skipped", (), {"valid": True}))
     torch.set_num_threads(3)

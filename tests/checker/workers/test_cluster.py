@@ -17,6 +17,8 @@ from reinproof_spec.errors import InputError, RunError
 from testkit.models import write_mlp
 from tests.checker.workers.test_workers import wait_until
 
+pytestmark = pytest.mark.slow
+
 SIMULATOR = """
 import os, pathlib, time
 import gymnasium

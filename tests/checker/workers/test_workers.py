@@ -8,7 +8,9 @@ import time
 from concurrent.futures import CancelledError
 from pathlib import Path
 
+import gymnasium
 import pytest
+from gymnasium.envs.registration import EnvSpec
 
 from reinproof.workers import Workers
 from reinproof_spec.errors import InputError, RunError
@@ -79,17 +81,17 @@ def test_warming_starts_every_worker_and_work_is_shared(tmp_path, workers):
     assert len(set(workers.map(meet, "ab"))) == 2
 
 
-def test_processes_are_reused_and_follow_the_parents_folder_and_variables(tmp_path, monkeypatch):
-    with Workers(1) as first:
-        pid = first.submit(os.getpid).result()
+def test_a_pool_ends_its_processes_and_keeps_the_key_from_them(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLOUR", "teal")
     monkeypatch.setenv("REINPROOF_KEY", "secret")
-    with Workers(1) as second:
-        seen = second.submit(
+    with Workers(1) as workers:
+        pid, *seen = workers.submit(
             lambda: (os.getpid(), Path.cwd(), os.getenv("COLOUR"), os.getenv("REINPROOF_KEY"))
-        )
-        assert seen.result() == (pid, tmp_path, "teal", None)
+        ).result()
+        assert is_running(pid)
+    assert seen == [tmp_path, "teal", None]
+    assert not is_running(pid)
 
 
 def test_numerics_do_not_depend_on_the_parents_environment():
@@ -139,18 +141,18 @@ def test_our_errors_pass_through_and_others_become_run_errors(workers):
     [(lambda: os._exit(7), "status 7"), (lambda: os.kill(os.getpid(), signal.SIGKILL), "signal 9.*memory")],
 )
 def test_a_dead_worker_is_an_error_and_is_replaced(death, cause):
-    with Workers(1, ["math"]) as workers:
+    with Workers(1) as workers:
         with pytest.raises(RunError, match=f"a worker died.*{cause}"):
             workers.submit(death).result()
         assert workers.submit(abs, -1).result() == 1
         assert workers.submit(death).exception()
-    with Workers(1, ["math"]) as workers:
+    with Workers(1) as workers:
         assert workers.submit(abs, -1).result() == 1
 
 
 def test_leaving_kills_hung_work_and_cancels_the_rest(tmp_path):
     note = tmp_path / "pid"
-    with Workers(1, ["math"]) as workers:
+    with Workers(1) as workers:
         hung = workers.submit(lambda: (note.write_text(str(os.getpid())), time.sleep(3600)))
         waiting = workers.submit(abs, 1)
         wait_until(lambda: note.exists() and note.read_text())
@@ -234,8 +236,9 @@ with Workers(1) as workers: print(check_conformance("Mine-v0", workers).facts.ti
     assert program.communicate() == ("9\n", "")
 
 
-def test_a_registration_that_cannot_travel_says_what_to_do(workers, register):
-    env_id = register(Line, kwargs={"lock": threading.Lock()})
+def test_a_registration_that_cannot_travel_says_what_to_do(workers, monkeypatch):
+    env_id = "Locked-v0"
+    monkeypatch.setitem(gymnasium.registry, env_id, EnvSpec(env_id, Line, kwargs={"lock": threading.Lock()}))
     with pytest.raises(InputError, match=r"cannot be sent to a worker.*--import"):
         inspect_simulator(declare(env_id), workers)
 

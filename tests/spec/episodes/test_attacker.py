@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from reinproof.receps.survey import survey
-from reinproof_spec.episodes import Attack, Episodes, Plan, Stream
+from reinproof_spec.episodes import Attack, AttackBatch, Episodes, Stream
 from reinproof_spec.episodes.attacker import Attacker
 from reinproof_spec.errors import InputError
 from reinproof_spec.perturbation import FrameLimits
@@ -13,7 +13,9 @@ ROWS = 40
 
 def attacker_for(rollouts, norm, slopes, limits=None):
     random = np.random.default_rng(0)
-    plan = Plan(slopes, random.uniform(0, 3, ROWS), random.integers(1, 9, ROWS), random.uniform(0, 2, ROWS))
+    plan = AttackBatch(
+        slopes, random.uniform(0, 3, ROWS), random.integers(1, 9, ROWS), random.uniform(0, 2, ROWS)
+    )
     return plan, Attacker(plan, norm, rollouts.noiseless_policy(), limits or rollouts.limits)
 
 

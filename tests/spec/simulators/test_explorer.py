@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 
+from reinproof.search.explorer import AsyncExplorer
 from reinproof.workers import Workers
 from reinproof_spec.errors import RunError
 from reinproof_spec.language.spec import Constant, Operation, Variable
@@ -49,9 +50,10 @@ def fingerprints(explorer, nodes):
         ("two-way-v0", {"config.simulation_frequency": 3}, True),
     ],
 )
-def test_visits_equal_replays_and_a_child_costs_one_step(env_id, options, copies, workers):
+@pytest.mark.parametrize("kind", [Explorer, AsyncExplorer])
+def test_visits_equal_replays_and_a_child_costs_one_step(kind, env_id, options, copies, workers):
     environment = declare(env_id, options)
-    explorer = Explorer(environment, NEVER, workers)
+    explorer = kind(environment, NEVER, workers)
     for depth in range(3):
         nodes = level(depth, (1, 0), seeds=(4, 3))
         visits = explorer.visit(nodes)
@@ -64,8 +66,9 @@ def test_visits_equal_replays_and_a_child_costs_one_step(env_id, options, copies
     assert fingerprints(explorer, nodes) == [visit.fingerprint for visit in visits]
 
 
-def test_order_repeats_flags_and_an_empty_request(workers):
-    explorer = Explorer(declare("toy/Line-v0", {"edge": 2.5}, POSITION), BEYOND_ONE, workers)
+@pytest.mark.parametrize("kind", [Explorer, AsyncExplorer])
+def test_order_repeats_flags_and_an_empty_request(kind, workers):
+    explorer = kind(declare("toy/Line-v0", {"edge": 2.5}, POSITION), BEYOND_ONE, workers)
     visits = explorer.visit([(0, (2, 2, 2)), (0, ()), (0, (2, 2)), (0, ())])
     flags = [(visit.observation[0], visit.unsafe, visit.terminated) for visit in visits]
     assert flags == [(3, True, True), (0, False, False), (2, True, False), (0, False, False)]
@@ -258,9 +261,10 @@ def test_a_cache_that_fills_once_is_no_obstacle(workers, register):
     )
 
 
-def test_observations_are_freed_without_the_garbage_collector():
+@pytest.mark.parametrize("kind", [Explorer, AsyncExplorer])
+def test_observations_are_freed_without_the_garbage_collector(kind):
     with Workers(1) as workers:
-        explorer = Explorer(declare("toy/PictureLine-v0"), NEVER, workers)
+        explorer = kind(declare("toy/PictureLine-v0"), NEVER, workers)
         gc.disable()
         try:
             picture = weakref.ref(explorer.visit(level(1))[0].observation)

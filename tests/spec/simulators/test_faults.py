@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 
+from reinproof.search.explorer import AsyncExplorer
 from reinproof.workers import Workers
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.simulators import Explorer, check_conformance, inspect_simulator, open_batch
@@ -51,7 +52,7 @@ def test_a_simulator_that_ends_its_process():
 
 def test_a_hung_simulator_cannot_defeat_a_timeout():
     with Workers(1) as workers:
-        visits = Explorer(faulty("hang"), NEVER, workers).submit([(5, (1, 1))])
+        visits = AsyncExplorer(faulty("hang"), NEVER, workers).submit([(5, (1, 1))])
         with pytest.raises(TimeoutError):
             visits.result(timeout=0.1)
     assert visits.cancelled() or isinstance(visits.exception(), RunError)

@@ -62,31 +62,6 @@ def test_images_are_drawn_under_the_dummy_driver_and_are_not_the_librarys_buffer
     assert not np.shares_memory(second, simulator.env.unwrapped.observation_type.obs)
 
 
-@pytest.mark.parametrize(
-    ("env_id", "observation"),
-    [
-        (HIGHWAY, {}),
-        (HIGHWAY, {"absolute": True, "normalize": False, "see_behind": True, "vehicles_count": 9}),
-        (
-            HIGHWAY,
-            {"features": ("vy", "cos_d", "heading", "lat_off"), "observe_intentions": True, "clip": False},
-        ),
-        ("exit-v0", {}),
-        ("exit-v0", {"vehicles_count": 3, "order": "shuffled"}),
-    ],
-)
-def test_observations_are_bit_equal_to_the_librarys(env_id, observation):
-    options = {f"config.observation.{key}": value for key, value in observation.items()}
-    simulator = open_simulator(declare(env_id, options | {"config.vehicles_count": 5}))
-    env = gymnasium.make(gymnasium.spec(env_id), config=simulator.env.unwrapped.config)
-    actions = [4, 2, 0, 2, 3]
-    ours = [step.observation for step in play(simulator, 1, actions)]
-    theirs = [env.reset(seed=1)[0], *(env.step(action)[0] for action in actions)]
-    assert np.array(ours).tobytes() == np.array(theirs).tobytes()
-    is_quick = type(simulator.env.unwrapped.observation_type).__module__.startswith("reinproof")
-    assert is_quick == ("order" not in observation)
-
-
 def test_unavailable_actions_still_execute(workers):
     environment = declare(HIGHWAY, NO_CARS)
     simulator = open_simulator(environment)

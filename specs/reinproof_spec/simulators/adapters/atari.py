@@ -57,7 +57,7 @@ class AtariAdapter(Adapter):
     def has_hidden_randomness(self, core: Any) -> bool:
         return bool(self.configuration()["repeat_action_probability"] > 0)
 
-    def scenery(self, core: Any) -> None:
+    def static_objects(self, core: Any) -> None:
         return None
 
 

@@ -153,7 +153,7 @@ class Adapter:
         """Whether `step` draws numbers from somewhere other than `np_random`."""
         return False
 
-    def scenery(self, core: Any) -> list[object] | None:
+    def static_objects(self, core: Any) -> list[object] | None:
         """Objects that no seed or step changes, which a snapshot leaves out; None forbids snapshots."""
         return []
 

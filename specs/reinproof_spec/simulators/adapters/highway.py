@@ -132,7 +132,7 @@ class HighwayAdapter(Adapter):
             return _floor([config["high_speed_reward"], config["left_lane_reward"]], 0.0)
         return None
 
-    def scenery(self, core: Any) -> list[object] | None:
+    def static_objects(self, core: Any) -> list[object] | None:
         if not (self.is_stock and isinstance(core, _FIXED_ROADS)):
             return None
         observer, network = core.observation_type, core.road.network
