@@ -48,12 +48,12 @@ def test_imports_register_their_simulators(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "short_pole.py").write_text(
         "import gymnasium\n"
-        "gymnasium.register('ShortPole-v0', 'gymnasium.envs.classic_control:CartPoleEnv', max_episode_steps=7)"
+        "gymnasium.register('Short-v0', 'gymnasium.envs.classic_control:CartPoleEnv', max_episode_steps=7)"
     )
     try:
         executor = InProcess([tmp_path / "short_pole.py"])
-        assert inspect_simulator(declare("ShortPole-v0"), executor).time_limit == 7
+        assert inspect_simulator(declare("Short-v0"), executor).time_limit == 7
     finally:
-        del gymnasium.registry["ShortPole-v0"], sys.modules["short_pole"]
+        del gymnasium.registry["Short-v0"], sys.modules["short_pole"]
     with pytest.raises(InputError, match=r"cannot import absent\.py"):
         InProcess(["absent.py"])
