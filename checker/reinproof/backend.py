@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # `show` and a spec error have no time for these
     from reinproof_spec.arrays import Floats
     from reinproof_spec.graph.nodes import Graph
     from reinproof_spec.language.spec import NetworkQuery, Spec
+    from reinproof_spec.models import Model
     from reinproof_spec.problem import Problem
     from reinproof_spec.simulators import SimulatorFacts, SimulatorRecord
     from reinproof_verify.certificate import Certificate
@@ -113,8 +114,10 @@ class Backend(ABC):
         """A few lines about the counterexample of a certificate whose verdict is `violated`."""
 
     @abstractmethod
-    def panels(self, certificate: Unverified, workers: Workers) -> Iterator[Panel]:
-        """`report`: the certificate's charts."""
+    def panels(
+        self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]
+    ) -> Iterator[Panel]:
+        """`report`: the certificate's charts. `models` are those of its networks that have been loaded."""
 
     def comparison_panels(self, certificates: Mapping[int, Unverified]) -> list[Panel]:
         """`report`: charts across several certificates, which are keyed by their numbers on the page."""

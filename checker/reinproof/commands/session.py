@@ -15,6 +15,7 @@ from reinproof_spec.language.spec import Network
 if TYPE_CHECKING:
     from reinproof.workers import Workers
     from reinproof_spec.models import Model
+    from reinproof_verify.certificate import Subject
 
 _MODELS_KEPT = 8
 
@@ -137,6 +138,15 @@ class Session:
         if len(self._models) > _MODELS_KEPT:
             del self._models[next(iter(self._models))]
         return model
+
+    def loaded_subjects(self, subjects: Sequence["Subject"]) -> dict[str, "Model"]:
+        """The models loaded so far that are among a certificate's subjects, by name. No file is opened."""
+        return {
+            network.name: model
+            for (network, _), model in self._models.items()
+            if [file.sha256 for file in model.files]
+            == [subject.sha256 for subject in subjects if subject.network == network.name]
+        }
 
 
 def _is_current(model: "Model", path: Path) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from reinproof.backend import Backend, Certify, ExportedBounds, Unverified
@@ -17,6 +17,7 @@ from reinproof_spec.language.spec import (
 if TYPE_CHECKING:
     from reinproof.preflight.findings import LintLog
     from reinproof.workers import Workers
+    from reinproof_spec.models import Model
     from reinproof_spec.problem import Problem
     from reinproof_verify.claim import Evidence
 
@@ -37,7 +38,9 @@ class NetworkQueries(Backend):
         witness = certificate.contents.evidence["network.input"]
         return [f"Counterexample: the input {listed(witness.tolist())}."]
 
-    def panels(self, certificate: Unverified, workers: Workers) -> Iterator[Panel]:
+    def panels(
+        self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]
+    ) -> Iterator[Panel]:
         if certificate.contents.claim.verdict == "violated":
             yield from (Panel("The witness", line) for line in self.describe_counterexample(certificate))
 

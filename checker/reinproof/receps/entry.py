@@ -19,6 +19,7 @@ from reinproof_verify.wording import counted
 if TYPE_CHECKING:
     from reinproof.preflight.findings import LintLog
     from reinproof.workers import Workers
+    from reinproof_spec.models import Model
     from reinproof_spec.problem import Problem
     from reinproof_verify.claim import Claim, Evidence
     from reinproof_verify.reward.evidence import Curve, RewardEvidence
@@ -46,7 +47,9 @@ class Receps(Backend):
             f"Counterexample: {counted(len(returns), 'episode')} {how} have a mean of {returns.mean():.4g}."
         ]
 
-    def panels(self, certificate: Unverified, workers: Workers) -> Iterator[Panel]:
+    def panels(
+        self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]
+    ) -> Iterator[Panel]:
         from reinproof.receps.panels import reward_panels
 
         if evidence := _read_evidence(certificate):

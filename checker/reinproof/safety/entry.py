@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
@@ -21,6 +21,7 @@ from reinproof_verify.wording import rounded_up
 if TYPE_CHECKING:
     from reinproof.preflight.findings import LintLog
     from reinproof.workers import Workers
+    from reinproof_spec.models import Model
     from reinproof_spec.policy import FittedPolicy
     from reinproof_spec.problem import Problem
     from reinproof_verify.safety.evidence import Counterexample, StartEvidence
@@ -64,7 +65,9 @@ class TreeBackend(Backend):
             f"Counterexample: from seed {seed}, with {cause}, {path}. {self.counterexample_caveat}".strip()
         ]
 
-    def panels(self, certificate: Unverified, workers: Workers) -> Iterator[Panel]:
+    def panels(
+        self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]
+    ) -> Iterator[Panel]:
         from reinproof.safety.frames import counterexample_panel
         from reinproof.safety.panels import safety_panels
 
@@ -72,7 +75,7 @@ class TreeBackend(Backend):
         starts = _read_starts(certificate)
         yield from safety_panels(spec, query, starts)
         if smallest := _smallest_counterexample(starts):
-            yield counterexample_panel(workers, spec, *smallest, self.counterexample_caveat)
+            yield counterexample_panel(workers, spec, models, *smallest, self.counterexample_caveat)
 
     def without_seed(self, spec: Spec | NetworkQuery) -> Spec:
         spec, query = safety_query(spec)

@@ -1,7 +1,7 @@
 """A counterexample as frames, clean beside perturbed. No observation is stored, so they are replayed."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.image import imsave
@@ -10,7 +10,8 @@ from reinproof.output.charts import data_url
 from reinproof.output.panels import Cell, Frame, Panel, Step
 from reinproof.workers import Workers
 from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.language.spec import Spec
+from reinproof_spec.language.spec import History, Network, Spec
+from reinproof_spec.models import Model
 from reinproof_spec.perturbation import FrameLimits, perturbed_frame
 from reinproof_verify.safety.evidence import Counterexample
 from reinproof_verify.wording import rounded_up
@@ -21,16 +22,22 @@ _NUMBERS_PER_ROW = 8
 
 
 def counterexample_panel(
-    workers: Workers, spec: Spec, seed: int, attack: Counterexample, caveat: str
+    workers: Workers, spec: Spec, models: Mapping[str, Model], seed: int, attack: Counterexample, caveat: str
 ) -> Panel:
     actions = attack.actions
     observations, limits, last_state = workers.submit(_replay, spec, seed, actions).result()
+    first = next(stage for stage in spec.policy if not isinstance(stage, History))
+    receiver = models.get(first.name) if isinstance(first, Network) else None
+    receive = receiver.receive if receiver else np.asarray
     steps = []
     for step in range(max(0, len(actions) - _MOST_STEPS), len(actions)):
         clean = observations[step].astype(float)
-        seen = perturbed_frame(clean.ravel(), attack.scales[step], attack.offsets[step], limits, np.asarray)
+        seen = perturbed_frame(clean.ravel(), attack.scales[step], attack.offsets[step], limits, receive)
         steps.append(
-            Step(f"Step {step}: action {actions[step]}", draw_frames(clean, seen.reshape(clean.shape)))
+            Step(
+                f"Step {step}: action {actions[step]}",
+                draw_frames(clean, seen.astype(float).reshape(clean.shape)),
+            )
         )
     state = "; ".join(
         f"{name} = {np.array2string(value, precision=4, threshold=12)}" for name, value in last_state.items()
@@ -39,6 +46,8 @@ def counterexample_panel(
         f"An attack of {rounded_up(attack.radius)} ends in an unsafe state: {state}. "
         "Red coordinates were raised and blue ones lowered."
     )
+    if isinstance(first, Network) and not receiver and attack.scales.any():
+        caption += " No model was read, so frames are drawn before rounding to the network's input type."
     if caveat and actions:
         caption += f" {caveat}"
     if len(steps) < len(actions):

@@ -162,7 +162,7 @@ def softmax(x: Tensor) -> Tensor:
 
 
 def with_softmax_error(scores: Tensor, operations: int) -> Tensor:
-    """The scores, with room for softmax-like operations that round close ones to a tie or swap them.
+    """The scores, with an allowance for later softmax-like operations, which can tie or swap close ones.
 
     Near the best score each such operation works with values of size at most 1 + ln(n), after a shift that is
     common to all the scores.

@@ -85,7 +85,7 @@ def with_allowances(drafts: Sequence[DraftNode]) -> Graph:
 
 def _settle(draft: Draft, chains: Sequence[_Chain]) -> tuple[Affine, _Chain]:
     roundings = draft.roundings + max(chains[source].roundings for source, _ in draft.terms)
-    # An Input has no allowance of its own, so its readers answer for its rounding to float32.
+    # An Input has no allowance of its own, so the nodes that read it count its rounding to float32.
     reads_input = any(source == 0 for source, _ in draft.terms)
     relative = gamma(roundings if draft.roundings else int(reads_input)) + draft.relative + _FOLDING
     absolute, excess, weight = draft.absolute, 0.0, 1.0

@@ -133,7 +133,7 @@ def string_literal(text: str) -> str:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown word: its near miss, or else what there is to choose from."""
+    """The end of a message about an unknown word: the closest known word, or else the choices."""
     known = {choice.lower(): choice for choice in choices}
     close = get_close_matches(word[:_LONGEST_QUOTED].lower(), known, n=1)
     if close:

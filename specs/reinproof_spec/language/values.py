@@ -122,7 +122,7 @@ def name(node: Node, what: str) -> str:
 
 
 def keyword(node: Node, what: str, choices: Sequence[Choice]) -> Choice:
-    """One of `choices`, in capitals or not."""
+    """One of `choices`, ignoring case."""
     text = node.text if isinstance(node, Word | String) else ""
     for choice in choices:
         if isinstance(node, Word) and text.lower() == choice.lower():

@@ -1,7 +1,7 @@
 """Refuses a file that onnxruntime would read in one way, and we in another.
 
-Comparing outputs on a few inputs cannot find such a difference, since it may lie behind a unit that
-those inputs leave off.
+Comparing outputs on a few inputs cannot find such a difference, since it may lie behind a ReLU that
+is inactive on those inputs.
 """
 
 from collections.abc import Iterator

@@ -1,7 +1,7 @@
 """Keeps a small file with a huge Loop, Pad or Expand from hanging us or exhausting the memory.
 
-onnxruntime can be neither capped nor interrupted while it folds constants. So a model that is not plainly
-small is first loaded in another process, under the operating system's limits.
+onnxruntime can be neither capped nor interrupted while it folds constants. So a model whose shapes do not
+show it to be small is first loaded in another process, under the operating system's limits.
 """
 
 import math
@@ -29,7 +29,7 @@ _OUT_OF_MEMORY = ("Failed to allocate", "bad_alloc")
 _WAY_OUT = "Look for a huge Loop, Pad, Expand, Tile or ConstantOfShape"
 
 
-def is_plainly_small(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> bool:
+def is_statically_small(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> bool:
     """Whether every shape follows from the inputs', and all are small.
 
     None of these operators takes more steps than the size of its output times that of its largest input.

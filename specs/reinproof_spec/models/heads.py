@@ -1,4 +1,4 @@
-"""Sees through the operators that turn scores into an action."""
+"""Removes a final ArgMax or softmax from a program, which leaves the scores that they read."""
 
 import math
 

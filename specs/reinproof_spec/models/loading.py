@@ -13,7 +13,7 @@ from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.ambiguity import require_one_meaning
 from reinproof_spec.models.batching import ROWS, SCORES, batched_model
 from reinproof_spec.models.files import read_model
-from reinproof_spec.models.first_run import is_plainly_small, try_within_limits
+from reinproof_spec.models.first_run import is_statically_small, try_within_limits
 from reinproof_spec.models.model import Model, ModelFile
 from reinproof_spec.models.scores import exposing, scores_of
 from reinproof_spec.models.sessions import Runnable
@@ -27,7 +27,7 @@ _MOST_NUMBERS = 2**25
 def load(network: Network, path: Path) -> Model:
     proto, files = read_model(path)
     require_one_meaning(proto)
-    if not is_plainly_small(proto, example_feeds(proto.graph, network)):
+    if not is_statically_small(proto, example_feeds(proto.graph, network)):
         try_within_limits(partial(_build, network, path, proto, files), proto.ByteSize())
     return _build(network, path, proto, files)
 
@@ -58,6 +58,6 @@ def _build(network: Network, path: Path, proto: onnx.ModelProto, files: tuple[Mo
         widest = max(math.prod(scores.shapes.get(name, ())) for name in [scores.input, *scores.producers])
         rows = max(1, min(max(_CACHED_NUMBERS // widest, 64), _MOST_NUMBERS // widest))
         candidate = replace(model, batched=Runnable(batched, ROWS, SCORES, str(path)), rows_per_call=rows)
-        if candidate.batches_faithfully():
+        if candidate.batching_agrees():
             return candidate
     return model

@@ -139,8 +139,8 @@ class Model:
         except RunError as error:
             raise InputError(str(error).removeprefix(f"{self.path}: ")) from None
 
-    def batches_faithfully(self) -> bool:
-        """Whether a batch gives what its rows give alone: a check on the rules that built it."""
+    def batching_agrees(self) -> bool:
+        """Whether the batched model gives, on the probe inputs, what the unedited one gives row by row."""
         rows, expected = self.probe()
         try:
             found = self._run(rows)
@@ -217,7 +217,7 @@ def about(network: Network, path: Path) -> Iterator[None]:
 
 
 def _apart(found: Array, expected: Array) -> Array:
-    """Where the results differ by more than ordinary rounding. An overflow in the runtime says nothing."""
+    """Where the results differ by more than ordinary rounding. Rows that overflowed are skipped."""
     finite = np.isfinite(expected).all(axis=1, keepdims=True)
     with np.errstate(all="ignore"):
         return finite & ~(np.abs(found - expected) <= _CLOSE * np.abs(expected).max(axis=1, keepdims=True))

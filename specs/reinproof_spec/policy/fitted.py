@@ -11,7 +11,16 @@ import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.errors import InputError
-from reinproof_spec.language.spec import Action, GaussianNoise, History, Network, RandomAction, Shape, Stage
+from reinproof_spec.language.spec import (
+    Action,
+    GaussianNoise,
+    History,
+    Median,
+    Network,
+    RandomAction,
+    Shape,
+    Stage,
+)
 from reinproof_spec.policy.actions import ActionDecoder, action_decoder
 from reinproof_spec.policy.stages import FUNCTION_STAGES, FittedStage, NetworkStage
 from reinproof_spec.policy.window import Window
@@ -97,4 +106,6 @@ def _fit(stage: Stage, shape: Shape, models: Mapping[str, Model], decoder: Actio
             )
         case RandomAction() if decoder.size < 2:
             raise InputError("random-action needs at least two actions", stage.place)
-    return FUNCTION_STAGES.get(type(stage), FittedStage)(stage, shape)
+        case GaussianNoise() | Median() | Action() | RandomAction():
+            return FittedStage(stage, shape)  # `Policy` itself draws the noise and decodes the action
+    return FUNCTION_STAGES[type(stage)](stage, shape)

@@ -48,9 +48,6 @@ class FreshNoise:
     def uniform(self, rows: int) -> Floats:
         return np.random.default_rng(self._seeded).random(rows)
 
-    def spawn_seed(self) -> int | None:
-        return None if self._seeded is None else int(self._seeded.integers(2**63))
-
 
 class Policy:
     """One batch of episodes, from their start. Each step is `intend`, then `execute`.

@@ -48,7 +48,7 @@ def draw_samples(
 ) -> Iterator[Array]:
     """The first `count` samples of each center, in order, as parts [centers, some rows, coordinates].
 
-    Fewer `samples_a_task` make the parts come more often, and change no sample.
+    `samples_a_task` limits the size of a part. The samples do not depend on it.
     """
     rows = block_rows(smoothed)
     most = min(samples_a_task, _TASK_INPUTS / smoothed.input_size, _TASK_OUTPUTS / smoothed.output_size)
@@ -89,7 +89,7 @@ def _generator(*entropy: int) -> np.random.Generator:
 
 @cache
 def _require_known_stream() -> None:
-    """NumPy may change its samplers. That must read as "cannot replay here", never as a forgery."""
+    """A NumPy with other samplers must give an error, or an honest certificate would look forged."""
     if _generator(0, SAMPLE_STREAM, 0).standard_normal(2**16)[-1] != -0.17341736917192732:
         raise RunError(
             f"NumPy {np.__version__} draws other random numbers than median smoothing is defined with, so "

@@ -32,7 +32,8 @@ class DeployedPolicy:
     ) -> None:
         from gymnasium.spaces import Box, flatdim
 
-        self._spec, self._models, self._noise = spec, models, FreshNoise(seed)
+        self._seeded = None if seed is None else np.random.default_rng(seed)
+        self._spec, self._models, self._noise = spec, models, FreshNoise(self._seeded)
         self.observation_space: Space[Any] = env.observation_space
         self.action_space: Space[Any] = env.action_space
         self._size = flatdim(self.observation_space)
@@ -62,7 +63,8 @@ class DeployedPolicy:
         env = _open(self._spec) if env is None else env
         if env.action_space != self.action_space:
             raise InputError(f"the policy is for the actions {self.action_space}, not {env.action_space}")
-        return PolicyWrapper(env, DeployedPolicy(self._spec, self._models, env, self._noise.spawn_seed()))
+        seed = None if self._seeded is None else int(self._seeded.integers(2**63))
+        return PolicyWrapper(env, DeployedPolicy(self._spec, self._models, env, seed))
 
     def _frame(self, observation: Any) -> Floats:
         from gymnasium.spaces import Box, flatten

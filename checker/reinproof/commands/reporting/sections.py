@@ -47,8 +47,9 @@ def build_section(session: Session, certificate: Unverified, audit: Audit | None
     section = Section(certificate, audit)
     if audit and audit.valid is False:
         return section  # charts would lend it an authority that it does not have
+    models = session.loaded_subjects(certificate.contents.subjects)
     try:
-        for panel in BACKENDS[certificate.spec.backend].panels(certificate, session.pool):
+        for panel in BACKENDS[certificate.spec.backend].panels(certificate, session.pool, models):
             section.panels.append(panel)
         section.is_drawn = True
     except Exception as error:  # the evidence may be anyone's, and the simulator may be missing

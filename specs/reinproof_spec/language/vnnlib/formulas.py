@@ -35,7 +35,7 @@ def disjunction(parts: Iterable[Formula]) -> Formula:
 
 
 def _join(parts: Iterable[Formula], neutral: AllOf | AnyOf, decisive: Formula) -> Formula:
-    """Flattens like into like, and leaves TRUE and FALSE only as a whole formula."""
+    """Merges nested junctions of the same kind, and leaves TRUE and FALSE only as a whole formula."""
     flat: list[Formula] = []
     for part in parts:
         flat.extend(part.parts if isinstance(part, type(neutral)) else [part])
