@@ -153,7 +153,7 @@ def _versions() -> dict[str, str]:
 
 
 def _local_copy(path: Path, text: bytes) -> Path:
-    """On a shared disk the file itself serves, so that it finds its neighbours."""
+    """On a shared disk the file itself is used, so that it can import the files beside it."""
     with suppress(OSError):
         if path.read_bytes() == text:
             return path

@@ -20,7 +20,7 @@ class UserCode:
     """What a worker needs before it can open the user's simulator.
 
     A registration stays pickled until its id is asked for, so that no other one imports anything.
-    In place of one that cannot be pickled stands the reason.
+    One that cannot be pickled is replaced by the reason, as text.
     """
 
     imports: tuple[str, ...] = ()

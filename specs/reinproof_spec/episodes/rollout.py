@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import secrets
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,16 +20,13 @@ from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
 from reinproof_spec.simulators.batch import BatchSimulator, open_batch
 
-if TYPE_CHECKING:
-    pass
-
 ROUNDING = 1e-9
-"""Relative to a return. It never grows with the declared range, which may be any size."""
+"""The tolerance on a return, relative to it and not to the declared range, which may be any size."""
 
 
 @dataclass(frozen=True, eq=False)
 class Rollouts:
-    """All that defines a spec's episodes."""
+    """All that defines a spec's episodes. `adapt` and `array_dynamics` change only the speed."""
 
     spec: Spec
     query: RewardQuery
@@ -64,7 +60,7 @@ class Rollouts:
         return self.play_against(stream, indices, attacker)
 
     def play_against(self, stream: Stream, indices: Integers, attacker: Adversary | None) -> Floats:
-        """The returns of these episodes. Every one is played to its own end, and none is restarted."""
+        """The returns of these episodes. Each runs until it terminates or reaches the horizon."""
         require_known_streams()
         query, event = self.query, self.query.event
         noise = EpisodeNoise(self.seed, stream, indices)

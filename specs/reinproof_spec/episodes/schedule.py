@@ -36,7 +36,7 @@ class Episodes:
     """The episodes of a `certify-reward` spec, under its own seed or another.
 
     Making one checks all that can be checked without playing: the stages against the simulator's spaces, the
-    horizon against its time limit, and the declared floor against its true one.
+    horizon against its time limit, and the declared lowest return against the true one.
     """
 
     def __init__(
@@ -63,12 +63,12 @@ class Episodes:
         self.models, self.decoder = problem.models, policy.decoder
         limits = FrameLimits.of(spec.perturbation, space)
         seed = self.query.seed if seed is None else seed
-        self.rollouts = Rollouts(spec, self.query, policy, limits, seed, adapt)
+        self.rollouts = Rollouts(spec, self.query, policy, limits, seed, adapt, facts.has_array_dynamics)
         self.batch_size = max(1, min(facts.preferred_batch_size, _NUMBERS_PER_BATCH // policy.widest))
 
     @property
     def uses_array_dynamics(self) -> bool:
-        return self.facts.has_array_dynamics and self.rollouts.array_dynamics
+        return self.rollouts.array_dynamics
 
     def on_library(self) -> Episodes:
         """The same episodes, played on the simulator's own library and never on a copy of it."""

@@ -57,9 +57,9 @@ class BatchSimulator(ABC):
 
     @abstractmethod
     def require_replay(self) -> None:
-        """Once the episodes are over: RunError if the first goes otherwise alone, on a new instance.
+        """Once the episodes are over: replay the first alone, on a new instance. RunError if it differs.
 
-        A trial's short episodes miss what a user's simulator leaks only late, or only under a good policy.
+        A user's simulator may depend on outside state only late in an episode, which a short trial misses.
         """
 
 
@@ -112,7 +112,7 @@ class ListedBatch(BatchSimulator):
         return self._stack([row.reset(seed) for row, seed in zip(self._running, seeds, strict=True)])
 
     def step(self, actions: Array) -> Steps:
-        if self._watches_first:
+        if self._records_first:
             self._first_actions.append(np.array(actions[0]))
         return self._stack([row.step(action) for row, action in zip(self._running, actions, strict=True)])
 
@@ -127,12 +127,12 @@ class ListedBatch(BatchSimulator):
                     raise irreproducible(adapter.environment.id, f"seed {seed}, step {step}, in a batch")
 
     @property
-    def _watches_first(self) -> bool:
+    def _records_first(self) -> bool:
         is_running = bool(self._running) and self._running[0] is self._opened[0]
         return is_running and not self._pool.model.adapter.is_stock
 
     def _stack(self, rows: list[Step]) -> Steps:
-        if self._watches_first:
+        if self._records_first:
             self._first_steps.append(zlib.crc32(rows[0].to_bytes()))
         space, states = self.observation_space, self._pool.model.adapter.environment.states
         return Transition(
@@ -183,7 +183,7 @@ class VectorBatch(BatchSimulator):
         self._seeds, self._terminated = self._seeds[mask], self._terminated[mask]
 
     def require_replay(self) -> None:
-        """The arrays are the whole state, so there is nothing to leak."""
+        """The arrays are the whole state, so an episode always replays."""
 
     @property
     def true_states(self) -> Array:
@@ -201,7 +201,7 @@ class VectorBatch(BatchSimulator):
 
 
 def _agrees(dynamics: Dynamics, real: Simulator) -> bool:
-    """In the true state too, whose last bits would take many steps to show in an observation."""
+    """Whether a few episodes are bit-equal, in the float64 state as well as the float32 observation."""
     vector = VectorBatch(real, dynamics)
     for seed in _SELF_CHECK_SEEDS:
         actions = trial_actions(real.action_space, _SELF_CHECK_STEPS, seed)

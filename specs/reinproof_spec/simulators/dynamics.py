@@ -1,7 +1,8 @@
 """Four classic control problems on arrays, bit for bit as Gymnasium steps one.
 
 The order and the precision of every operation matter, so nothing here may be simplified. Constants
-are read from a real environment. A state is [coordinates, episodes].
+are read from a real environment. A state is [coordinates, episodes]. This is the one copy of a simulator
+that the verifier runs.
 """
 
 from abc import ABC, abstractmethod

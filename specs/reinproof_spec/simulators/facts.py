@@ -12,7 +12,7 @@ from reinproof_spec.errors import InputError, Place, RunError
 from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import Environment
 from reinproof_spec.simulators.adapters import adapter_for
-from reinproof_spec.simulators.adapters.generic import VOUCHER, RewardFloor
+from reinproof_spec.simulators.adapters.generic import SNAPSHOT_OPT_IN, RewardFloor
 from reinproof_spec.simulators.batch import VectorBatch, open_batch
 from reinproof_spec.simulators.record import SimulatorRecord
 from reinproof_spec.simulators.simulator import Simulator, Step
@@ -35,7 +35,7 @@ class SimulatorFacts:
     obstacle_to_snapshots: str | None = None
     """Why a tree search must replay every node from its seed, and cannot merge any; None if it need not."""
     snapshots_rest_on_author: bool = False
-    """Whether snapshots are used on the word of the simulator's author, and not of an adapter."""
+    """Whether snapshots rely on `keeps_state_in_attributes`, and not on an adapter's knowledge."""
     first_episode: bytes = field(default=b"", repr=False)
     """A digest, which another process must reproduce."""
     has_array_dynamics: bool = False
@@ -67,10 +67,10 @@ def _inspect(environment: Environment, workers: Executor, should_stop: Callable[
     # A second process must play the same first episode.
     digests = [workers.submit(_digest_of_first_episode, environment) for _ in range(workers.count > 1)]
     futures: list[Future[Any]] = [inspection, *digests]
-    patience = _GRACE_SECONDS
+    seconds_left = _GRACE_SECONDS
     while wait(futures, _POLL_SECONDS).not_done:
-        patience -= _POLL_SECONDS * should_stop()
-        if patience < 0:
+        seconds_left -= _POLL_SECONDS * should_stop()
+        if seconds_left < 0:
             raise RunError(
                 f"the run was stopped while {environment.id} still had not finished a short episode"
             )
@@ -81,7 +81,7 @@ def _inspect(environment: Environment, workers: Executor, should_stop: Callable[
 
 
 def examine(environment: Environment, episodes: int = 1, length: int | None = None) -> SimulatorFacts:
-    """Runs in a worker. If the episodes end early, a few more make up the steps."""
+    """Runs the trials, in a worker. If the episodes end early, it plays a few more."""
     simulator = Simulator(adapter_for(environment))
     adapter, core = simulator.adapter, simulator.env.unwrapped
     other, length = Simulator(adapter), length or adapter.trial_steps
@@ -96,8 +96,8 @@ def examine(environment: Environment, episodes: int = 1, length: int | None = No
         if not adapter.is_stock:
             trial.require_clean_reset()
         obstacle = obstacle or trial.obstacle_to_snapshots(other)
-    if not (obstacle or adapter.is_stock or adapter.is_vouched_for):
-        obstacle = f"its class does not set `{VOUCHER} = True`"
+    if not (obstacle or adapter.is_stock or adapter.opts_in_to_snapshots):
+        obstacle = f"its class does not set `{SNAPSHOT_OPT_IN} = True`"
     batch = open_batch(environment)
     return SimulatorFacts(
         adapter.record(simulator.env),

@@ -49,7 +49,7 @@ class Position:
     truncated: bool = False
 
     def require_running(self, env_id: str) -> None:
-        """Whatever a simulator returns after its episode's end means nothing, so it is never asked."""
+        """Gymnasium leaves a step after an episode's end undefined, so it is an error."""
         if self.terminated:
             raise RunError(f"{env_id} was stepped after it terminated ({self})")
         if self.truncated:
@@ -87,7 +87,7 @@ class Simulator:
         return self._advance(self.position.seed, self.position.steps + 1, lambda: self.env.step(action))
 
     def _advance(self, seed: int, steps: int, outcome: Callable[[], tuple[Any, ...]]) -> Step:
-        self.position = Position(seed, steps, terminated=True)  # until it has gone well
+        self.position = Position(seed, steps, terminated=True)  # so that a failed step cannot be followed
         try:
             observation, reward, terminated, truncated, info = outcome()
             observation = self._checked(observation)

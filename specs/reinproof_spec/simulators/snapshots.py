@@ -43,7 +43,7 @@ class Snapshot:
 
 
 class HiddenStateError(Exception):
-    """Something was met whose state cannot be seen in full."""
+    """The simulator holds an object whose state cannot be copied or compared in full."""
 
 
 def capture(simulator: Simulator, latest: Step) -> tuple[Snapshot, bytes]:
@@ -130,7 +130,7 @@ class _Outline:
 
     def __init__(self, static_objects: list[Any], as_numbers: bool) -> None:
         self._seen = {id(item): index for index, item in enumerate(static_objects)}
-        self._alive = list(static_objects)  # or an id could be used again
+        self._alive = list(static_objects)  # kept alive, or Python could reuse their ids
         self._buffers: set[int] = set()
         self._conversions = _AS_BUILTINS if as_numbers else {}
 
@@ -195,7 +195,7 @@ class _Outline:
     def _of_array(self, array: Any) -> Any:
         owner = array if array.base is None else array.base
         if id(owner) in self._buffers:
-            raise HiddenStateError("arrays that share memory, which a copy would part")
+            raise HiddenStateError("arrays that share memory, which a copy would separate")
         self._buffers.add(id(owner))
         return [array.dtype.str, array.shape, array.tobytes()]
 

@@ -41,7 +41,7 @@ def first_episode(simulator: Simulator) -> list[Step]:
 
 
 class Trial:
-    """Plays one episode on a simulator, and holds other ways of reaching its states to the same bits."""
+    """Plays one episode, and checks that replays and restored snapshots give the same bits."""
 
     def __init__(self, simulator: Simulator, seed: int, length: int) -> None:
         self._simulator = simulator
@@ -69,7 +69,7 @@ class Trial:
             raise InputError(message, environment.place)
 
     def require_replay(self, other: Simulator) -> None:
-        """On another instance, while the first one plays another episode, as in a batch."""
+        """Replay on another instance, while the first plays another episode, as in a batch."""
         neighbour = play(self._simulator, self._seed + 1, self._actions[::-1])
         for step, replayed in enumerate(play(other, self._seed, self._actions)):
             next(neighbour, None)
@@ -77,7 +77,7 @@ class Trial:
                 raise irreproducible(other.adapter.environment.id, f"seed {self._seed}, step {step}")
 
     def require_clean_reset(self) -> None:
-        """On the first instance, which has played another episode since.
+        """Replay on the first instance, which has played another episode since.
 
         Caches are full by now, so whatever still changes outside the instance is state.
         """

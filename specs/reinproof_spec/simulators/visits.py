@@ -77,7 +77,7 @@ class _Walker:
             if snapshot is not None:
                 origins[node] = taken[node] = snapshot
         if self._shared is not None and self._shared != shared_state(self._simulator):
-            # It keeps state outside itself after all, in a case that its trial never met.
+            # It changed a global or a class attribute, which its trial missed: start again without snapshots.
             self._has_snapshots, self._shared, self._node = False, None, None
             return self.visit(nodes, {})
         states = self._exploration.environment.states

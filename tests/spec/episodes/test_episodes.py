@@ -5,7 +5,9 @@ import pytest
 from reinproof.workers import Workers
 from reinproof_spec.episodes import Attack, Episodes, Stream, streams
 from reinproof_spec.errors import InputError, ReinproofError, RunError
+from reinproof_spec.executors import InProcess
 from reinproof_spec.models import Model
+from reinproof_spec.simulators.batch import VectorBatch
 from tests.checker.receps.worlds import cartpole, cliff, pendulum, problem_of, slippery, write_spec
 
 
@@ -156,3 +158,15 @@ def test_a_generous_range_hides_no_return_below_its_floor(tmp_path, workers):
     path = cliff(tmp_path, 50, options='(option "wage" -5.0)', return_range="0 1e12")
     with pytest.raises(InputError, match="returned -5, which is outside"):
         Episodes(problem_of(path), workers).returns(Stream.MAIN, range(2))
+
+
+def test_episodes_on_the_library_are_the_same_and_never_use_the_array_dynamics(tmp_path, monkeypatch):
+    episodes = Episodes(problem_of(cartpole(tmp_path)), InProcess())
+    library = episodes.on_library()
+    assert (episodes.uses_array_dynamics, library.uses_array_dynamics) == (True, False)
+    expected = episodes.returns(Stream.MAIN, [3, 9])
+
+    monkeypatch.setattr(VectorBatch, "step", None)
+    assert np.array_equal(library.returns(Stream.MAIN, [3, 9]), expected)
+    with pytest.raises(RunError, match="not callable"):
+        episodes.returns(Stream.MAIN, [3, 9])

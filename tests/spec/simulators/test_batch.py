@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reinproof_spec.errors import RunError
+from reinproof_spec.executors import WorkerState
 from reinproof_spec.language.spec import State
 from reinproof_spec.simulators import batch as batches
 from reinproof_spec.simulators import inspect_simulator, open_batch
@@ -147,9 +148,12 @@ def test_a_users_environments_are_closed_when_their_batch_is_gone(register):
             still_open.remove(id(self))
 
     environment = declare(register(Connected))
+    worker = WorkerState()
     for _ in range(3):
-        open_batch(environment).reset(range(5))
+        worker.run(lambda: open_batch(environment).reset(range(5)))
     assert len(still_open) == 5
+    del worker
+    assert not still_open
 
 
 def test_no_cartpole_episode_is_shorter_than_its_floor_and_some_is_as_short():

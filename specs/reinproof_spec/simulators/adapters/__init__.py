@@ -35,7 +35,7 @@ def adapter_for(environment: Environment) -> Adapter:
     kind: object = creator
     if not isinstance(creator, type) or issubclass(creator, gymnasium.Wrapper):
         with closing(Adapter(environment, registration, creator).open()) as env:
-            kind = type(env.unwrapped)  # a highway inside the user's wrappers has the same traps
+            kind = type(env.unwrapped)  # a wrapped highway needs the same adapter
     if _descends_from(kind, "highway_env.envs.common.abstract"):
         from reinproof_spec.simulators.adapters.highway import HighwayAdapter
 

@@ -24,7 +24,7 @@ from reinproof_spec.simulators.record import SimulatorRecord
 
 Env = gymnasium.Env[Any, Any]
 
-VOUCHER = "keeps_state_in_attributes"
+SNAPSHOT_OPT_IN = "keeps_state_in_attributes"
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class RewardFloor:
 
 
 class Adapter:
-    """Opens one declared environment, and says what is known about it. This one knows nothing special."""
+    """Opens one declared environment, and says what is known about it. This one suits any environment."""
 
     packages: ClassVar[tuple[str, ...]] = ("gymnasium",)
     derived: ClassVar[Mapping[str, Callable[[Any], Any]]] = {}
@@ -70,19 +70,19 @@ class Adapter:
 
     @property
     def is_stock(self) -> bool:
-        """Whether it is the library's own class with no extra wrappers, so that our knowledge holds."""
+        """Whether it is the library's own class with no extra wrappers, which the adapter describes."""
         library = getattr(self.creator, "__module__", "").partition(".")[0].replace("_", "-")
         is_class = isinstance(self.creator, type)
         return is_class and library in self.packages and not self.registration.additional_wrappers
 
     @property
-    def is_vouched_for(self) -> bool:
+    def opts_in_to_snapshots(self) -> bool:
         """Whether its author says that the attributes are its whole state, which no trial can show.
 
-        The word of a base class does not cover a subclass, nor a class's the wrappers added to it.
+        A subclass does not inherit this, and added wrappers cancel it.
         """
-        vouches = getattr(self.creator, "__dict__", {}).get(VOUCHER) is True
-        return vouches and not self.registration.additional_wrappers
+        opts_in = getattr(self.creator, "__dict__", {}).get(SNAPSHOT_OPT_IN) is True
+        return opts_in and not self.registration.additional_wrappers
 
     def describe_settings(self) -> Setting:
         parameters = parameters_of(self.creator)
@@ -146,7 +146,7 @@ class Adapter:
         return []
 
     def reward_floor(self, core: Any) -> RewardFloor | None:
-        """Asked only of a stock environment."""
+        """The least reward of a stock environment, if it is known."""
         return None
 
     def has_hidden_randomness(self, core: Any) -> bool:

@@ -142,7 +142,7 @@ class HighwayAdapter(Adapter):
 
 
 class _Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Keeps an episode free of what its process's variables and other environments would do to it."""
+    """Keeps the video driver and other environments' driver settings from changing an episode."""
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         _enable_drawing()
