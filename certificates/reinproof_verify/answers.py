@@ -13,6 +13,8 @@ from reinproof_spec.arrays import Booleans
 from reinproof_spec.errors import InputError, ReinproofError, RunError
 from reinproof_verify.claim import Claim
 
+QUESTIONS = ("signer", "subject", "evidence", "replay")
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -33,6 +35,7 @@ class Verification:
     subject: Answer = Answer()
     evidence: Answer = Answer()
     replay: Answer = Answer()
+    summary: str = ""  # the claim in one sentence, if it is valid
 
 
 class InvalidError(InputError):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Backend:
     """`sentence` and `assumptions` take the kind of spec that is dispatched to this back end.
 
-    `check` names the function that checks the evidence. It is imported on first use, so that printing a
+    `check` names the `checks.Check` of its evidence. It is imported on first use, so that printing a
     claim loads no numerical library.
     """
 
@@ -32,15 +32,15 @@ class Backend:
 
 
 BACKENDS = {
-    "tasc": Backend(safety.sentence, safety.assumptions, "reinproof_verify.safety.rules:check_safety"),
+    "tasc": Backend(safety.sentence, safety.assumptions, "reinproof_verify.safety.check:check_tasc"),
     "median-smoothing": Backend(
-        median.sentence, median.assumptions, "reinproof_verify.safety.rules:check_safety"
+        median.sentence, median.assumptions, "reinproof_verify.median.check:check_median"
     ),
-    "receps": Backend(reward.sentence, reward.assumptions, "reinproof_verify.reward.rules:check_reward"),
+    "receps": Backend(reward.sentence, reward.assumptions, "reinproof_verify.reward.check:check_reward"),
     "network": Backend(
         network.sentence,
         network.assumptions,
-        "reinproof_verify.network.rules:check_network",
+        "reinproof_verify.network.check:check_network",
         has_simulator=False,
     ),
 }

@@ -97,5 +97,11 @@ class Columns:
         )
         return array.astype({"b": np.bool_, "f": np.float64}.get(array.dtype.kind, np.int64))
 
+    def take_rows(self, name: str, types: str, rows: int, width: int | None) -> Array:
+        """A flat column, cut into rows. With no `width`, the column's length decides it."""
+        if width is None:
+            width = max(np.size(self._unread.get(name, ())) // max(rows, 1), 1)
+        return self.take(name, types, rows * width).reshape(rows, width)
+
     def require_all_taken(self) -> None:
         require(not self._unread, f"the claim makes no use of the columns {sorted(self._unread)[:10]}")

@@ -1,6 +1,6 @@
 """`verify`: who signed a certificate, what it covers, whether its claim follows, and whether it replays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import cast
@@ -10,12 +10,19 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from reinproof_spec.errors import InputError
 from reinproof_spec.executors import Executor
+from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Spec
 from reinproof_spec.models import load_model
 from reinproof_spec.problem import Problem
-from reinproof_verify.answers import Answer, InvalidError, SignerError, SubjectError, Verification, require
-from reinproof_verify.audit import Audit, Progress
-from reinproof_verify.backends import BACKENDS
+from reinproof_verify.answers import (
+    QUESTIONS,
+    Answer,
+    InvalidError,
+    SignerError,
+    Verification,
+    require,
+)
+from reinproof_verify.backends import BACKENDS, summarize
 from reinproof_verify.certificate import (
     Certificate,
     Envelope,
@@ -24,15 +31,11 @@ from reinproof_verify.certificate import (
     read_envelope,
     signed_bytes,
 )
+from reinproof_verify.checks import Check, Progress, ReplayOptions
 from reinproof_verify.columns import Columns
 from reinproof_verify.keys import key_id
-from reinproof_verify.subject import (
-    Loader,
-    covered_problem,
-    covered_spec,
-    require_assumptions,
-    same_simulator,
-)
+from reinproof_verify.model_files import Loader, load_subjects
+from reinproof_verify.subject import require_assumptions, require_simulator, same_spec, signed_spec
 
 
 def verify(
@@ -55,22 +58,29 @@ def verify(
     """
     if sample is not None and sample < 1:
         raise InputError(f"the sample must hold at least 1 episode, not {sample}")
-    audit, claim = Audit(workers, sample, fresh, progress), None
+    answers: list[Answer] = []
+    claim = None
     try:
         envelope = read_envelope(certificate_path)
-        audit.answers["signer"] = Answer(True, f"signed by {trusted_signer(envelope, trusted_keys)}")
+        answers.append(Answer(True, f"signed by {trusted_signer(envelope, trusted_keys)}"))
         certificate = open_envelope(envelope, certificate_path)
-        claim = certificate.claim
-        covered = covered_spec(certificate, spec)
+        claim, covered = certificate.claim, signed_spec(certificate)
+        if spec:
+            covered = same_spec(read_spec(spec), covered)
         if BACKENDS[covered.backend].has_simulator:
             workers.warm()  # they load the simulator while this process loads the models
-        folder = None if spec else certificate_path.parent
-        _check(certificate, covered_problem(certificate, covered, networks, folder, load), audit)
+        problem = load_subjects(
+            certificate, covered, networks, None if spec else certificate_path.parent, load
+        )
+        for answer in _check(certificate, problem, ReplayOptions(workers, sample, fresh, progress)):
+            answers.append(answer)
     except InvalidError as error:
-        question = error.question if audit.answers else "signer"
-        return Verification(False, claim, str(error), **audit.answers | {question: Answer(False, str(error))})
-    replay = audit.answers["replay"]
-    return Verification(replay.holds, claim, "" if replay.holds else replay.detail, **audit.answers)
+        failed = {error.question if answers else "signer": Answer(False, str(error))}
+        return Verification(False, claim, str(error), **dict(zip(QUESTIONS, answers, strict=False)) | failed)
+    signer, subject, evidence, replay = answers
+    message = "" if replay.holds else replay.detail
+    summary = summarize(covered, claim) if replay.holds else ""
+    return Verification(replay.holds, claim, message, signer, subject, evidence, replay, summary)
 
 
 def trusted_signer(envelope: Envelope, trusted_keys: Sequence[Ed25519PublicKey]) -> str:
@@ -97,13 +107,16 @@ def trusted_signer(envelope: Envelope, trusted_keys: Sequence[Ed25519PublicKey])
     return ", ".join(signers)
 
 
-def _check(certificate: Certificate, problem: Problem, audit: Audit) -> None:
+def _check(certificate: Certificate, problem: Problem, options: ReplayOptions) -> Iterator[Answer]:
+    """Yields the `subject` answer, and then the back end's two."""
     backend, facts = BACKENDS[problem.spec.backend], None
     if backend.has_simulator:
-        facts = same_simulator(certificate, cast(Spec, problem.spec), audit.workers)
-    else:
-        require(certificate.simulator is None, "a VNN-LIB query has no simulator to record", SubjectError)
-    require_assumptions(certificate, problem.spec, facts)
+        from reinproof_spec.simulators import inspect_simulator
+
+        facts = inspect_simulator(cast(Spec, problem.spec).environment, options.workers)
+    require_simulator(certificate.simulator, facts and facts.record)
+    require_assumptions(certificate, backend.assumptions(problem.spec, facts))
     files = ", ".join(file.name for model in problem.models.values() for file in model.files)
-    audit.answers["subject"] = Answer(True, f"the spec, the assumptions and the digests of {files} match")
-    resolve_name(backend.check)(problem, certificate.claim, Columns(certificate.evidence), audit)
+    yield Answer(True, f"the spec, the assumptions and the digests of {files} match")
+    check: Check = resolve_name(backend.check)
+    yield from check(problem, certificate.claim, Columns(certificate.evidence), options)

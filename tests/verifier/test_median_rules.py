@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from reinproof_verify.claim import Claim
-from reinproof_verify.median import boxes as median
+from reinproof_verify.median import check, replay
 from testkit.models import write_mlp
 from tests.verifier.forge import with_claim, with_columns, with_entry
 from tests.verifier.walk import HOMING, attack_columns, no_attack, no_tree, tree_columns, walk
@@ -68,13 +68,13 @@ def test_the_order_statistics_of_the_right_rank_are_accepted(desk, honest, own_s
 @pytest.mark.parametrize("at_once", [1, 1024])
 @pytest.mark.parametrize("end", ["reason.lower", "reason.upper"])
 def test_a_narrowed_box_is_rejected(desk, honest, end, at_once, monkeypatch):
-    monkeypatch.setattr(median, "_BOXES_AT_ONCE", at_once)
+    monkeypatch.setattr(check, "_BOXES_AT_ONCE", at_once)
     narrowed = with_entry(honest, end, 0, np.nextafter(honest.evidence[end][0], np.float32(0)))
     desk.rejects(narrowed, r"after actions \[\]: the box is too narrow", "replay")
 
 
 def test_a_full_batch_of_boxes_is_judged_before_the_walk_goes_on(desk, honest, monkeypatch):
-    monkeypatch.setattr(median, "_BOXES_AT_ONCE", 1)
+    monkeypatch.setattr(check, "_BOXES_AT_ONCE", 1)
     both = with_columns(honest, {"reason.lower": [0], "reason.upper": [9]})
     desk.rejects(both, "the box is too narrow", "replay")
 
@@ -133,12 +133,12 @@ def test_a_fresh_sample_exposes_a_lucky_one(desk, honest, monkeypatch):
     def wider(smoothed, centers, count, seed, workers):
         return (part * (2 if seed else 1) for part in draw(smoothed, centers, count, 0, workers))
 
-    draw = median.draw_samples
-    monkeypatch.setattr(median, "draw_samples", wider)
+    draw = replay.draw_samples
+    monkeypatch.setattr(replay, "draw_samples", wider)
     desk.accepts(honest)
     desk.rejects(honest, "too narrow for a fresh sample", "replay", fresh=True)
     monkeypatch.setattr(
-        median, "count_followers", lambda policy, frames, actions, seed, start: 0 if seed else 32
+        check, "count_followers", lambda policy, frames, actions, seed, start: 0 if seed else 32
     )
     desk.accepts(violated(desk, 0.5, risk=0.5))
     desk.rejects(violated(desk, 0.5, risk=0.5), "only 0 fresh trials follow", "replay", fresh=True)

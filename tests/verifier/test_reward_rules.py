@@ -142,6 +142,9 @@ def test_a_violation_needs_an_upper_limit(desk, exact, violated):
     desk.accepts(violated)
     desk.accepts(issue(desk, cliff(at_least=0.99), "violated", shifted(0.5)))
     desk.rejects(with_columns(violated, {"violation.returns": None}), "violated, but the mean may be")
+    desk.rejects(with_columns(violated, {"violation.returns": [0] * 199}), r"expected shape \[200\]")
+    unattacked = {name: None for name in violated.evidence if name.startswith("attack.")}
+    desk.rejects(with_columns(violated, unattacked), r"no use of the columns \['violation.returns'\]")
     desk.rejects(with_claim(violated, verdict="unknown"), r"no use of the columns \['violation.returns'\]")
 
 
@@ -166,16 +169,20 @@ def test_an_altered_return_is_rejected(desk, violated, column):
         ({"returns": [1] * (COUNT - 1)}, r"'returns': expected shape \[200\], found \[199\]"),
         ({"returns": [1] * (COUNT - 1) + [2]}, "from 1.0 to 2.0, outside the return range"),
         ({"returns": [1] * (COUNT - 1) + [-1]}, "from -1.0 to 1.0, outside the return range"),
+        ({"pilot.returns": [1] * 31}, r"'pilot.returns': expected shape \[32\]"),
+        ({"curve.radii": None, "curve.bounds": None}, "'curve.radii' is missing"),
+        ({"band.level": np.array([2e-5])}, r"no use of the columns \['band.level'\]"),
+        ({"dual.point": np.ones(3)}, r"no use of the columns \['dual.point'\]"),
         ({"curve.bounds": [0.9]}, "the curve's bound at 0.5 is 0.9"),
         ({"curve.radii": [], "curve.bounds": []}, "expected 1 to 256 budgets, found 0"),
         ({"attack.radii": range(17)}, "expected 1 to 16 budgets, found 17"),
         ({"curve.radii": [-1]}, "the budgets must rise"),
         ({"attack.radii": [3, 0.5]}, "the budgets must rise"),
-        ({"attack.strikes": [0]}, "1 to 1 strikes, found 0"),
-        ({"attack.strikes": [2]}, "1 to 1 strikes, found 2"),
+        ({"attack.strikes": [0]}, "1 to 1 steps, found 0"),
+        ({"attack.strikes": [2]}, "1 to 1 steps, found 2"),
         ({"attack.slopes": [[0, 0], [1, 1]]}, r"'attack.slopes': expected shape \[2, 1\]"),
         ({"attack.slopes": None}, "no use of the columns"),
-        ({"attack.returns": [[], []]}, "1 to 200 attacked episodes, found 0"),
+        ({"attack.returns": [[], []]}, "'attack.returns' is empty"),
         ({"attack.returns": [[1] * 201] * 2}, "1 to 200 attacked episodes, found 201"),
     ],
 )

@@ -9,7 +9,8 @@ from scipy import stats
 
 from reinproof_spec.errors import InputError
 from reinproof_verify.claim import Claim
-from reinproof_verify.safety import trees
+from reinproof_verify.safety import evidence as reader
+from reinproof_verify.safety import replay
 from testkit.models import write_mlp
 from tests.spec.simulators.toy import Line
 from tests.verifier.forge import with_claim, with_columns, with_entry
@@ -242,12 +243,12 @@ def test_malformed_evidence_is_rejected(desk, safe, columns, cause):
 
 
 def test_an_oversize_tree_is_rejected(desk, safe, monkeypatch):
-    monkeypatch.setattr(trees, "MAX_TREE_NODES", 6)
+    monkeypatch.setattr(reader, "MAX_TREE_NODES", 6)
     desk.rejects(safe, "7 nodes, and the limit is 6")
 
 
 def test_wide_levels_are_replayed_in_parts(desk, safe, monkeypatch):
-    monkeypatch.setattr(trees, "_NODES_AT_ONCE", 2)
+    monkeypatch.setattr(replay, "_NODES_AT_ONCE", 2)
     desk.accepts(safe)
 
 

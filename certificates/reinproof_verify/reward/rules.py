@@ -1,79 +1,96 @@
-"""Whether a reward claim follows from the stored returns."""
+"""The rules of docs/format/reward.md: a claim follows from the stored returns, and those replay."""
 
 import math
-import secrets
 from typing import cast
 
 import numpy as np
 
-from reinproof_spec.episodes import Episodes
-from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery
-from reinproof_spec.problem import Problem
-from reinproof_verify.answers import Answer, ReplayError, SubjectError, require
-from reinproof_verify.audit import Audit, blame, require_figures
-from reinproof_verify.claim import Claim
-from reinproof_verify.columns import Columns
+from reinproof_spec.arrays import Floats, Integers
+from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery, Spec
+from reinproof_verify.answers import ReplayError, require, require_each
 from reinproof_verify.reward import bands
 from reinproof_verify.reward.budgets import NO_ATTACK, Budget, GaussianShift, RandomisedResponse
 from reinproof_verify.reward.duals import dual_value
-from reinproof_verify.reward.samples import Sample, read_radii, read_samples, replay_samples
+from reinproof_verify.reward.evidence import Curve, RewardEvidence, StoredAttack
+from reinproof_verify.reward.replay import Sample
+
+_PILOT_EPISODES = 32
+_MOST_THRESHOLDS = 64
+_MOST_VIOLATION_EPISODES = 10_000
+_LARGEST_L0_BUDGET = 2000
 
 
-def check_reward(problem: Problem, claim: Claim, columns: Columns, audit: Audit) -> None:
-    with blame(SubjectError):
-        episodes = Episodes(problem, audit.workers)
-    query, violated = episodes.query, claim.verdict == "violated"
-    require_figures(claim, radius=query.radius, confidence=query.confidence, attack_radius=None)
-    if claim.bound is None:
-        require_figures(claim, verdict="unknown")
-        columns.require_all_taken()
-        stopped = Answer(True, "the run was stopped, and claims nothing")
-        audit.answers.update(evidence=stopped, replay=stopped)
-        return
-
-    samples = read_samples(columns, episodes, violated)
-    _require_bound(claim.bound, samples, columns, episodes)
-    _require_verdict(claim.verdict, claim.bound, samples, query)
-    columns.require_all_taken()
-    audit.answers["evidence"] = Answer(True, f"the bound follows from {query.episodes:,} returns")
-
-    with blame(ReplayError):
-        answer = replay_samples(samples, episodes, audit)
-        if audit.fresh:
-            fresh = Episodes(problem, audit.workers, seed=secrets.randbits(128))
-            _require_fresh_agreement(violated, claim.bound, samples, fresh, audit)
-            answer = Answer(answer.holds, f"{answer.detail}; a fresh seed does not contradict the claim")
-    audit.answers["replay"] = answer
-
-
-def _budget(episodes: Episodes, radius: float) -> Budget:
+def budget_at(spec: Spec, action_count: int | None, radius: float) -> Budget:
     """Dispatch puts the noise first under an attack on observations, and random-action last under l0."""
-    policy = episodes.spec.policy
-    if episodes.spec.perturbation.target == "observation":
-        return GaussianShift(radius / cast(GaussianNoise, policy[0]).sigma)
-    chance, others = cast(RandomAction, policy[-1]).probability, cast(int, episodes.decoder.choices) - 1
+    if spec.perturbation.target == "observation":
+        return GaussianShift(radius / cast(GaussianNoise, spec.policy[0]).sigma)
+    chance, others = cast(RandomAction, spec.policy[-1]).probability, cast(int, action_count) - 1
     unlikely, likely = sorted([1 - chance, chance / others])
-    return RandomisedResponse(likely, unlikely, min(math.floor(radius), episodes.query.horizon))
+    return RandomisedResponse(likely, unlikely, min(math.floor(radius), spec.query.horizon))
 
 
-def _require_bound(claimed: float, samples: dict[str, Sample], columns: Columns, episodes: Episodes) -> None:
-    query, budget = episodes.query, _budget(episodes, episodes.query.radius)
+def require_columns(evidence: RewardEvidence, query: RewardQuery, violated: bool) -> None:
+    """The evidence has the columns that the query calls for, at their lengths, and no other.
+
+    The pilot's episodes, and never the returns that are being bounded, choose the kind of band.
+    """
     low, high = query.return_range
+    exact, pilot = query.divergence == "exact", evidence.pilot_returns
+    is_narrow = 1 <= math.floor(high) - math.floor(low) <= _MOST_THRESHOLDS
+    is_whole = query.event or (pilot is not None and (pilot == np.floor(pilot)).all())
+    is_attacked = violated and evidence.attack and evidence.violation_returns is not None
+    violations = min(query.episodes, _MOST_VIOLATION_EPISODES)
+    _require_column("returns", evidence.returns, True, query.episodes)
+    _require_column("pilot.returns", pilot, exact and is_narrow and not query.event, _PILOT_EPISODES)
+    _require_column("band.level", evidence.band_level, exact and not is_whole)
+    _require_column("curve.radii", evidence.curve and evidence.curve.radii, exact)
+    _require_column("dual.point", evidence.dual_point, not exact)
+    _require_column("violation.returns", evidence.violation_returns, is_attacked, violations)
+
+
+def _require_column(name: str, column: Floats | None, is_used: object, length: int | None = None) -> None:
+    if column is None:
+        require(not is_used, f"column {name!r} is missing")
+    else:
+        require(is_used, f"the claim makes no use of the columns {[name]}")
+        require(
+            length in (None, len(column)),
+            f"column {name!r}: expected shape {[length]}, found {[len(column)]}",
+        )
+
+
+def require_attack(attack: StoredAttack, query: RewardQuery, slopes_shape: tuple[int, int]) -> None:
+    steps, horizon = attack.steps, query.horizon
+    require(1 <= steps <= horizon, f"expected an attack on 1 to {horizon} steps, found {steps}")
+    expected, actual = list(slopes_shape), list(attack.slopes.shape)
+    require(actual == expected, f"column 'attack.slopes': expected shape {expected}, found {actual}")
+    count, most = attack.returns.shape[1], query.episodes
+    require(count <= most, f"expected 1 to {most} attacked episodes, found {count}")
+
+
+def require_in_range(sample: Sample, query: RewardQuery) -> None:
+    (low, high), least, greatest = query.return_range, sample.returns.min(), sample.returns.max()
+    message = f"{sample.column!r} runs from {least} to {greatest}, outside the return range {[low, high]}"
+    require(low <= least and greatest <= high, message)
+
+
+def require_bound(claimed: float, evidence: RewardEvidence, spec: Spec, action_count: int | None) -> None:
+    """The claim's bound, and each bound of its curve. The evidence must have passed `require_columns`."""
+    query = cast(RewardQuery, spec.query)
+    (low, high), budget = query.return_range, budget_at(spec, action_count, query.radius)
     if query.divergence == "exact":
-        band = _read_band(samples, columns, query)
-        largest = 2000 if episodes.spec.perturbation.norm == "l0" else math.inf
-        radii = read_radii(columns, "curve.radii", 256, largest).tolist()
-        for radius, bound in zip(radii, columns.take("curve.bounds", "f64", len(radii)), strict=True):
-            proved = band.bound(_budget(episodes, radius))
+        band, curve = _band(evidence, query), cast(Curve, evidence.curve)
+        largest = _LARGEST_L0_BUDGET if spec.perturbation.norm == "l0" else math.inf
+        require(curve.radii[-1] <= largest, f"'curve.radii': the budgets must be at most {largest}")
+        for radius, bound in zip(curve.radii.tolist(), curve.values, strict=True):
+            proved = band.bound(budget_at(spec, action_count, radius))
             _require_within(f"the curve's bound at {radius}", bound, low, proved)
         proved = band.bound(budget)
     else:
-        point, scaled = (
-            columns.take("dual.point", "f64", 3),
-            (samples["returns"].returns - low) / (high - low),
+        point, scaled = cast(Floats, evidence.dual_point), (evidence.returns - low) / (high - low)
+        proved = low + (high - low) * dual_value(
+            query.divergence, point, budget, scaled, 1 - query.confidence
         )
-        value = dual_value(query.divergence, point, budget, scaled, 1 - query.confidence)
-        proved = low + (high - low) * value
     _require_within("the claim's bound", claimed, low, proved)
 
 
@@ -81,41 +98,47 @@ def _require_within(name: str, claimed: float, low: float, proved: float) -> Non
     require(low <= claimed <= proved, f"{name} is {claimed}, but the returns support only {low} to {proved}")
 
 
-def _read_band(samples: dict[str, Sample], columns: Columns, query: RewardQuery) -> bands.Band:
-    """The pilot's episodes, and never the returns that are being bounded, choose the kind of band."""
-    returns, pilot = samples["returns"].returns, samples.get("pilot.returns")
+def _band(evidence: RewardEvidence, query: RewardQuery) -> bands.Band:
     (low, high), alpha = query.return_range, 1 - query.confidence
-    if query.event or (pilot and (pilot.returns == np.floor(pilot.returns)).all()):
-        return bands.threshold_band(returns, low, high, alpha)
-    level = float(columns.take("band.level", "f64", 1)[0])
+    if evidence.band_level is None:
+        return bands.threshold_band(evidence.returns, low, high, alpha)
+    level = float(evidence.band_level[0])
     require(0 < level < 1, f"the band's level is {level}: expected a number between 0 and 1")
-    band = bands.rank_band(returns, low, alpha, level)
-    miss = bands.miss_probability(band.chances, len(returns))
+    band = bands.rank_band(evidence.returns, low, alpha, level)
+    miss = bands.miss_probability(band.chances, len(evidence.returns))
     require(miss <= alpha, f"the band misses with probability {miss:.6g}, and only {alpha:.6g} is allowed")
     return band
 
 
-def _require_verdict(verdict: str, bound: float, samples: dict[str, Sample], query: RewardQuery) -> None:
+def require_verdict(verdict: str, bound: float, evidence: RewardEvidence, query: RewardQuery) -> None:
     needed = query.at_least
     message = f"the verdict is {verdict}, but the bound is {bound} and the spec requires {needed}"
     require((verdict == "certified") == (bound >= needed), message)
     if verdict == "violated":
-        returns = samples.get("violation.returns", samples["returns"]).returns
+        returns = evidence.returns if evidence.violation_returns is None else evidence.violation_returns
         upper = bands.upper_limit(returns, query.return_range[1], (1 - query.confidence) / 2, NO_ATTACK)
         require(upper < needed, f"the verdict is violated, but the mean may be {upper}, which meets {needed}")
 
 
-def _require_fresh_agreement(
-    violated: bool, bound: float, samples: dict[str, Sample], fresh: Episodes, audit: Audit
+def require_replayed(
+    sample: Sample, entries: Integers, played: Floats, query: RewardQuery, where: str = ""
 ) -> None:
+    stored = sample.returns[entries]
+    require_each(
+        np.abs(played - stored) <= 1e-9 * np.minimum(np.ptp(query.return_range), 1 + np.abs(played)),
+        lambda i: (
+            f"{sample.column}[{entries[i]}] is stored as {stored[i]}, but replays to {played[i]}{where}"
+        ),
+        ReplayError,
+    )
+
+
+def require_fresh_bound(bound: float, fresh: Floats, query: RewardQuery, budget: Budget) -> None:
     """Replay cannot expose a lucky seed. A confidence limit from the other side, on a new seed, can."""
-    query = fresh.query
-    (low, high), alpha = query.return_range, 1 - query.confidence
-    returns = samples["returns"].play(fresh, np.arange(query.episodes), audit)
-    upper = bands.upper_limit(returns, high, alpha, _budget(fresh, query.radius))
+    upper = bands.upper_limit(fresh, query.return_range[1], 1 - query.confidence, budget)
     require(upper >= bound, f"on a fresh seed the bound can be at most {upper}, not {bound}", ReplayError)
-    if violated:
-        if attacked := samples.get("violation.returns"):
-            returns = attacked.play(fresh, np.arange(len(attacked.returns)), audit)
-        lower = bands.rank_band(returns, low, alpha).bound(NO_ATTACK)
-        require(lower < query.at_least, f"on a fresh seed the mean is at least {lower}", ReplayError)
+
+
+def require_fresh_violation(fresh: Floats, query: RewardQuery) -> None:
+    lower = bands.rank_band(fresh, query.return_range[0], 1 - query.confidence).bound(NO_ATTACK)
+    require(lower < query.at_least, f"on a fresh seed the mean is at least {lower}", ReplayError)

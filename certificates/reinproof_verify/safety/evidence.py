@@ -1,8 +1,10 @@
-"""Safety evidence as values, read from the columns of docs/format/safety.md.
+"""The one reader of safety evidence (docs/format/safety.md), for the verifier's rules and for reports.
 
-The reasons for a tree's exclusions are not here: they belong to the oracle that made them.
+It checks the evidence's form, and nothing that needs a simulator or a model. The reasons for a tree's
+exclusions do need the model, so `exclusions.py` reads them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +13,10 @@ import numpy as np
 from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.limits import MAX_TREE_NODES
+from reinproof_verify.answers import require, require_each
 from reinproof_verify.claim import Evidence
+from reinproof_verify.columns import UNSIGNED, Columns
 from reinproof_verify.safety.starts import start_seeds
 
 EXCLUDED, INNER, LEAF, MERGED = range(4)
@@ -59,7 +64,7 @@ class Tree:
 
 @dataclass(frozen=True, eq=False)
 class Counterexample:
-    """A path to an unsafe state. `Threat.frame` gives what the policy saw at each step."""
+    """A path to an unsafe state. `perturbed_frame` gives what the policy saw at each step."""
 
     radius: float
     actions: tuple[int, ...]
@@ -98,52 +103,93 @@ def read_starts(spec: Spec, evidence: Evidence) -> list[StartEvidence]:
     """What a certificate holds for each start. Only its form is checked: this is no verification."""
     if not isinstance(spec.query, SafetyQuery):
         raise InputError("the certificate's spec has no safety query")
-    seeds = start_seeds(spec.query)
-    radii = _column(evidence, "tree.radius", "f", len(seeds))
-    parts = _read_trees(evidence, len(seeds)), _read_limits(evidence, len(seeds))
-    attacks = _read_counterexamples(evidence, len(seeds))
-    return [
-        StartEvidence(seed, _optional(radius), tree, limit, attack)
-        for seed, radius, tree, limit, attack in zip(seeds, radii, *parts, attacks, strict=True)
-    ]
+    return take_starts(Columns(evidence), spec.query)
 
 
-def _read_trees(evidence: Evidence, count: int) -> list[Tree | None]:
-    sizes = _column(evidence, "tree.nodes", "u", count)
-    edges = _as_rows(evidence, "tree.edge", "u", int(sizes.sum()))
-    by_start = _split(edges, sizes)
+def take_starts(
+    columns: Columns, query: SafetyQuery, action_count: int | None = None, frame_size: int | None = None
+) -> list[StartEvidence]:
+    """The two sizes are the simulator's. Where they are not given, the columns' lengths imply them."""
+    seeds = start_seeds(query)
+    radii = columns.take("tree.radius", "f64", len(seeds))
+    trees = _take_trees(columns, seeds, radii, query.horizon, action_count)
+    limits = _take_limits(columns, len(seeds))
+    counterexamples = _take_counterexamples(columns, seeds, query.horizon, action_count, frame_size)
+    return list(map(StartEvidence, seeds, map(_optional, radii), trees, limits, counterexamples))
+
+
+def _take_trees(
+    columns: Columns, seeds: Sequence[int], radii: Floats, horizon: int, action_count: int | None
+) -> list[Tree | None]:
+    counts = columns.take("tree.nodes", UNSIGNED, len(seeds))
+    require_each(
+        np.where(counts > 0, radii >= 0, radii == -1),
+        lambda i: f"seed {seeds[i]}: a tree of {counts[i]} nodes cannot have radius {radii[i]}",
+    )
+    total = int(counts.sum())
+    require(total <= MAX_TREE_NODES, f"the trees have {total:,} nodes, and the limit is {MAX_TREE_NODES:,}")
+    edges = columns.take_rows("tree.edge", "u8", total, action_count)
+    require_each(edges <= MERGED, lambda i: f"an edge has the unknown code {edges[i].max()}")
+    by_start = _split(edges, counts)
     merge_counts = np.array([(codes == MERGED).sum() for codes in by_start])
-    merges = _split(_column(evidence, "tree.merge", "u", int(merge_counts.sum())), merge_counts)
-    trees: list[Tree | None] = []
-    for codes, joined in zip(by_start, merges, strict=True):
-        parents = np.nonzero(codes == INNER)[0]
-        if len(codes) and (
-            len(parents) != len(codes) - 1
-            or (parents > np.arange(len(parents))).any()
-            or (joined >= len(codes)).any()
-            or (codes > MERGED).any()
-        ):
-            raise InputError("the certificate's column tree.edge does not describe a tree")
-        trees.append(Tree(codes, joined.astype(np.int64)) if len(codes) else None)
+    merges = _split(columns.take("tree.merge", UNSIGNED, int(merge_counts.sum())), merge_counts)
+    trees = [
+        Tree(codes, joined) if len(codes) else None for codes, joined in zip(by_start, merges, strict=True)
+    ]
+    for seed, tree in zip(seeds, trees, strict=True):
+        if tree:
+            _require_breadth_first(f"seed {seed}", tree, horizon)
     return trees
 
 
-def _read_limits(evidence: Evidence, count: int) -> list[LimitingPath | None]:
-    lengths = _column(evidence, "limit.length", "u", count)
-    actions = _split(_column(evidence, "limit.action", "u", int(lengths.sum())), lengths)
-    radii = _split(_column(evidence, "limit.radius", "f", int(lengths.sum())), lengths)
+def _require_breadth_first(name: str, tree: Tree, horizon: int) -> None:
+    edges, count = tree.edges, len(tree.edges)
+    parents = np.nonzero(edges == INNER)[0]
+    reached = len(parents) + 1
+    require(reached == count, f"{name}: the edges lead to {reached} inner nodes, but {count} are listed")
+    require_each(parents < np.arange(1, count), lambda i: f"{name}: no earlier node leads to node {i + 1}")
+    require_each((edges != EXCLUDED).any(axis=1), lambda i: f"{name}: every action at node {i} is excluded")
+    deepest = tree.depths[-1]
+    require(deepest < horizon, f"{name}: an inner node has depth {deepest}, and the horizon is {horizon}")
+
+    source, target = np.nonzero(edges == MERGED)[0], tree.merges
+    numbered = (edges == INNER).cumsum().reshape(edges.shape)
+    require_each(
+        target <= numbered[edges == MERGED],
+        lambda i: f"{name}: node {source[i]} merges into node {target[i]}, which is not yet numbered",
+    )
+    own, joined = tree.depths[source] + 1, tree.depths[target]
+    require_each(own == joined, lambda i: f"{name}: a false merge: depth {own[i]} joins depth {joined[i]}")
+
+
+def _take_limits(columns: Columns, count: int) -> list[LimitingPath | None]:
+    """No claim rests on these, which are there for reports."""
+    lengths = columns.take("limit.length", UNSIGNED, count)
+    actions = _split(columns.take("limit.action", UNSIGNED, int(lengths.sum())), lengths)
+    radii = _split(columns.take("limit.radius", "f64", int(lengths.sum())), lengths)
     return [
         LimitingPath(tuple(path.tolist()), tuple(map(_optional, reach))) if len(path) else None
         for path, reach in zip(actions, radii, strict=True)
     ]
 
 
-def _read_counterexamples(evidence: Evidence, count: int) -> list[Counterexample | None]:
-    radii = _column(evidence, "attack.radius", "f", count)
-    lengths = _column(evidence, "attack.length", "u", count)
-    actions = _column(evidence, "attack.action", "u", int(lengths.sum()))
-    scales = _column(evidence, "attack.scale", "f", len(actions))
-    stored = _as_rows(evidence, "attack.offset", "if", int((scales > 0).sum()))
+def _take_counterexamples(
+    columns: Columns, seeds: Sequence[int], horizon: int, action_count: int | None, frame_size: int | None
+) -> list[Counterexample | None]:
+    radii = columns.take("attack.radius", "f64", len(seeds))
+    lengths = columns.take("attack.length", UNSIGNED, len(seeds))
+    require_each(
+        np.where(radii == -1, lengths == 0, (radii >= 0) & (lengths <= horizon)),
+        lambda i: (
+            f"seed {seeds[i]}: within a horizon of {horizon}, "
+            f"no counterexample has radius {radii[i]} and {lengths[i]} steps"
+        ),
+    )
+    actions, limit = columns.take("attack.action", UNSIGNED, int(lengths.sum())), action_count or np.inf
+    require_each(actions < limit, lambda i: f"a counterexample takes action {actions[i]}, of {limit}")
+    scales = columns.take("attack.scale", "f64", len(actions))
+    require_each(scales >= 0, lambda i: f"a counterexample has the negative scale {scales[i]}")
+    stored = columns.take_rows("attack.offset", "i8 f32", int((scales > 0).sum()), frame_size)
     offsets = np.zeros((len(actions), stored.shape[1]), stored.dtype)
     offsets[scales > 0] = stored
     by_start = (_split(column, lengths) for column in (actions, scales, offsets))
@@ -153,26 +199,8 @@ def _read_counterexamples(evidence: Evidence, count: int) -> list[Counterexample
     ]
 
 
-def _column(evidence: Evidence, name: str, kinds: str, length: int | None = None) -> Array:
-    column = evidence.get(name)
-    if (
-        column is None
-        or column.ndim != 1
-        or column.dtype.kind not in kinds
-        or length not in (None, len(column))
-    ):
-        raise InputError(f"the certificate's column {name} is missing, or has the wrong type or length")
-    return column
-
-
-def _as_rows(evidence: Evidence, name: str, kinds: str, rows: int) -> Array:
-    """A column cut into so many equal rows, whose width only the simulator could tell."""
-    width = max(1, len(_column(evidence, name, kinds)) // max(rows, 1))
-    return _column(evidence, name, kinds, rows * width).reshape(rows, width)
-
-
-def _split(column: Array, lengths: Array) -> list[Array]:
-    return np.split(column, np.cumsum(lengths, dtype=np.int64)[:-1])
+def _split(column: Array, lengths: Integers) -> list[Array]:
+    return np.split(column, lengths.cumsum()[:-1])
 
 
 def _optional(radius: float) -> float | None:

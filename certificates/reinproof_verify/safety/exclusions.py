@@ -1,43 +1,49 @@
-"""The question behind each excluded action: can any perturbed input make that action score best?"""
+"""The reasons for excluded actions, and the property that each must prove: the action never scores best."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from reinproof_spec.arrays import Integers
 from reinproof_verify.answers import require_each
 from reinproof_verify.bounds.margins import Property
 from reinproof_verify.bounds.proofs import read_refutations
 from reinproof_verify.bounds.regions import Ball, Regions
 from reinproof_verify.columns import UNSIGNED, Columns
+from reinproof_verify.safety.evidence import EXCLUDED, StartEvidence, Tree
 from reinproof_verify.safety.loop import Loop
-from reinproof_verify.safety.trees import EXCLUDED, Node, Tree
+from reinproof_verify.safety.replay import Node
 
 
 class Exclusions:
-    def __init__(self, columns: Columns, trees: Sequence[Tree], loop: Loop) -> None:
+    def __init__(self, columns: Columns, starts: Sequence[StartEvidence], loop: Loop) -> None:
         self._loop, controller = loop, loop.controller
+        trees = {start.tree: start.radius for start in starts if start.tree}
         counts = np.array([(tree.edges == EXCLUDED).sum() for tree in trees], np.int64)
-        self._reasons = reasons = columns.take("exclusion.reason", UNSIGNED, int(counts.sum()))
+        reasons = columns.take("exclusion.reason", UNSIGNED, int(counts.sum()))
         self.radii = radii = columns.take("reason.radius", "f64", None)
         proofs = columns.take("reason.proof", UNSIGNED, len(radii))
         known = read_refutations(columns, controller.graph)
         require_each(reasons < len(radii), lambda i: f"exclusion {i} names no reason: {reasons[i]}")
         require_each(proofs < len(known), lambda i: f"reason {i} names no refutation: {proofs[i]}")
-        proved, needed = radii[reasons], np.repeat([tree.radius for tree in trees], counts)
+        proved, needed = radii[reasons], np.repeat(np.array(list(trees.values()), np.float64), counts)
         require_each(
             proved >= needed,
             lambda i: f"exclusion {i} is proved at radius {proved[i]}, but its tree claims {needed[i]}",
         )
+        self._reasons: dict[Tree, Integers] = {tree: np.full(tree.edges.shape, -1) for tree in trees}
+        for (tree, table), end, count in zip(self._reasons.items(), counts.cumsum(), counts, strict=True):
+            table[tree.edges == EXCLUDED] = reasons[end - count : end]
         self._refutations = [known[proof] for proof in proofs.tolist()]
         actions = np.eye(controller.action_count)
         self._rows = [np.delete(actions - action, index, axis=0) for index, action in enumerate(actions)]
         self._frames = np.eye(controller.frames).repeat(controller.input_size // controller.frames, axis=0)
         self._frames *= controller.perturbable[:, None]
 
-    def questions(self, node: Node, region_of: Callable[[Node, int], Regions]) -> Iterator[Property]:
+    def properties(self, node: Node, region_of: Callable[[Node, int], Regions]) -> Iterator[Property]:
         """`region_of` gives the controller's possible inputs at a node, for a reason."""
         actions = np.flatnonzero(node.tree.edges[node.number] == EXCLUDED)
-        reasons = self._reasons[node.tree.targets[node.number, actions]].tolist()
+        reasons = self._reasons[node.tree][node.number, actions].tolist()
         regions = {reason: region_of(node, reason) for reason in set(reasons)}
         for action, reason in zip(actions, reasons, strict=True):
             name = f"{node}: action {action} is not excluded at radius {self.radii[reason]}"

@@ -1,123 +1,128 @@
-"""Whether a safety claim follows from its trees and counterexamples, and whether those replay."""
+"""The rules of docs/format/safety.md: a claim follows from its evidence, and the replay bears that out.
 
-import hashlib
-import secrets
-from collections.abc import Iterator, Sequence
-from typing import cast
+Theorem, by induction on the depth. If each action at an inner node is excluded or leads to a safe successor,
+and each successor is an inner node, is in the same state as one, or ends the path, then no attacked path is
+unsafe.
+"""
 
-from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
-from reinproof_spec.problem import Problem
-from reinproof_spec.smoothing import SmoothedPolicy
-from reinproof_verify.answers import Answer, ReplayError, SubjectError, require
-from reinproof_verify.audit import Audit, blame, require_figures
+from collections.abc import Sequence
+from fractions import Fraction
+from operator import mul
+
+import numpy as np
+
+from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.controller import Controller
+from reinproof_spec.language.spec import SafetyQuery, SampledStarts
+from reinproof_spec.perturbation import perturbed_frame
+from reinproof_spec.simulators import Visit
+from reinproof_verify.answers import ReplayError, require
 from reinproof_verify.binomial import lower_limit
-from reinproof_verify.bounds.margins import Property
-from reinproof_verify.bounds.refute import require_refuted
+from reinproof_verify.checks import require_figures
 from reinproof_verify.claim import Claim
-from reinproof_verify.columns import UNSIGNED, Columns
-from reinproof_verify.median.boxes import Medians
-from reinproof_verify.safety.attacks import Attack, count_unsafe_unattacked, read_attacks, replay_attacks
-from reinproof_verify.safety.exclusions import Exclusions
+from reinproof_verify.safety.evidence import LEAF, Counterexample, StartEvidence
 from reinproof_verify.safety.loop import Loop
-from reinproof_verify.safety.trees import Tree, read_trees, replay_trees
-
-_STARTS_AT_ONCE = 256
+from reinproof_verify.safety.replay import Arrival
 
 
-def check_safety(problem: Problem, claim: Claim, columns: Columns, audit: Audit) -> None:
-    spec = cast(Spec, problem.spec)
-    query, models = cast(SafetyQuery, spec.query), problem.models
-    with blame(SubjectError):
-        loop = Loop(spec, query, models, audit.workers)
-        graph = loop.controller.graph
-    starts = query.starts
-    seeds = _sampled_seeds(starts.seed, starts.count) if isinstance(starts, SampledStarts) else starts
-    trees = read_trees(columns, seeds, loop.controller.action_count, query.horizon)
-    exclusions = Exclusions(columns, list(filter(None, trees)), loop)
-    medians = None
-    if query.smoothing and isinstance(loop.policy, SmoothedPolicy):
-        medians = Medians(
-            columns, exclusions.radii, loop.policy, query.smoothing, query.horizon, seeds, audit
-        )
-    attacks = read_attacks(columns, seeds, loop)
-    # No claim rests on the limiting path, which is there for reports.
-    steps = int(columns.take("limit.length", UNSIGNED, len(seeds)).sum())
-    columns.take("limit.action", UNSIGNED, steps)
-    columns.take("limit.radius", "f64", steps)
-    columns.require_all_taken()
-    _require_claim(claim, query, trees, attacks)
-
-    sampled = isinstance(starts, SampledStarts) and audit.sample is not None
-    chosen = audit.choose(len(seeds)).tolist() if sampled else range(len(seeds))
-    grown = [tree for i in chosen if (tree := trees[i])]
-    nodes = sum(len(tree.edges) for tree in grown)
-
-    def questions() -> Iterator[Property]:
-        done = 0
-        for first in range(0, len(grown), _STARTS_AT_ONCE):
-            for node in replay_trees(grown[first : first + _STARTS_AT_ONCE], loop):
-                yield from exclusions.questions(node, medians.region if medians else exclusions.ball)
-                audit.progress("replaying the tree", done := done + 1, nodes)
-
-    bounds = max(require_refuted(graph, questions(), audit.workers), default=0)
-    holds = None if sampled else True
-    audit.answers["evidence"] = Answer(holds, f"{bounds:,} excluded actions are refuted, at {nodes:,} nodes")
-    seen = replay_attacks([attack for i in chosen if (attack := attacks[i])], loop)
-    share = f"{len(chosen):,} of {len(seeds):,} starts"
-    detail = f"only a sample was replayed: {share}" if sampled else "every start replays"
-    if medians:
-        medians.require_boxes_hold()
-        medians.require_risky(seen)
-        if audit.fresh:
-            medians.require_fresh_agreement(seen)
-            detail += "; a fresh sample does not contradict the claim"
-    elif audit.fresh and isinstance(starts, SampledStarts):
-        _require_fresh_agreement(claim.bound or 0, starts, loop)
-        detail += "; unattacked runs from fresh starts do not contradict the bound"
-    audit.answers["replay"] = Answer(holds, detail)
-
-
-def _sampled_seeds(seed: int, count: int) -> list[int]:
-    digests = (hashlib.sha256(f"reinproof start {seed} {i}".encode()).digest() for i in range(count))
-    return [int.from_bytes(digest[:4], "big") for digest in digests]
-
-
-def _require_claim(
-    claim: Claim, query: SafetyQuery, trees: Sequence[Tree | None], attacks: Sequence[Attack | None]
-) -> None:
-    for tree, attack in zip(trees, attacks, strict=True):
-        if tree and attack:
+def require_claim(claim: Claim, query: SafetyQuery, starts: Sequence[StartEvidence]) -> None:
+    for start in starts:
+        if start.radius is not None and start.attack_radius is not None:
             require(
-                attack.radius > tree.radius,
-                f"seed {tree.seed} is claimed safe at radius {tree.radius}, and broken at {attack.radius}",
+                start.attack_radius > start.radius,
+                f"seed {start.seed} is claimed safe at radius {start.radius}, and broken at {start.attack_radius}",
             )
-    proved = sum(tree.radius >= query.radius for tree in trees if tree)
-    broken = sum(attack.radius <= query.radius for attack in attacks if attack)
-    require_figures(claim, attack_radius=min((attack.radius for attack in attacks if attack), default=None))
-    if isinstance(starts := query.starts, SampledStarts):
-        require_figures(claim, radius=query.radius, confidence=starts.confidence)
-        lower = float(lower_limit(proved, starts.count, 1 - starts.confidence))
+    proved = sum(start.is_proved(query.radius) for start in starts)
+    broken = sum(start.is_broken(query.radius) for start in starts)
+    attack_radii = [start.attack_radius for start in starts if start.attack_radius is not None]
+    require_figures(claim, attack_radius=min(attack_radii, default=None))
+    if isinstance(sample := query.starts, SampledStarts):
+        require_figures(claim, radius=query.radius, confidence=sample.confidence)
+        lower = float(lower_limit(proved, sample.count, 1 - sample.confidence))
         require(
             claim.bound is not None and lower - 1e-8 <= claim.bound <= lower,
-            f"the claim's bound is {claim.bound}, but {proved} proved starts of {starts.count} give {lower}",
+            f"the claim's bound is {claim.bound}, but {proved} proved starts of {sample.count} give {lower}",
         )
-        certified = (claim.bound or 0) >= starts.at_least
-        violated = _upper_limit(broken, starts) + 1e-9 < starts.at_least
+        certified = (claim.bound or 0) >= sample.at_least
+        violated = _upper_limit(broken, sample) + 1e-9 < sample.at_least
     else:
+        radii = [start.radius for start in starts if start.radius is not None]
+        radius = min(radii) if len(radii) == len(starts) else None
         confidence = query.smoothing and query.smoothing.confidence
-        radius = min(tree.radius for tree in trees if tree) if all(trees) else None
         require_figures(claim, radius=radius, bound=None, confidence=confidence)
-        certified, violated = proved == len(trees), broken > 0
+        certified, violated = proved == len(starts), broken > 0
     require_figures(claim, verdict="certified" if certified else "violated" if violated else "unknown")
 
 
-def _upper_limit(unsafe: int, starts: SampledStarts) -> float:
-    return 1 - float(lower_limit(unsafe, starts.count, 1 - starts.confidence))
-
-
-def _require_fresh_agreement(bound: float, starts: SampledStarts, loop: Loop) -> None:
-    """A start that is unsafe with no attack is unsafe at any radius. Anything sharper would need a search."""
-    seeds = _sampled_seeds(secrets.randbits(128), starts.count)
-    groups = (seeds[first : first + _STARTS_AT_ONCE] for first in range(0, len(seeds), _STARTS_AT_ONCE))
-    upper = _upper_limit(sum(count_unsafe_unattacked(group, loop) for group in groups), starts)
+def require_fresh_share(bound: float, unsafe: int, sample: SampledStarts) -> None:
+    """`unsafe` counts the fresh starts that are unsafe with no attack, and so at any radius."""
+    upper = _upper_limit(unsafe, sample)
     require(upper >= bound, f"on fresh starts at most {upper} are safe, not {bound}", ReplayError)
+
+
+def _upper_limit(unsafe: int, sample: SampledStarts) -> float:
+    return 1 - float(lower_limit(unsafe, sample.count, 1 - sample.confidence))
+
+
+def require_arrival(arrival: Arrival, loop: Loop) -> None:
+    code, node, joined = arrival
+    name, visit, depth, horizon = str(node), node.visit, len(node.actions), loop.query.horizon
+    state = f"{name}: the state" if depth else f"seed {node.seed}: the start state"
+    require(not visit.unsafe, f"{state} is unsafe", ReplayError)
+    ends = visit.terminated or depth == horizon
+    if code == LEAF:
+        require(ends, f"{name}: the tree is cut short, at depth {depth} of {horizon}", ReplayError)
+    else:
+        require(not ends, f"{name}: the episode has terminated, but the tree goes on", ReplayError)
+    if joined:
+        false_merge = f"{name}: a false merge with the node after {list(joined.actions)}"
+        same_state = visit.fingerprint is not None and visit.fingerprint == joined.visit.fingerprint
+        require(same_state, f"{false_merge}: the simulator's states are not the same", ReplayError)
+        same_input = np.array_equal(node.inputs(loop.policy), joined.inputs(loop.policy))
+        require(same_input, f"{false_merge}: the policy's inputs differ", ReplayError)
+
+
+def attacked_frames(seed: int, path: Counterexample, visits: Sequence[Visit], loop: Loop) -> list[Array]:
+    """The frames that a counterexample shows the policy. Each must be within its radius, and its end unsafe."""
+    frames = []
+    for step, visit in enumerate(visits[: len(path.actions)]):
+        require(not visit.terminated, f"{_name(seed, step)}: the episode has already terminated", ReplayError)
+        clean = np.asarray(visit.observation, np.float64).ravel()
+        frames.append(_perturbed(_name(seed, step), clean, path, step, loop) if path.scales[step] else clean)
+    require(visits[-1].unsafe, f"{_name(seed, len(frames))}: the last state is not unsafe", ReplayError)
+    return frames
+
+
+def require_followed(seed: int, path: Counterexample, frames: Sequence[Array], policy: Controller) -> None:
+    """Shown these frames, the unedited models take the counterexample's actions."""
+    for step, listed in enumerate(path.actions):
+        chosen = policy.act(policy.inputs(frames[: step + 1], path.actions[:step]))
+        message = f"{_name(seed, step)}: the policy takes action {chosen}, not {listed}"
+        require(chosen == listed, message, ReplayError)
+
+
+def _name(seed: int, step: int) -> str:
+    return f"seed {seed}, step {step} of the counterexample"
+
+
+def _perturbed(name: str, clean: Floats, path: Counterexample, step: int, loop: Loop) -> Floats:
+    """The frame's distance from the observation is measured after rounding, in exact arithmetic."""
+
+    def receive(moved: Floats) -> Floats:
+        require((abs(moved) <= np.finfo(np.float32).max).all(), f"{name}: the frame overflows", ReplayError)
+        return loop.policy.representable(moved)
+
+    frame = perturbed_frame(clean, path.scales[step], path.offsets[step], loop.limits, receive)
+    floor, ceiling = loop.limits.around(clean)
+    message = f"{name}: the frame leaves the observation space"
+    require(((floor <= frame) & (frame <= ceiling)).all(), message, ReplayError)
+    # Images repeat a few pairs of values many times, and exact arithmetic is slow.
+    pairs, counts = np.unique(np.stack([frame, clean], axis=1), axis=0, return_counts=True)
+    squares = [(Fraction(moved) - Fraction(original)) ** 2 for moved, original in pairs.tolist()]
+    square = max(squares) if loop.perturbation.norm == "linf" else sum(map(mul, squares, counts.tolist()))
+    require(
+        square <= Fraction(path.radius) ** 2,
+        f"{name}: the perturbation has size {float(square) ** 0.5}, which exceeds the radius {path.radius}",
+        ReplayError,
+    )
+    return frame

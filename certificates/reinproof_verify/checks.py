@@ -1,0 +1,61 @@
+"""What the back ends' checks share.
+
+A check joins three things that its package keeps apart: reading (columns to values), replay (running the
+simulator and the policy, which gives plain data) and rules (pure functions that judge the values and the data).
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from reinproof_spec.arrays import Integers
+from reinproof_spec.errors import InputError
+from reinproof_spec.executors import Executor
+from reinproof_spec.problem import Problem
+from reinproof_verify.answers import Answer, InvalidError, require
+from reinproof_verify.claim import Claim
+from reinproof_verify.columns import Columns
+
+Progress = Callable[[str, int, int | None], None]
+
+
+@dataclass(frozen=True)
+class ReplayOptions:
+    """Where the work runs, and how much of it the auditor asked for."""
+
+    workers: Executor
+    sample: int | None
+    fresh: bool
+    progress: Progress
+
+
+# A check yields the `evidence` answer and then the `replay` answer, or raises InvalidError.
+Check = Callable[[Problem, Claim, Columns, ReplayOptions], Iterator[Answer]]
+
+
+def choose(count: int, sample: int | None) -> Integers:
+    """Which of `count` episodes to replay: all, or a sample that the signer cannot have foreseen."""
+    if sample is None:
+        return np.arange(count)
+    return np.sort(np.random.default_rng().choice(count, min(sample, count), replace=False))
+
+
+def require_figures(claim: Claim, **expected: object) -> None:
+    for name, value in expected.items():
+        actual = getattr(claim, name)
+        require(
+            actual == value, f"the claim's {name} is {actual}, but the spec and the evidence give {value}"
+        )
+
+
+@contextmanager
+def blame(fault: type[InvalidError]) -> Iterator[None]:
+    """Turn an InputError into `fault`: bad input that came from the certificate makes it invalid."""
+    try:
+        yield
+    except InvalidError:
+        raise
+    except InputError as error:
+        raise fault(str(error)) from error

@@ -1,0 +1,66 @@
+"""Checks the evidence for a plain VNN-LIB query: a refutation of every case, or a witness for one."""
+
+from collections.abc import Iterator
+from typing import cast
+
+import numpy as np
+
+from reinproof_spec.language.spec import Case, NetworkQuery
+from reinproof_spec.models import Model
+from reinproof_spec.problem import Problem
+from reinproof_verify.answers import Answer, SubjectError, require
+from reinproof_verify.bounds.margins import Property
+from reinproof_verify.bounds.proofs import read_refutations
+from reinproof_verify.bounds.refute import require_refuted
+from reinproof_verify.bounds.regions import Regions
+from reinproof_verify.checks import ReplayOptions, blame, require_figures
+from reinproof_verify.claim import Claim
+from reinproof_verify.columns import UNSIGNED, Columns
+from reinproof_verify.network.rules import require_inputs_met, require_outputs_met
+
+
+def check_network(
+    problem: Problem, claim: Claim, columns: Columns, options: ReplayOptions
+) -> Iterator[Answer]:
+    query = cast(NetworkQuery, problem.spec)
+    model = problem.models[query.network.name]
+    require_figures(claim, radius=None, attack_radius=None, bound=None, confidence=None)
+    evidence, replay = "nothing is claimed", "there is nothing to replay"
+    if claim.verdict == "certified":
+        _require_unsat(query.cases, model, columns, options)
+        evidence = "every case of the query is refuted"
+    elif claim.verdict == "violated":
+        _require_witness(query.cases, model, columns)
+        evidence, replay = "the witness meets the query's inputs", "the witness meets the query's outputs"
+    columns.require_all_taken()
+    yield Answer(True, evidence)
+    yield Answer(True, replay)
+
+
+def _require_unsat(cases: tuple[Case, ...], model: Model, columns: Columns, options: ReplayOptions) -> None:
+    with blame(SubjectError):
+        graph = model.graph()
+    refutations = read_refutations(columns, graph)
+    named = columns.take("network.refutation", UNSIGNED, len(cases))
+    require(
+        np.array_equal(np.unique(named), np.arange(len(refutations))),
+        f"the cases must name each of the {len(refutations)} refutations, and no other",
+    )
+    boxes = {(case.lower, case.upper) for case in cases}
+    regions = {(lower, upper): Regions(np.array([lower]), np.array([upper])) for lower, upper in boxes}
+
+    def property_of(index: int) -> Property:
+        case, refutation = cases[index], refutations[named[index]]
+        rows, limits = np.array(case.rows), np.array(case.limits)
+        return Property(f"case {index}", regions[case.lower, case.upper], rows, limits, refutation)
+
+    for done in require_refuted(graph, map(property_of, range(len(cases))), options.workers):
+        options.progress("checking bounds", done, len(cases))
+
+
+def _require_witness(cases: tuple[Case, ...], model: Model, columns: Columns) -> None:
+    index = int(columns.take("network.case", UNSIGNED, 1)[0])
+    require(index < len(cases), f"the witness names case {index}, and the query has {len(cases)}")
+    case, witness = cases[index], columns.take("network.input", "f64", model.input_size)
+    require_inputs_met(case, witness, np.dtype(model.input_dtype))
+    require_outputs_met(case, index, model.run_as_exported(witness))

@@ -1,0 +1,117 @@
+"""Checks safety evidence: reads it, replays it, and holds both to the rules."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import cast
+
+from gymnasium.spaces import Discrete
+
+from reinproof_spec.arrays import Array
+from reinproof_spec.controller import Controller
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
+from reinproof_spec.perturbation import FrameLimits
+from reinproof_spec.problem import Problem
+from reinproof_spec.simulators import Explorer
+from reinproof_spec.smoothing import SmoothedPolicy
+from reinproof_verify.answers import Answer, SubjectError
+from reinproof_verify.bounds.margins import Property
+from reinproof_verify.bounds.refute import require_refuted
+from reinproof_verify.bounds.regions import Regions
+from reinproof_verify.checks import ReplayOptions, blame, choose
+from reinproof_verify.claim import Claim
+from reinproof_verify.columns import Columns
+from reinproof_verify.safety.evidence import Counterexample, StartEvidence, take_starts
+from reinproof_verify.safety.exclusions import Exclusions
+from reinproof_verify.safety.loop import Loop
+from reinproof_verify.safety.replay import Arrival, Node, count_unsafe_unattacked, replay_paths, replay_trees
+from reinproof_verify.safety.rules import (
+    attacked_frames,
+    require_arrival,
+    require_claim,
+    require_followed,
+    require_fresh_share,
+)
+from reinproof_verify.safety.starts import start_seeds
+
+# A start's seed, its counterexample, and the frames that this shows the policy.
+Attacked = tuple[int, Counterexample, list[Array]]
+
+
+def check_tasc(problem: Problem, claim: Claim, columns: Columns, options: ReplayOptions) -> Iterator[Answer]:
+    proof = SafetyProof(problem, columns, options, Controller)
+    query, policy = proof.loop.query, proof.loop.controller
+    columns.require_all_taken()
+    require_claim(claim, query, proof.starts)
+
+    sample = options.sample if isinstance(query.starts, SampledStarts) else None
+    chosen = [proof.starts[i] for i in choose(len(proof.starts), sample)]
+    holds = None if sample else True
+    yield Answer(holds, proof.check_trees(chosen, proof.exclusions.ball))
+
+    for seed, path, frames in proof.check_counterexamples(chosen):
+        require_followed(seed, path, frames, policy)
+    share = f"{len(chosen):,} of {len(proof.starts):,} starts"
+    detail = f"only a sample was replayed: {share}" if sample else "every start replays"
+    if options.fresh and isinstance(query.starts, SampledStarts):
+        seeds = start_seeds(replace(query, starts=replace(query.starts, seed=secrets.randbits(128))))
+        unsafe = count_unsafe_unattacked(seeds, policy, query.horizon, proof.explorer)
+        require_fresh_share(claim.bound or 0, unsafe, query.starts)
+        detail += "; unattacked runs from fresh starts do not contradict the bound"
+    yield Answer(holds, detail)
+
+
+class SafetyProof:
+    """The trees and counterexamples of a certificate, read for a policy of the given kind."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        columns: Columns,
+        options: ReplayOptions,
+        kind: type[Controller | SmoothedPolicy],
+    ) -> None:
+        spec, self._options = cast(Spec, problem.spec), options
+        query = cast(SafetyQuery, spec.query)
+        with blame(SubjectError):
+            self.explorer = Explorer(spec.environment, query.unsafe, options.workers)
+            facts = self.explorer.facts
+            facts.require_horizon(query.horizon, query.place)
+            if not isinstance(facts.action_space, Discrete):
+                raise InputError("certify-safety needs discrete actions", query.place)
+            space = facts.observation_space
+            policy = kind(spec.policy, problem.models, space.shape, int(facts.action_space.n))
+            controller = policy.controller if isinstance(policy, SmoothedPolicy) else policy
+            self._graph = controller.graph
+        self.loop = Loop(
+            query, spec.perturbation, FrameLimits.of(spec.perturbation, space), policy, controller
+        )
+        self.starts = take_starts(columns, query, controller.action_count, policy.frame_size)
+        self.exclusions = Exclusions(columns, self.starts, self.loop)
+
+    def check_trees(self, starts: Sequence[StartEvidence], region_of: Callable[[Node, int], Regions]) -> str:
+        """Replay these starts' trees, refute their excluded actions, and say how many there were."""
+        trees = [(start.seed, start.tree) for start in starts if start.tree]
+        nodes = sum(len(tree.edges) for _, tree in trees)
+
+        def properties() -> Iterator[Property]:
+            done = 0
+            for found in replay_trees(trees, self.explorer, self.loop.policy.frames):
+                if isinstance(found, Arrival):
+                    require_arrival(found, self.loop)
+                else:
+                    yield from self.exclusions.properties(found, region_of)
+                    self._options.progress("replaying the tree", done := done + 1, nodes)
+
+        refuted = max(require_refuted(self._graph, properties(), self._options.workers), default=0)
+        return f"{refuted:,} excluded actions are refuted, at {nodes:,} nodes"
+
+    def check_counterexamples(self, starts: Sequence[StartEvidence]) -> list[Attacked]:
+        """Replay these starts' counterexamples. The caller must check that the policy follows each."""
+        paths = [(start.seed, start.counterexample) for start in starts if start.counterexample]
+        replays = replay_paths([(seed, path.actions) for seed, path in paths], self.explorer)
+        return [
+            (seed, path, attacked_frames(seed, path, visits, self.loop))
+            for (seed, path), visits in zip(paths, replays, strict=True)
+        ]

@@ -1,0 +1,115 @@
+"""Steps the simulator along trees and counterexamples, and reports what it finds. It judges nothing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.controller import Controller
+from reinproof_spec.frame_stack import FrameStack
+from reinproof_spec.simulators import Explorer, Visit
+from reinproof_verify.safety.evidence import INNER, MERGED, Tree
+
+_NODES_AT_ONCE = 512
+_STARTS_AT_ONCE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A state in a tree, with the observations that the policy still remembers there."""
+
+    seed: int
+    tree: Tree
+    number: int  # of the inner node that it is or joins; -1 at a leaf
+    actions: tuple[int, ...]
+    observations: tuple[Array, ...]
+    visit: Visit
+
+    def __str__(self) -> str:
+        return f"seed {self.seed}, after actions {list(self.actions)}"
+
+    def inputs(self, policy: FrameStack) -> Floats:
+        return policy.inputs(self.observations, self.actions)
+
+
+class Arrival(NamedTuple):
+    """Where an edge with this code led. A start counts as an INNER edge."""
+
+    code: int
+    node: Node
+    joined: Node | None = None  # the node that a MERGED edge names
+
+
+def replay_trees(
+    trees: Sequence[tuple[int, Tree]], explorer: Explorer, frames: int
+) -> Iterator[Arrival | Node]:
+    """Step every edge that is not excluded, level by level, given each tree with its seed.
+
+    It yields every arrival, and yields each inner node again while that node's edges are being stepped, so
+    that the caller can bound the node meanwhile.
+    """
+    for first in range(0, len(trees), _STARTS_AT_ONCE):
+        group = trees[first : first + _STARTS_AT_ONCE]
+        roots = zip(group, explorer.visit([(seed, ()) for seed, _ in group]), strict=True)
+        level = [Node(seed, tree, 0, (), (visit.observation,), visit) for (seed, tree), visit in roots]
+        yield from (Arrival(INNER, root) for root in level)
+        while level:
+            following: dict[tuple[Tree, int], Node] = {}
+            for at in range(0, len(level), _NODES_AT_ONCE):
+                yield from _expand(level[at : at + _NODES_AT_ONCE], following, explorer, frames)
+            level = list(following.values())
+
+
+def _expand(
+    nodes: Sequence[Node], following: dict[tuple[Tree, int], Node], explorer: Explorer, frames: int
+) -> Iterator[Arrival | Node]:
+    """Adds the inner children to `following`, which is the next level."""
+    steps = [(node, int(action)) for node in nodes for action in np.flatnonzero(node.tree.edges[node.number])]
+    visits = explorer.submit([(node.seed, (*node.actions, action)) for node, action in steps])
+    yield from nodes
+    finished = list(nodes)
+    for (parent, action), visit in zip(steps, visits.result(), strict=True):
+        tree, edge = parent.tree, (parent.number, action)
+        code, number = tree.edges[edge], int(tree.children[edge])
+        observations = (*parent.observations, visit.observation)[-frames:]
+        child = Node(parent.seed, tree, number, (*parent.actions, action), observations, visit)
+        yield Arrival(code, child, following[tree, number] if code == MERGED else None)
+        if code == INNER:
+            following[tree, number] = child
+        else:
+            finished.append(child)
+    explorer.forget([(node.seed, node.actions) for node in finished])
+
+
+def replay_paths(paths: Sequence[tuple[int, tuple[int, ...]]], explorer: Explorer) -> list[list[Visit]]:
+    """For each seed and its actions, the states from the start to the last action or to termination."""
+    visits: list[list[Visit]] = [[] for _ in paths]
+    running, step = list(range(len(paths))), 0
+    while running:
+        found = explorer.visit([(paths[i][0], paths[i][1][:step]) for i in running])
+        for i, visit in zip(running, found, strict=True):
+            visits[i].append(visit)
+        running = [i for i in running if step < len(paths[i][1]) and not visits[i][-1].terminated]
+        step += 1
+    return visits
+
+
+def count_unsafe_unattacked(
+    seeds: Sequence[int], policy: Controller, horizon: int, explorer: Explorer
+) -> int:
+    """How many of these starts reach an unsafe state with no attack at all."""
+    unsafe = 0
+    for first in range(0, len(seeds), _STARTS_AT_ONCE):
+        paths: list[tuple[int, tuple[int, ...], list[Array]]]
+        paths = [(seed, (), []) for seed in seeds[first : first + _STARTS_AT_ONCE]]
+        while paths:
+            visits, going_on = explorer.visit([path[:2] for path in paths]), []
+            for (seed, actions, seen), visit in zip(paths, visits, strict=True):
+                unsafe += bool(visit.unsafe)
+                if not (visit.unsafe or visit.terminated or len(actions) == horizon):
+                    recent = [*seen, visit.observation][-policy.frames :]
+                    going_on.append((seed, (*actions, policy.act(policy.inputs(recent, actions))), recent))
+            paths = going_on
+    return unsafe
