@@ -1,7 +1,7 @@
 """What the back ends' checks share.
 
 A check joins three things that its package keeps apart: reading (columns to values), replay (running the
-simulator and the policy, which gives plain data) and rules (pure functions that judge the values and the data).
+simulator and the policy, which gives plain data) and rules (pure functions that judge both).
 """
 
 from collections.abc import Callable, Iterator

@@ -1,6 +1,6 @@
 """`verify`: who signed a certificate, what it covers, whether its claim follows, and whether it replays."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import cast
@@ -49,12 +49,15 @@ def verify(
     fresh: bool = False,
     progress: Progress = lambda *_: None,
     load: Loader = load_model,
+    warm: Callable[[], None] = lambda: None,
 ) -> Verification:
     """Check a certificate, stopping at its first fault.
 
     `spec` holds it to the auditor's own spec and that spec's models, and `networks` gives models by name.
     `sample` replays only that many episodes or sampled starts. `fresh` also tests a sampled claim on a new
-    seed. Bad input, and evidence that cannot be replayed on this machine, raise a ReinproofError.
+    seed. `warm` is called once it is known that a simulator will run, so that a pool can start early.
+
+    Bad input, and evidence that cannot be replayed on this machine, raise a ReinproofError.
     """
     if sample is not None and sample < 1:
         raise InputError(f"the sample must hold at least 1 episode, not {sample}")
@@ -68,7 +71,7 @@ def verify(
         if spec:
             covered = same_spec(read_spec(spec), covered)
         if BACKENDS[covered.backend].has_simulator:
-            workers.warm()  # they load the simulator while this process loads the models
+            warm()
         problem = load_subjects(
             certificate, covered, networks, None if spec else certificate_path.parent, load
         )

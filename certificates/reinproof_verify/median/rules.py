@@ -24,7 +24,7 @@ _RANK_TOLERANCE = 2.0**-19
 def sound_tails(
     ranks: Integers, radii: Floats, policy: SmoothedPolicy, terms: Smoothing, horizon: int, starts: int
 ) -> Floats:
-    """For each reason, the chance that a sample may lie beyond an end. Its rank must be the greatest sound one."""
+    """For each reason, the chance of a sample beyond an end. Its rank must be the greatest sound one."""
     ends, half, count = 2 * policy.size * horizon, (policy.draws + 1) / 2, terms.samples
     with np.errstate(all="ignore"):
         shifts = math.prod(map(_stretch, policy.before)) * radii / policy.sigma

@@ -15,6 +15,8 @@ from reinproof_verify.reward import rules
 from reinproof_verify.reward.evidence import take_evidence
 from reinproof_verify.reward.replay import Sample, play, samples_of
 
+_EPISODES_ON_GYMNASIUM = 16  # of each column of returns
+
 
 def check_reward(
     problem: Problem, claim: Claim, columns: Columns, options: ReplayOptions
@@ -43,6 +45,8 @@ def check_reward(
 
     with blame(ReplayError):
         answer = _check_replay(samples, episodes, options)
+        if episodes.uses_array_dynamics:
+            _check_on_gymnasium(samples, episodes.on_library(), options.progress)
         if options.fresh:
             fresh = Episodes(problem, options.workers, seed=secrets.randbits(128))
             _check_fresh_seed(claim.bound, violated, samples, fresh, options.progress)
@@ -62,6 +66,14 @@ def _check_replay(samples: Sequence[Sample], episodes: Episodes, options: Replay
     if options.sample is None:
         return Answer(True, f"all {total:,} episodes replay")
     return Answer(None, f"only a sample was replayed: {len(chosen):,} of {total:,} episodes")
+
+
+def _check_on_gymnasium(samples: Sequence[Sample], episodes: Episodes, progress: Progress) -> None:
+    """The checker ran the array dynamics too, so a fault in them would otherwise go unseen."""
+    for sample in samples:
+        entries = choose(len(sample.returns), _EPISODES_ON_GYMNASIUM)
+        played = play(sample, entries, episodes, progress)
+        rules.require_replayed(sample, entries, played, episodes.query, " on Gymnasium itself")
 
 
 def _check_fresh_seed(

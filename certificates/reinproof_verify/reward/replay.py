@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reinproof_spec.arrays import Floats, Integers
-from reinproof_spec.episodes import Episodes, Plan, Stream
+from reinproof_spec.episodes import AttackBatch, Episodes, Stream
 from reinproof_verify.checks import Progress
 from reinproof_verify.reward.evidence import RewardEvidence, StoredAttack
 
@@ -41,7 +41,7 @@ def play(sample: Sample, entries: Integers, episodes: Episodes, progress: Progre
     plan, played, done = None, [np.zeros(0)], 0
     if attack := sample.attack:
         timing = np.full(len(entries), attack.steps), np.full(len(entries), attack.threshold)
-        plan = Plan(attack.slopes, np.array(sample.radii)[budgets], *timing)
+        plan = AttackBatch(attack.slopes, np.array(sample.radii)[budgets], *timing)
     for returns in episodes.batches(sample.stream, indices, plan):
         played.append(returns)
         progress(f"replaying {sample.column}", done := done + len(returns), len(entries))

@@ -12,6 +12,7 @@ from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
 from reinproof_spec.perturbation import FrameLimits
+from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import Explorer
 from reinproof_spec.smoothing import SmoothedPolicy
@@ -22,10 +23,10 @@ from reinproof_verify.bounds.regions import Regions
 from reinproof_verify.checks import ReplayOptions, blame, choose
 from reinproof_verify.claim import Claim
 from reinproof_verify.columns import Columns
-from reinproof_verify.safety.evidence import Counterexample, StartEvidence, take_starts
+from reinproof_verify.safety.evidence import INNER, Counterexample, StartEvidence, take_starts
 from reinproof_verify.safety.exclusions import Exclusions
 from reinproof_verify.safety.loop import Loop
-from reinproof_verify.safety.replay import Arrival, Node, count_unsafe_unattacked, replay_paths, replay_trees
+from reinproof_verify.safety.replay import Node, count_unsafe_unattacked, replay_paths, replay_trees
 from reinproof_verify.safety.rules import (
     attacked_frames,
     require_arrival,
@@ -81,7 +82,7 @@ class SafetyProof:
             if not isinstance(facts.action_space, Discrete):
                 raise InputError("certify-safety needs discrete actions", query.place)
             space = facts.observation_space
-            policy = kind(spec.policy, problem.models, space.shape, int(facts.action_space.n))
+            policy = kind(fit_policy(spec.policy, problem.models, space.shape, facts.action_space))
             controller = policy.controller if isinstance(policy, SmoothedPolicy) else policy
             self._graph = controller.graph
         self.loop = Loop(
@@ -97,11 +98,10 @@ class SafetyProof:
 
         def properties() -> Iterator[Property]:
             done = 0
-            for found in replay_trees(trees, self.explorer, self.loop.policy.frames):
-                if isinstance(found, Arrival):
-                    require_arrival(found, self.loop)
-                else:
-                    yield from self.exclusions.properties(found, region_of)
+            for arrival in replay_trees(trees, self.explorer, self.loop.policy.frames):
+                require_arrival(arrival, self.loop)
+                if arrival.code == INNER:
+                    yield from self.exclusions.properties(arrival.node, region_of)
                     self._options.progress("replaying the tree", done := done + 1, nodes)
 
         refuted = max(require_refuted(self._graph, properties(), self._options.workers), default=0)

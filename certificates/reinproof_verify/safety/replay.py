@@ -42,14 +42,8 @@ class Arrival(NamedTuple):
     joined: Node | None = None  # the node that a MERGED edge names
 
 
-def replay_trees(
-    trees: Sequence[tuple[int, Tree]], explorer: Explorer, frames: int
-) -> Iterator[Arrival | Node]:
-    """Step every edge that is not excluded, level by level, given each tree with its seed.
-
-    It yields every arrival, and yields each inner node again while that node's edges are being stepped, so
-    that the caller can bound the node meanwhile.
-    """
+def replay_trees(trees: Sequence[tuple[int, Tree]], explorer: Explorer, frames: int) -> Iterator[Arrival]:
+    """Step every edge that is not excluded, level by level. Each tree comes with its seed."""
     for first in range(0, len(trees), _STARTS_AT_ONCE):
         group = trees[first : first + _STARTS_AT_ONCE]
         roots = zip(group, explorer.visit([(seed, ()) for seed, _ in group]), strict=True)
@@ -64,13 +58,12 @@ def replay_trees(
 
 def _expand(
     nodes: Sequence[Node], following: dict[tuple[Tree, int], Node], explorer: Explorer, frames: int
-) -> Iterator[Arrival | Node]:
+) -> Iterator[Arrival]:
     """Adds the inner children to `following`, which is the next level."""
     steps = [(node, int(action)) for node in nodes for action in np.flatnonzero(node.tree.edges[node.number])]
-    visits = explorer.submit([(node.seed, (*node.actions, action)) for node, action in steps])
-    yield from nodes
+    visits = explorer.visit([(node.seed, (*node.actions, action)) for node, action in steps])
     finished = list(nodes)
-    for (parent, action), visit in zip(steps, visits.result(), strict=True):
+    for (parent, action), visit in zip(steps, visits, strict=True):
         tree, edge = parent.tree, (parent.number, action)
         code, number = tree.edges[edge], int(tree.children[edge])
         observations = (*parent.observations, visit.observation)[-frames:]

@@ -28,10 +28,8 @@ from reinproof_verify.safety.replay import Arrival
 def require_claim(claim: Claim, query: SafetyQuery, starts: Sequence[StartEvidence]) -> None:
     for start in starts:
         if start.radius is not None and start.attack_radius is not None:
-            require(
-                start.attack_radius > start.radius,
-                f"seed {start.seed} is claimed safe at radius {start.radius}, and broken at {start.attack_radius}",
-            )
+            claimed = f"seed {start.seed} is claimed safe at radius {start.radius}"
+            require(start.attack_radius > start.radius, f"{claimed}, and broken at {start.attack_radius}")
     proved = sum(start.is_proved(query.radius) for start in starts)
     broken = sum(start.is_broken(query.radius) for start in starts)
     attack_radii = [start.attack_radius for start in starts if start.attack_radius is not None]
@@ -83,7 +81,7 @@ def require_arrival(arrival: Arrival, loop: Loop) -> None:
 
 
 def attacked_frames(seed: int, path: Counterexample, visits: Sequence[Visit], loop: Loop) -> list[Array]:
-    """The frames that a counterexample shows the policy. Each must be within its radius, and its end unsafe."""
+    """The frames that a counterexample shows the policy. They keep to its radius, and it ends unsafe."""
     frames = []
     for step, visit in enumerate(visits[: len(path.actions)]):
         require(not visit.terminated, f"{_name(seed, step)}: the episode has already terminated", ReplayError)

@@ -118,6 +118,7 @@ def audit(
         fresh=fresh,
         progress=progress,
         load=session.load_model,
+        warm=session.pool.warm,
     )
     return Audit(
         certificate=certificate,
