@@ -37,6 +37,10 @@ class Verification:
     replay: Answer = Answer()
     summary: str = ""  # the claim in one sentence, if it is valid
 
+    @property
+    def answers(self) -> dict[str, Answer]:
+        return {question: getattr(self, question) for question in QUESTIONS}
+
 
 class InvalidError(InputError):
     """The certificate is wrong. Unless a subclass says otherwise, its evidence is at fault."""

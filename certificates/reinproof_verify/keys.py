@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -9,6 +10,13 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from reinproof_spec.errors import InputError
+
+
+def read_trusted_keys(files: Iterable[Path]) -> list[Ed25519PublicKey]:
+    keys = [read_public_key(file) for file in files]
+    if not keys:
+        raise InputError("no key is trusted; give the signer's public key with --trust KEY.pub")
+    return keys
 
 
 def read_public_key(path: Path) -> Ed25519PublicKey:

@@ -8,7 +8,6 @@ from typing import cast
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from reinproof_spec.errors import InputError
 from reinproof_spec.executors import Executor
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Spec
@@ -35,6 +34,7 @@ from reinproof_verify.checks import Check, Progress, ReplayOptions
 from reinproof_verify.columns import Columns
 from reinproof_verify.keys import key_id
 from reinproof_verify.model_files import Loader, load_subjects
+from reinproof_verify.options import check_sample
 from reinproof_verify.subject import require_assumptions, require_simulator, same_spec, signed_spec
 
 
@@ -59,8 +59,7 @@ def verify(
 
     Bad input, and evidence that cannot be replayed on this machine, raise a ReinproofError.
     """
-    if sample is not None and sample < 1:
-        raise InputError(f"the sample must hold at least 1 episode, not {sample}")
+    check_sample(sample)
     answers: list[Answer] = []
     claim = None
     try:

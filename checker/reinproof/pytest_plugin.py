@@ -45,7 +45,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> SpecFile |
     if file_path.suffix == ".rlspec" and (
         parent.config.option.rlspec or parent.session.isinitpath(file_path)
     ):
-        from reinproof.output.escapes import printable
+        from reinproof_verify.output.escapes import printable
 
         # pytest prints a test's id as it is, terminal escapes included.
         nodeid = printable(os.path.relpath(file_path, parent.config.rootpath).replace(os.sep, "/"))
@@ -62,7 +62,7 @@ class SpecFile(pytest.File):
 
 class SpecItem(pytest.Item):
     def runtest(self) -> None:
-        from reinproof.output.escapes import printable_lines
+        from reinproof_verify.output.escapes import printable_lines
 
         try:
             faults = self._find_faults()
@@ -72,7 +72,7 @@ class SpecItem(pytest.Item):
             pytest.fail("\n  ".join(printable_lines("\n".join(faults))), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, Any, str]:
-        from reinproof.output.escapes import printable
+        from reinproof_verify.output.escapes import printable
 
         return self.path, 0, printable(self.path.name)
 

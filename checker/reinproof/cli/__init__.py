@@ -1,13 +1,13 @@
 """The command line. Each command parses options, calls the Python API and prints."""
 
 import gc
-import os
 import sys
 from collections.abc import Sequence
 
 import typer
 
 from reinproof.cli import auditing, authoring, checking, regression
+from reinproof_verify.output.printer import reserve_stdout
 
 app = typer.Typer(
     help="Prove what a reinforcement-learning policy does under attack.",
@@ -58,9 +58,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     """The entry point. Stdout is kept for results: what libraries and workers print goes to stderr."""
-    results = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
-    os.dup2(2, 1)
-    sys.stdout = results
+    sys.stdout = reserve_stdout()
     try:
         sys.exit(run(sys.argv[1:]))
     finally:

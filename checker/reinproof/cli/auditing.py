@@ -7,11 +7,9 @@ from typer import Option
 
 import reinproof
 from reinproof.cli import options
-from reinproof.cli.terminal import Terminal, command
-from reinproof.commands.results import Audit
-from reinproof.output.status import Status, worst
-
-_MARKS = {True: "ok", False: "FAILED", None: "-"}
+from reinproof.cli.terminal import command
+from reinproof_verify.options import parse_networks
+from reinproof_verify.output.status import Status, worst
 
 
 def verify(
@@ -36,7 +34,7 @@ def verify(
         reinproof.Auditor(
             trust=trust or (),
             spec=spec,
-            networks=options.parse_networks(networks),
+            networks=parse_networks(networks),
             imports=imports or (),
             sample=sample,
             fresh=fresh,
@@ -46,7 +44,7 @@ def verify(
         ) as auditor,
     ):
         for audit in auditor.verify_all(certificates):
-            _print_audit(terminal, audit, as_json)
+            terminal.say_audit(audit, as_json)
             terminal.status = worst([terminal.status, audit.status])
 
 
@@ -89,13 +87,13 @@ def report(
             out,
             trust=trust or (),
             spec=spec,
-            networks=options.parse_networks(networks),
+            networks=parse_networks(networks),
             imports=imports or (),
             workers=workers,
             progress=terminal.progress,
         )
         for audit in audits:
-            _print_audit(terminal, audit, as_json=False)
+            terminal.say_audit(audit, as_json=False)
         terminal.say(
             f"Wrote {out}" + ("" if audits else ", marked as not verified; --trust KEY.pub verifies")
         )
@@ -122,24 +120,10 @@ def export_vnnlib(
             out or f"{certificate.name.removesuffix('.cert.json')}-vnnlib",
             spec=spec,
             sample=sample,
-            networks=options.parse_networks(networks),
+            networks=parse_networks(networks),
             imports=imports or (),
             workers=workers,
             progress=terminal.progress,
         )
         terminal.say(f"Wrote queries for {export.queries:,} of {export.exclusions:,} excluded actions.")
         terminal.say(f"Each should be unsat. They are listed in {export.folder / 'instances.csv'}")
-
-
-def _print_audit(terminal: Terminal, audit: Audit, as_json: bool) -> None:
-    if as_json:
-        terminal.say_json(audit.to_json())
-    else:
-        terminal.say_headline(audit.finding, audit.status, audit.certificate)
-    if audit.error:
-        terminal.complain(audit.error)
-    elif not as_json:
-        if audit.summary:
-            terminal.say_indented(audit.summary)
-        for question, answer in audit.answers.items():
-            terminal.say(f"  {question:<9}{_MARKS[answer.holds]:<7}{answer.detail}")

@@ -8,8 +8,9 @@ from typer import Argument, Option
 import reinproof
 from reinproof.cli import options
 from reinproof.cli.terminal import command
-from reinproof.output.failures import excerpt
-from reinproof.output.status import Status
+from reinproof_verify.options import parse_networks
+from reinproof_verify.output.failures import excerpt
+from reinproof_verify.output.status import Status
 
 _STATUS_OF_LEVEL = {"ok": Status.PASSED, "warning": Status.UNKNOWN, "error": Status.ERROR}
 
@@ -51,7 +52,7 @@ def lint(
     with command() as terminal:
         preflight = reinproof.lint(
             spec,
-            networks=options.parse_networks(networks),
+            networks=parse_networks(networks),
             imports=imports or (),
             workers=workers,
             progress=terminal.progress,

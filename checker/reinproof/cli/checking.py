@@ -13,7 +13,8 @@ from reinproof.cli.terminal import Terminal, command
 from reinproof.commands.results import Result
 from reinproof.output.files import start_output, write_output
 from reinproof.output.junit import Case, junit_xml, unfinished_junit
-from reinproof.output.status import worst
+from reinproof_verify.options import parse_networks
+from reinproof_verify.output.status import worst
 
 
 def keygen(key: Annotated[Path, Argument(metavar="KEY", help="The private key's new file.")]) -> None:
@@ -67,7 +68,7 @@ def open_checker(
     return reinproof.Checker(
         key=key,
         out=out,
-        networks=options.parse_networks(networks),
+        networks=parse_networks(networks),
         imports=imports or (),
         timeout=timeout,
         workers=workers,

@@ -1,12 +1,9 @@
 """The options that several commands take."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
-
-from reinproof_spec.errors import InputError
 
 Specs = Annotated[
     list[Path], Argument(metavar="SPEC", readable=False, help="Specs (.rlspec) or VNN-LIB queries.")
@@ -55,16 +52,3 @@ def as_words(imports: list[str] | None, networks: list[str] | None = None) -> li
     """The same options again, for a suggested command."""
     given = {"--network": networks, "--import": imports}
     return [word for flag, values in given.items() for value in values or () for word in (flag, value)]
-
-
-def parse_networks(values: list[str] | None) -> dict[str, Path]:
-    """Model files by network name. A bare FILE, such as `runs/lr=0.1/q.onnx`, has the name ""."""
-    networks: dict[str, Path] = {}
-    for value in values or ():
-        named = None if Path(value).is_file() else re.fullmatch(r"([^=/\\]+)=(.+)", value, re.DOTALL)
-        name, file = named.groups() if named else ("", value)
-        if name in networks:
-            problem = f"names {name} twice" if name else "takes one bare FILE; write the others as NAME=FILE"
-            raise InputError(f"--network {problem}")
-        networks[name] = Path(file).expanduser()  # a shell leaves the ~ of NAME=~/FILE alone
-    return networks

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from reinproof.output.escapes import printable
+from reinproof_verify.output.escapes import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress

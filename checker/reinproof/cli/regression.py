@@ -10,11 +10,11 @@ import reinproof
 from reinproof.cli import options
 from reinproof.cli.checking import open_checker
 from reinproof.cli.terminal import Terminal, command
-from reinproof.output.escapes import printable
 from reinproof.output.files import start_output, write_output
 from reinproof.output.junit import Case, junit_xml, unfinished_junit
-from reinproof.output.status import worst
 from reinproof_spec.errors import InputError
+from reinproof_verify.output.escapes import printable
+from reinproof_verify.output.status import worst
 
 
 def regress(

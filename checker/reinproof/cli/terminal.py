@@ -1,49 +1,32 @@
 """A command's surroundings: its output, its signals, and the errors that end it."""
 
-import json
 import os
 import shlex
 import signal
 import sys
 import threading
-import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TextIO
 
 import typer
 
 from reinproof.cli.progress import ProgressDisplay
-from reinproof.output.escapes import printable, printable_lines
-from reinproof.output.failures import excerpt, explain
-from reinproof.output.status import Status
+from reinproof_verify.output.escapes import printable
+from reinproof_verify.output.printer import Printer
+from reinproof_verify.output.status import Status
 
-_COLOURS = {Status.PASSED: "green", Status.FAILED: "red", Status.ERROR: "red", Status.UNKNOWN: "yellow"}
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-class Terminal:
-    """Results go to stdout, and all else to stderr. Nothing is read as markup, and controls are spelt out."""
+class Terminal(Printer):
+    """A printer with a progress display, an exit status, and a way to stop gently."""
 
     def __init__(self, results: TextIO) -> None:
-        self._results = results
+        super().__init__(results)
         self.progress = ProgressDisplay()
         self.status = Status.PASSED
         self._interrupted: threading.Event | None = None
-
-    def say(self, line: str = "") -> None:
-        self._write(printable(line), self._results)
-
-    def say_headline(self, word: str, status: Status, rest: object) -> None:
-        self._write(f"{typer.style(word, fg=_COLOURS[status], bold=True)}  {printable(rest)}", self._results)
-
-    def say_indented(self, text: object) -> None:
-        """Indented, so that a line break in someone's text cannot pass for a headline."""
-        for line in printable_lines(text):
-            self._write(f"  {line}", self._results)
-
-    def say_json(self, fields: Mapping[str, object]) -> None:
-        self._write(json.dumps(fields, allow_nan=False), self._results)
 
     def suggest(self, *words: object) -> None:
         """Offer the next command, quoted so that it can be pasted into a shell."""
@@ -51,13 +34,6 @@ class Terminal:
 
     def remark(self, line: str) -> None:
         self._write(printable(line), sys.stderr)
-
-    def complain(self, error: BaseException) -> None:
-        first, *others = printable_lines(explain(error))
-        details = [f"  {line}" for line in [*others, *map(printable, excerpt(error))]]
-        if os.environ.get("REINPROOF_TRACEBACK"):
-            details += printable_lines("".join(traceback.format_exception(error)))
-        self._write("\n".join([first, *details]), sys.stderr)
 
     def stop_gently(self) -> threading.Event:
         """From now on the first Ctrl-C or SIGTERM only sets this event. A second one ends the command."""
@@ -74,7 +50,7 @@ class Terminal:
 
     def _write(self, text: str, stream: TextIO) -> None:
         self.progress.clear()
-        typer.echo(text, file=stream, color=False if os.environ.get("NO_COLOR") else None)
+        super()._write(text, stream)
 
 
 @contextmanager

@@ -10,15 +10,12 @@ from typing import Unpack
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 import reinproof_verify
-from reinproof.commands.inspection import show
-from reinproof.commands.results import Audit
 from reinproof.commands.session import Session, SessionOptions
-from reinproof.output.failures import FAILURES
 from reinproof.output.files import PathLike, Paths, as_paths
-from reinproof_spec.errors import InputError
-from reinproof_verify.keys import read_public_key
-
-_QUESTIONS = ("signer", "subject", "evidence", "replay")
+from reinproof_verify.keys import read_trusted_keys
+from reinproof_verify.options import check_sample
+from reinproof_verify.output.failures import FAILURES
+from reinproof_verify.output.results import Audit
 
 
 class VerifyOptions(SessionOptions, total=False):
@@ -46,12 +43,11 @@ class Auditor(Session):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.sample is not None and self.sample < 1:
-            raise InputError(f"--sample must be at least 1, not {self.sample}")
+        check_sample(self.sample)
 
     @cached_property
     def _keys(self) -> list[Ed25519PublicKey]:
-        return read_trusted_keys(self.trust)
+        return read_trusted_keys(as_paths(self.trust))
 
     def verify(self, certificate: PathLike) -> Audit:
         """Verify one certificate. A failure gives the verdict `error`, so that the others still run."""
@@ -89,13 +85,6 @@ def verify(certificate: PathLike, trust: Paths, **options: Unpack[VerifyOptions]
     return result
 
 
-def read_trusted_keys(trust: Paths) -> list[Ed25519PublicKey]:
-    keys = [read_public_key(file) for file in as_paths(trust)]
-    if not keys:
-        raise InputError("no key is trusted; give the signer's public key with --trust KEY.pub")
-    return keys
-
-
 def audit(
     session: Session,
     certificate: Path,
@@ -120,12 +109,4 @@ def audit(
         load=session.load_model,
         warm=session.pool.warm,
     )
-    return Audit(
-        certificate=certificate,
-        valid=found.valid,
-        claim=found.claim if found.valid else None,
-        summary=show(certificate).summary if found.valid else "",
-        fault=found.message,
-        answers={question: getattr(found, question) for question in _QUESTIONS},
-        seconds=time.monotonic() - start,
-    )
+    return Audit.of(certificate, found, time.monotonic() - start)

@@ -19,12 +19,12 @@ from typing import TYPE_CHECKING, Unpack
 from reinproof.commands.results import Result
 from reinproof.commands.session import Session, SessionOptions
 from reinproof.devices import require_device
-from reinproof.output.failures import FAILURES
 from reinproof.output.files import PathLike, require_writable_folder, write_file
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import NetworkQuery, Spec
 from reinproof_verify.backends import summarize
+from reinproof_verify.output.failures import FAILURES
 
 if TYPE_CHECKING:
     from reinproof.commands.signing import Signer

@@ -1,15 +1,8 @@
-"""Keeping other people's text as text, in terminals, XML and Markdown."""
+"""Keeping other people's text as text, in Markdown."""
 
 import re
 
-
-def printable(text: object) -> str:
-    """One line in which each control, direction mark or undecodable byte is spelt out, as `\\x1b` is."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
-
-
-def printable_lines(text: object) -> list[str]:
-    return [printable(line.expandtabs()) for line in str(text).replace("\r\n", "\n").split("\n")]
+from reinproof_verify.output.escapes import printable
 
 
 def markdown_code(text: object) -> str:

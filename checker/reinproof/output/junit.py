@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from reinproof.output.escapes import printable
-from reinproof.output.status import Status
+from reinproof_verify.output.escapes import printable
+from reinproof_verify.output.status import Status
 
 # `unknown` fails, as it does at the command line: a skipped test would show as green.
 _TAGS = {Status.FAILED: "failure", Status.UNKNOWN: "failure", Status.ERROR: "error"}

@@ -14,8 +14,8 @@ import reinproof.workers
 import reinproof_spec.models
 from reinproof.backend import Finding
 from reinproof.commands.signing import default_key_file
-from reinproof.output.status import Status, worst
 from reinproof_verify.claim import Claim
+from reinproof_verify.output.status import Status, worst
 from testkit.projects import query, write_linear_model
 
 SUM = ("--network", "sum.onnx")

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from reinproof.output.escapes import markdown_code, printable
+from reinproof.output.escapes import markdown_code
 from reinproof_verify.keys import read_public_key
+from reinproof_verify.output.escapes import printable
 from testkit.projects import query, resign
 from tests.checker.cli.pages import Page
 

@@ -6,18 +6,20 @@ from pathlib import Path
 from typing import Unpack
 
 from reinproof.backend import Unverified
-from reinproof.commands.auditing import audit, read_trusted_keys
+from reinproof.commands.auditing import audit
 from reinproof.commands.checking import Checker, CheckOptions, certificate_name
 from reinproof.commands.inspection import show
 from reinproof.commands.regression.comparison import Comparison, brief
 from reinproof.commands.regression.judgement import judge
-from reinproof.commands.results import Audit, Result
-from reinproof.output.failures import FAILURES, explain
+from reinproof.commands.results import Result
 from reinproof.output.files import PathLike, Paths, as_paths
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_verify.answers import CannotReplayError, MissingModelError, SignerError
 from reinproof_verify.certificate import read_envelope, subjects_of
+from reinproof_verify.keys import read_trusted_keys
+from reinproof_verify.output.failures import FAILURES, explain
+from reinproof_verify.output.results import Audit
 from reinproof_verify.verification import trusted_signer
 
 DEFAULT_TOLERANCE = 0.02
@@ -33,7 +35,7 @@ class Baseline:
         if not 0 <= tolerance <= 1:
             raise InputError(f"--tolerance must be a share, such as 0.02 or 2%, and not {tolerance:g}")
         self._folder = Path(folder)
-        self._keys = read_trusted_keys(trust)
+        self._keys = read_trusted_keys(as_paths(trust))
         self._tolerance = tolerance
 
     def compare(self, checker: Checker, spec_path: PathLike) -> Comparison:

@@ -7,8 +7,8 @@ import msgspec
 
 from reinproof.backends import BACKENDS
 from reinproof.commands.results import Result
-from reinproof.output.status import Status
 from reinproof_verify.claim import Claim
+from reinproof_verify.output.status import Status
 from reinproof_verify.wording import rounded_down
 
 Change = Literal[

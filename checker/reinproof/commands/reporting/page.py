@@ -12,11 +12,11 @@ from reinproof.backends import BACKENDS
 from reinproof.commands.auditing import Auditor, VerifyOptions
 from reinproof.commands.inspection import show
 from reinproof.commands.reporting.sections import Section, build_section
-from reinproof.commands.results import Audit
-from reinproof.output.escapes import printable_lines
 from reinproof.output.files import PathLike, Paths, as_paths, write_output
 from reinproof.output.panels import Panel
 from reinproof_spec.errors import InputError
+from reinproof_verify.output.escapes import printable_lines
+from reinproof_verify.output.results import Audit
 
 
 def report(

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from reinproof.backend import Unverified
 from reinproof.backends import BACKENDS
-from reinproof.commands.results import Audit
 from reinproof.commands.session import Session
-from reinproof.output.failures import explain
 from reinproof.output.panels import Panel
+from reinproof_verify.output.failures import explain
+from reinproof_verify.output.results import Audit
 from reinproof_verify.wording import percent, rounded_down, rounded_up
 
 

@@ -1,0 +1,3 @@
+from reinproof_verify.cli import main
+
+main()
