@@ -73,7 +73,7 @@ def _named_by(node: ast.AST, module: str, modules: Mapping[str, Path]) -> Iterat
 
 def _home_of(name: str, package: str, modules: Mapping[str, Path]) -> str:
     """The module that `from package import name` loads, which a lazy package declares for type checkers."""
-    if package in modules and modules[package].stem == "__init__":
+    if f"{package}.{name}" not in modules and package in modules and modules[package].stem == "__init__":
         for path in modules[package].parent.glob("__init__.py*"):
             for node in ast.walk(ast.parse(path.read_text())):
                 if isinstance(node, ast.ImportFrom) and name in [alias.name for alias in node.names]:
