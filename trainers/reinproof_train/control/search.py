@@ -61,6 +61,7 @@ class _Evolution(Method):
     """The cross-entropy method, with the full covariance and the rank-mu update of CMA-ES.
 
     A candidate gives a weight to each of the features that the rows of `basis` take from the input.
+    On these noisy scores it reaches higher bounds than the `cmaes` package does (docs/training.md).
     """
 
     basis: Tensor
