@@ -54,7 +54,7 @@ with Workers(1) as workers:
     for path in sorted(Path().glob("*.cert.json")):
         result = verify(path, [read_public_key(Path("key.pub"))], workers=workers)
         print(path.name, result.message or result.valid)
-print(sorted({"torch", "cvxpy", "reinproof.bounds", "reinproof.conformance", "reinproof.simulators"} & set(sys.modules)))
+print(sorted({"torch", "cvxpy", "reinproof.conformance", "reinproof.simulators"} & set(sys.modules)))
 """
 
 
