@@ -68,7 +68,7 @@ def test_the_stored_examples_verify_in_one_pinned_process_without_the_checker(tm
         ([QUERY, *TRUST, "missing\x1b[2J.json"], 2),
         ([QUERY], 2),
         ([QUERY, *TRUST, "--sample", 0], 2),
-        ([QUERY, *TRUST, "--spec", ROOT / "examples" / "cartpole-l2.rlspec"], 1),
+        ([QUERY, *TRUST, "--spec", ROOT / "specs" / "examples" / "cartpole-l2.rlspec"], 1),
         ([EXAMPLES / "cartpole-l2.cert.json", *TRUST, "--sample", 3], 3),
     ],
 )
