@@ -3,17 +3,6 @@
 `verify` is loaded on first use, so that reading a certificate imports no model runtime or simulator.
 """
 
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-if TYPE_CHECKING:
-    from reinproof_verify.verification import verify
-
-__all__ = ["verify"]
-
-
-def __getattr__(name: str) -> Any:
-    if name != "verify":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from reinproof_verify.verification import verify
-
-    return verify
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

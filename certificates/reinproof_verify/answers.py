@@ -31,11 +31,11 @@ class Verification:
     valid: bool | None
     claim: Claim | None
     message: str
+    summary: str = ""  # the claim in one sentence, if it is valid
     signer: Answer = Answer()
     subject: Answer = Answer()
     evidence: Answer = Answer()
     replay: Answer = Answer()
-    summary: str = ""  # the claim in one sentence, if it is valid
 
     @property
     def answers(self) -> dict[str, Answer]:

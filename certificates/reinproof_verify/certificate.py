@@ -6,26 +6,20 @@ Reading checks only that a certificate is well formed. Nothing here says that it
 import base64
 import json
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, TypeVar
+from typing import Annotated, Any, Final, Literal, TypeVar
 
 import msgspec
 
-from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.errors import InputError
 from reinproof_spec.limits import MAX_CERTIFICATE_BYTES, MAX_SPEC_TOKENS
 from reinproof_spec.simulators import SimulatorRecord
 from reinproof_verify.answers import InvalidError, require
 from reinproof_verify.claim import Claim, Evidence
-from reinproof_verify.columns import Column, ColumnName, decode_evidence, encode_evidence
-
-if TYPE_CHECKING:
-    from reinproof_spec.models import Model
+from reinproof_verify.columns import Column, ColumnName, decode_evidence
 
 PAYLOAD_TYPE: Final = "application/vnd.in-toto+json"
-STATEMENT_TYPE: Final = "https://in-toto.io/Statement/v1"
-PREDICATE_TYPE: Final = "urn:reinproof:certificate"
 FORMAT_VERSION: Final = 1
 _MOST_MARKS = 2 * MAX_SPEC_TOKENS  # the spec's own, and as many again
 
@@ -102,42 +96,9 @@ class Certificate:
     evidence: Evidence
 
 
-def subjects_of(models: "Mapping[str, Model]") -> tuple[Subject, ...]:
-    """Every file of every network, in the order of the networks' names."""
-    return tuple(
-        Subject(file.name, Digest(file.sha256), Annotations(network))
-        for network in sorted(models)
-        for file in models[network].files
-    )
-
-
-def build_statement(
-    spec_text: str,
-    subjects: Sequence[Subject],
-    claim: Claim,
-    evidence: Evidence,
-    assumptions: Sequence[str],
-    simulator: SimulatorRecord | None,
-) -> bytes:
-    """The payload to sign. Equal arguments give equal bytes."""
-    # JSON would silently turn a figure that is not finite into null.
-    if any(isinstance(value, float) and not math.isfinite(value) for value in msgspec.structs.astuple(claim)):
-        raise RunError(f"the claim holds a figure that is not finite: {claim}")
-    columns = encode_evidence(evidence)
-    predicate = Predicate(FORMAT_VERSION, spec_text, claim, simulator, tuple(assumptions), columns)
-    statement = Statement(STATEMENT_TYPE, tuple(subjects), PREDICATE_TYPE, predicate)
-    return msgspec.json.encode(statement, enc_hook=lambda scalar: scalar.item())
-
-
 def signed_bytes(payload: bytes) -> bytes:
     """DSSE's pre-authentication encoding, which is what the key signs."""
     return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
-
-
-def build_envelope(payload: bytes, key_id: str, signature: bytes) -> bytes:
-    """The certificate's file."""
-    signatures = (Signature(base64.b64encode(signature).decode(), key_id),)
-    return msgspec.json.encode(Envelope(PAYLOAD_TYPE, base64.b64encode(payload).decode(), signatures)) + b"\n"
 
 
 def read_certificate(path: Path) -> Certificate:

@@ -8,7 +8,6 @@ import msgspec
 import numpy as np
 
 from reinproof_spec.arrays import Array
-from reinproof_spec.errors import RunError
 from reinproof_spec.limits import MAX_EVIDENCE_BYTES
 from reinproof_verify.answers import require
 from reinproof_verify.claim import Evidence
@@ -23,7 +22,7 @@ _DTYPES: dict[ColumnType, str] = {
     "bool": "|b1", "u8": "|u1", "u16": "<u2", "u32": "<u4", "i8": "|i1",
     "i32": "<i4", "i64": "<i8", "f16": "<f2", "f32": "<f4", "f64": "<f8",
 }  # fmt: skip
-_TYPES = {dtype: name for name, dtype in _DTYPES.items()}
+COLUMN_TYPES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
 class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,19 +31,6 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     type: ColumnType
     shape: Annotated[tuple[Length, ...], msgspec.Meta(max_length=4)]
     data: bytes
-
-
-def encode_evidence(evidence: Evidence) -> dict[str, Column]:
-    size = sum(array.nbytes for array in evidence.values())
-    if size > MAX_EVIDENCE_BYTES:
-        raise RunError(f"the evidence takes {size:,} bytes, and the limit is {MAX_EVIDENCE_BYTES:,}")
-    columns = {}
-    for name, array in sorted(evidence.items()):
-        little_endian = array.astype(array.dtype.newbyteorder("<"), copy=False)
-        if little_endian.dtype.str not in _TYPES or not np.isfinite(array).all():
-            raise RunError(f"evidence column {name!r} is not a finite array of a type in {list(_DTYPES)}")
-        columns[name] = Column(_TYPES[little_endian.dtype.str], array.shape, little_endian.tobytes())
-    return columns
 
 
 def decode_evidence(columns: Mapping[str, Column]) -> Evidence:
@@ -87,7 +73,7 @@ class Columns:
         """The column, as bool, int64 or float64. `types` lists the allowed ones, and None is any length."""
         require(name in self._unread, f"column {name!r} is missing")
         array = self._unread.pop(name)
-        actual = _TYPES[array.dtype.str]
+        actual = COLUMN_TYPES[array.dtype.str]
         require(actual in types.split(), f"column {name!r}: expected type {types}, found {actual}")
         require(
             array.ndim == len(shape) and all(a in (None, b) for a, b in zip(shape, array.shape, strict=True)),

@@ -77,12 +77,13 @@ def verify(
         for answer in _check(certificate, problem, ReplayOptions(workers, sample, fresh, progress)):
             answers.append(answer)
     except InvalidError as error:
-        failed = {error.question if answers else "signer": Answer(False, str(error))}
-        return Verification(False, claim, str(error), **dict(zip(QUESTIONS, answers, strict=False)) | failed)
-    signer, subject, evidence, replay = answers
-    message = "" if replay.holds else replay.detail
-    summary = summarize(covered, claim) if replay.holds else ""
-    return Verification(replay.holds, claim, message, signer, subject, evidence, replay, summary)
+        answers += [Answer()] * (len(QUESTIONS) - len(answers))
+        answers[QUESTIONS.index(error.question) if answers[0].holds else 0] = Answer(False, str(error))
+        return Verification(False, claim, str(error), "", *answers)
+    replay = answers[-1]
+    if replay.holds:
+        return Verification(True, claim, "", summarize(covered, claim), *answers)
+    return Verification(None, claim, replay.detail, "", *answers)
 
 
 def trusted_signer(envelope: Envelope, trusted_keys: Sequence[Ed25519PublicKey]) -> str:
@@ -116,7 +117,7 @@ def _check(certificate: Certificate, problem: Problem, options: ReplayOptions) -
         from reinproof_spec.simulators import inspect_simulator
 
         facts = inspect_simulator(cast(Spec, problem.spec).environment, options.workers)
-    require_simulator(certificate.simulator, facts and facts.record)
+    require_simulator(certificate.simulator, facts.record if facts else None)
     require_assumptions(certificate, backend.assumptions(problem.spec, facts))
     files = ", ".join(file.name for model in problem.models.values() for file in model.files)
     yield Answer(True, f"the spec, the assumptions and the digests of {files} match")

@@ -12,15 +12,9 @@ from reinproof_spec.language import read_spec
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import NetworkQuery, SafetyQuery
 from reinproof_spec.simulators import SimulatorRecord
-from reinproof_verify.certificate import (
-    Annotations,
-    Digest,
-    Subject,
-    build_envelope,
-    build_statement,
-    read_certificate,
-)
+from reinproof_verify.certificate import Annotations, Digest, Subject, read_certificate
 from reinproof_verify.claim import Claim
+from reinproof_verify.writing import build_envelope, build_statement
 from tests.spec.language import samples
 
 _PIECE = re.compile(rb"\([^()]*\)|\"[^\"]*\"|[\w.<>=!+/*-]+|.", re.DOTALL)

@@ -13,7 +13,8 @@ from reinproof_spec.problem import load_problem
 from reinproof_spec.simulators import inspect_simulator
 from reinproof_verify import verify
 from reinproof_verify.backends import assumptions_for
-from reinproof_verify.certificate import Certificate, subjects_of
+from reinproof_verify.certificate import Certificate
+from reinproof_verify.writing import subjects_of
 from tests.verifier.forge import TRUSTED, payload_of, sign
 
 PROOF_TYPES = {
@@ -27,7 +28,7 @@ PROOF_TYPES = {
 
 
 def proof_columns(**given):
-    """The `proof.*` columns. By default there is one refutation, and no piece has slopes or multipliers."""
+    """The `proof.*` columns. By default there is one refutation, with no slopes or multipliers."""
     none = [0] * len(given.get("children", []))
     values = {"method": [1], "rows": [0], "pieces": [len(none)], "slopes": none, "multipliers": none} | given
     return {f"proof.{name}": np.array(values.get(name, []), dtype) for name, dtype in PROOF_TYPES.items()}

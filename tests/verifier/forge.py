@@ -7,8 +7,9 @@ import msgspec
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from reinproof_verify.certificate import build_envelope, build_statement, signed_bytes
+from reinproof_verify.certificate import signed_bytes
 from reinproof_verify.keys import key_id
+from reinproof_verify.writing import build_envelope, build_statement
 
 KEY = Ed25519PrivateKey.generate()
 TRUSTED = [KEY.public_key()]

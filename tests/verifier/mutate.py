@@ -3,6 +3,7 @@
 A check is a call of a function whose name starts with `require` or `_require`. The mutants drop the call,
 negate its condition, or drop one part of it: an operand of `and` or `&`, one side of a chained comparison,
 or one figure. A mutant replaces one function's code in memory, and runs only the tests that reach its check.
+To mutate only some files of the package, name them: `python -m tests.verifier.mutate reward/rules.py`.
 """
 
 import ast
@@ -23,7 +24,12 @@ from reinproof_verify import answers
 
 PACKAGE = Path(reinproof_verify.__file__).parent
 PRIMITIVES = ("require", "require_each")
-RULE_TESTS = ["test_certificate.py", "test_signer_and_subject.py", "test_*_rules.py"]
+RULE_TESTS = [
+    "test_certificate.py",
+    "test_signer_and_subject.py",
+    "test_*_rules.py",
+    "test_array_dynamics.py",
+]
 
 
 @dataclass
@@ -98,7 +104,8 @@ def applied(mutant):
 class Mutation:
     """A pytest plugin that takes over the run."""
 
-    def __init__(self):
+    def __init__(self, only):
+        self.only = {str(PACKAGE / name) for name in only}
         paths = (path.relative_to(PACKAGE.parent) for path in sorted(PACKAGE.rglob("[a-z]*.py")))
         self.modules = [importlib.import_module(".".join(path.with_suffix("").parts)) for path in paths]
         self.reaching, self.raising = defaultdict(dict), defaultdict(dict)
@@ -108,7 +115,8 @@ class Mutation:
             with self.traced(item):
                 if self.fails(item):
                     pytest.exit(f"{item.nodeid} fails with no mutation", 1)
-        mutants, survivors = [mutant for module in self.modules for mutant in mutants_of(module)], 0
+        chosen = [module for module in self.modules if not self.only or module.__file__ in self.only]
+        mutants, survivors = [mutant for module in chosen for mutant in mutants_of(module)], 0
         for mutant in mutants:
             tests = self.raising[mutant.site] | self.reaching[mutant.site] or session.items
             with applied(mutant):
@@ -156,4 +164,4 @@ class Mutation:
 
 if __name__ == "__main__":
     files = [str(path) for pattern in RULE_TESTS for path in sorted(Path(__file__).parent.glob(pattern))]
-    sys.exit(pytest.main([*files, "-q", "-s", "--tb=no"], [Mutation()]))
+    sys.exit(pytest.main([*files, "-q", "-s", "--tb=no"], [Mutation(sys.argv[1:])]))

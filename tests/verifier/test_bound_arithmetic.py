@@ -10,9 +10,9 @@ from scipy import optimize, sparse
 
 from reinproof_spec.language.spec import Network
 from reinproof_spec.models import load_model
-from reinproof_verify.bounds import curves
+from reinproof_verify.bounds import activations
 from reinproof_verify.bounds.margins import Property, find_margins
-from reinproof_verify.bounds.proofs import Pieces, Refutation
+from reinproof_verify.bounds.proofs import Refutation, Subdomains
 from reinproof_verify.bounds.regions import Ball, Regions
 from reinproof_verify.bounds.relaxation import Layers, Relaxation, number_neurons
 
@@ -95,17 +95,17 @@ def test_no_hints_refute_what_an_input_reaches(model, seed, frames, method):
     split = np.where(children == 2, generator.integers(neurons, size=9), -1)
     at = np.where(split < SIZE, region.lower[0, split % SIZE] + 0.03, 0)
     slopes, multipliers = hints(generator.integers(1, 252, neurons)), hints(generator.normal(0, 0.1, neurons))
-    pieces = Pieces(children, generator.random((9, 1)), split, at, slopes, multipliers)
+    subdomains = Subdomains(children, generator.random((9, 1)), split, at, slopes, multipliers)
     limit = (model.run(points) @ rows.T).min(axis=0)
     reachable, hopeless = (
-        Property("", region, rows, limit - drop, Refutation(method, pieces)) for drop in (0, 1e4)
+        Property("", region, rows, limit - drop, Refutation(method, subdomains)) for drop in (0, 1e4)
     )
     found = find_margins(graph, [hopeless, reachable])
     assert (found.margin[found.question == 0] > 0).all()
     assert (found.margin[found.question == 1] <= 0).any()
 
 
-@pytest.mark.parametrize("function", curves.CURVES)
+@pytest.mark.parametrize("function", activations.FUNCTIONS)
 @given(seed=SEEDS)
 def test_every_slope_gives_lines_that_touch_the_curve(function, seed):
     generator = np.random.default_rng(seed)
@@ -115,12 +115,14 @@ def test_every_slope_gives_lines_that_touch_the_curve(function, seed):
         np, function
     )
     with np.errstate(all="ignore"):
-        lines = curves.lines(function, lower, upper, np.zeros(20), generator.integers(-100, 251, 20))
+        lines = activations.lines(function, lower, upper, np.zeros(20), generator.integers(-100, 251, 20))
     below = (y(x) - lines.lower_slope * x - lines.lower_offset).min(axis=0)
     above = (lines.upper_slope * x + lines.upper_offset - y(x)).min(axis=0)
     assert (np.minimum(below, above) > -1e-12).all()
     assert (np.maximum(below, above) < 1e-3).all()
-    np.testing.assert_allclose(curves.image(function, lower, upper), [y(x).min(axis=0), y(x).max(axis=0)])
+    np.testing.assert_allclose(
+        activations.image(function, lower, upper), [y(x).min(axis=0), y(x).max(axis=0)]
+    )
 
 
 @given(seed=SEEDS)

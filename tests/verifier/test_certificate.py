@@ -17,7 +17,7 @@ from securesystemslib.signer import SSlibKey
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.simulators import SimulatorRecord
 from reinproof_verify import certificate as certificate_module
-from reinproof_verify import columns
+from reinproof_verify import writing
 from reinproof_verify.answers import InvalidError
 from reinproof_verify.certificate import Annotations, Certificate, Digest, Subject, read_certificate
 from reinproof_verify.claim import Claim
@@ -159,7 +159,7 @@ def test_what_could_not_be_read_back_is_not_written(monkeypatch):
     ):
         with pytest.raises(RunError, match="finite"):
             payload_of(unwritable)
-    monkeypatch.setattr(columns, "MAX_EVIDENCE_BYTES", 8)
+    monkeypatch.setattr(writing, "MAX_EVIDENCE_BYTES", 8)
     with pytest.raises(RunError, match="takes 9 bytes"):
         payload_of(PLAIN)
 

@@ -52,17 +52,17 @@ def test_a_plain_bound_holds_up_to_its_value(desk, unsat):
 @pytest.mark.parametrize("method", [0, 1, 2])
 def test_a_split_closes_what_one_bound_cannot(desk, unsat, method):
     desk.accepts(unsat(**SPLIT, method=[method]))
-    desk.rejects(unsat(query(outputs="(<= Y_0 0)"), **SPLIT, method=[method]), "does not hold in piece")
+    desk.rejects(unsat(query(outputs="(<= Y_0 0)"), **SPLIT, method=[method]), "does not hold in subdomain")
 
 
 def test_a_missing_split_is_rejected(desk, unsat):
-    desk.rejects(unsat(rows=[1], children=[0], weights=[1]), "does not hold in piece 0: .* found -0.4")
+    desk.rejects(unsat(rows=[1], children=[0], weights=[1]), "does not hold in subdomain 0: .* found -0.4")
     half = SPLIT | {"children": [2, 0], "weights": [1, 1]}
     desk.rejects(unsat(**half), "do not cover the region: 1 more are needed, and 0 more are listed")
     desk.rejects(
         unsat(**SPLIT | {"children": [0, 2, 0]}), "do not cover the region: 0 more are needed, and 2"
     )
-    desk.rejects(unsat(**SPLIT | {"split_point": [-0.9]}), "does not hold in piece 2")
+    desk.rejects(unsat(**SPLIT | {"split_point": [-0.9]}), "does not hold in subdomain 2")
 
 
 def test_a_multiplier_carries_a_neuron_split(desk, unsat):
@@ -71,8 +71,8 @@ def test_a_multiplier_carries_a_neuron_split(desk, unsat):
     split = SPLIT | {"split_neuron": [1], "model": "ramp.onnx"}
     multiplier = {"multipliers": [0, 0, 1], "multiplier_neuron": [1], "multiplier_value": [1]}
     desk.accepts(unsat(**split, **multiplier, multiplier_upper=[False]))
-    desk.rejects(unsat(**split), "does not hold in piece 2")
-    desk.rejects(unsat(**split, **multiplier, multiplier_upper=[True]), "does not hold in piece 2")
+    desk.rejects(unsat(**split), "does not hold in subdomain 2")
+    desk.rejects(unsat(**split, **multiplier, multiplier_upper=[True]), "does not hold in subdomain 2")
     negative = multiplier | {"multiplier_value": [-1]}
     desk.rejects(unsat(**split, **negative, multiplier_upper=[True]), "multiplier 0 is negative: -1")
 
@@ -87,10 +87,10 @@ def test_a_slope_replaces_the_default(desk, unsat):
     desk.rejects(unsat(**root, slopes=[1], slope_neuron=[1], slope_step=[251]), "outside its range: step 251")
 
 
-def test_an_empty_piece_passes_and_its_sibling_still_counts(desk, unsat):
+def test_an_empty_subdomain_passes_and_its_sibling_still_counts(desk, unsat):
     outside = SPLIT | {"split_point": [-2], "weights": [1, 0, 1]}
     desk.accepts(unsat(query(outputs="(<= Y_0 -0.6)"), **outside))
-    desk.rejects(unsat(**outside), "does not hold in piece 2")
+    desk.rejects(unsat(**outside), "does not hold in subdomain 2")
 
 
 def test_weights_of_zero_prove_nothing(desk, unsat):
@@ -117,16 +117,16 @@ SLOPE = {"slopes": [2, 0, 0], "slope_step": [0, 0]}
 @pytest.mark.parametrize(
     ("proof", "cause"),
     [
-        ({"method": [2]}, "no method 2 for 0 pieces"),
-        (SPLIT | {"method": [3]}, "no method 3 for 3 pieces"),
-        ({"rows": [1]}, "has no pieces, but 1 rows"),
-        ({"rows": [1], "children": [3, 0, 0, 0], "weights": [1] * 4}, "a piece has 3 children"),
+        ({"method": [2]}, "no method 2 for 0 subdomains"),
+        (SPLIT | {"method": [3]}, "no method 3 for 3 subdomains"),
+        ({"rows": [1]}, "has no subdomains, but 1 rows"),
+        ({"rows": [1], "children": [3, 0, 0, 0], "weights": [1] * 4}, "a subdomain has 3 children"),
         (SPLIT | {"weights": [1, -1, 1]}, "row weight 1 is negative"),
         (SPLIT | {"rows": [2], "weights": [1] * 6}, "expected weights for 1 rows, found 2"),
         (SPLIT | {"split_neuron": [5]}, "a split names neuron 5, of 5"),
         (SPLIT | SLOPE | {"slope_neuron": [0, 1]}, "slope 0 names neuron 0"),
         (SPLIT | SLOPE | {"slope_neuron": [1, 5]}, "slope 1 names neuron 5"),
-        (SPLIT | SLOPE | {"slope_neuron": [2, 2]}, "slope 1: a piece's neurons must rise"),
+        (SPLIT | SLOPE | {"slope_neuron": [2, 2]}, "slope 1: a subdomain's neurons must rise"),
         (SPLIT | {"named": [1]}, "must name each of the 1 refutations"),
         ({"method": [1, 1], "rows": [0, 0], "pieces": [0, 0]}, "must name each of the 2 refutations"),
     ],

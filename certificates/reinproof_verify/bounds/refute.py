@@ -12,9 +12,9 @@ from reinproof_verify.bounds.margins import Margins, Property, find_margins
 _COORDINATES_IN_A_TASK = 2**19
 
 
-def require_refuted(graph: Graph, questions: Iterable[Property], workers: Executor) -> Iterator[int]:
-    """Check each question as it arrives, and now and then yield how many are done."""
-    tasks = _tasks(questions, max(32, _COORDINATES_IN_A_TASK // sum(node.size for node in graph.nodes)))
+def require_refuted(graph: Graph, properties: Iterable[Property], workers: Executor) -> Iterator[int]:
+    """Check each property as it arrives, and now and then yield how many are done."""
+    tasks = _tasks(properties, max(32, _COORDINATES_IN_A_TASK // sum(node.size for node in graph.nodes)))
     first = list(islice(tasks, 2))
     # One task is done sooner here than a worker could start.
     spread = workers.map if len(first) > 1 else map
@@ -24,33 +24,31 @@ def require_refuted(graph: Graph, questions: Iterable[Property], workers: Execut
         yield (done := done + len(names))
 
 
-def _tasks(questions: Iterable[Property], pieces_in_a_task: int) -> Iterator[list[Property]]:
+def _tasks(properties: Iterable[Property], subdomains_in_a_task: int) -> Iterator[list[Property]]:
     task, size = [], 0
-    for question in questions:
-        if pieces := question.refutation.pieces:
-            expected, actual = len(question.limits), pieces.weights.shape[1]
-            require(
-                actual == expected, f"{question.name}: expected weights for {expected} rows, found {actual}"
-            )
-        task.append(question)
-        size += len(pieces.children) if pieces else 1
-        if size >= pieces_in_a_task:
+    for prop in properties:
+        if subdomains := prop.refutation.subdomains:
+            expected, actual = len(prop.limits), subdomains.weights.shape[1]
+            require(actual == expected, f"{prop.name}: expected weights for {expected} rows, found {actual}")
+        task.append(prop)
+        size += len(subdomains.children) if subdomains else 1
+        if size >= subdomains_in_a_task:
             yield task
             task, size = [], 0
     if task:
         yield task
 
 
-def _run(graph: Graph, questions: list[Property]) -> tuple[list[str], Margins]:
-    return [question.name for question in questions], find_margins(graph, questions)
+def _run(graph: Graph, properties: list[Property]) -> tuple[list[str], Margins]:
+    return [prop.name for prop in properties], find_margins(graph, properties)
 
 
 def _judge(names: list[str], found: Margins) -> None:
-    require_each(found.fits, lambda i: f"{names[found.question[i]]}: the network may overflow in this region")
+    require_each(found.fits, lambda i: f"{names[found.owner[i]]}: the network may overflow in this region")
     require_each(
         found.margin > 0,
         lambda i: (
-            f"{names[found.question[i]]}: the bound does not hold in piece {found.piece[i]}: "
+            f"{names[found.owner[i]]}: the bound does not hold in subdomain {found.subdomain[i]}: "
             f"expected a margin above 0, found {found.margin[i]:.6g}"
         ),
     )

@@ -50,7 +50,7 @@ class Regions:
         return Regions(self.lower[chosen], self.upper[chosen], ball, cut)
 
     def with_cut(self, a: Floats, d: Floats) -> "Regions":
-        """Also shrink the box: no coordinate can use more than the room that the best corner leaves."""
+        """The regions within `a x + d <= 0`, with each box shrunk to the smallest that holds that part."""
         room = np.maximum(-d - Regions(self.lower, self.upper).least(a, np.arange(len(d))), 0)[:, None]
         lower = np.where(a < 0, np.maximum(self.lower, self.upper + room / a), self.lower)
         upper = np.where(a > 0, np.minimum(self.upper, self.lower + room / a), self.upper)

@@ -1,7 +1,7 @@
 """Intervals and lines for every node of a graph, and back-substitution through them.
 
 Theorem. For every input in a region, and every runtime that keeps to the graph's allowances, each
-node's value lies in its interval and between its lines. Rounding is a bounded noise at each node, so a
+node's value lies in its interval and between its lines. Rounding is a bounded error at each node, so a
 linear function of the values is at least its back-substituted form. It assumes that `fits` holds: no
 magnitude comes near float32's overflow.
 """
@@ -15,7 +15,7 @@ from scipy import sparse
 from reinproof_spec.arrays import Floats, Integers
 from reinproof_spec.graph.matrices import Matrix, as_matrix
 from reinproof_spec.graph.nodes import Activation, Affine, Graph
-from reinproof_verify.bounds import curves
+from reinproof_verify.bounds import activations
 from reinproof_verify.bounds.regions import Ball, Regions
 from reinproof_verify.bounds.rows import Rows
 
@@ -27,8 +27,8 @@ _WIDE = 1024
 Interval = tuple[Floats, Floats]
 
 
-def finite_or_nothing(bounds: Floats) -> Floats:
-    """A sum that overflowed on the way may end at +inf, whatever its true sign."""
+def finite_or_lowest(bounds: Floats) -> Floats:
+    """A lower bound that is not finite becomes -inf: an overflowed sum can be +inf whatever its true sign."""
     return np.where(np.isfinite(bounds), bounds, -np.inf)
 
 
@@ -71,8 +71,8 @@ class Relaxation:
         self.layers, self.regions = layers, regions
         self.intervals: dict[int, Interval] = {0: (regions.lower, regions.upper)}
         self.magnitude: dict[int, Floats] = {0: np.maximum(-regions.lower, regions.upper)}
-        self.noise: dict[int, Floats] = {}
-        self.lines: dict[int, curves.Lines] = {}
+        self.rounding_error: dict[int, Floats] = {}
+        self.lines: dict[int, activations.Lines] = {}
         # For linear nodes: the exact value at the ball's center, and how far rounding may drift from it.
         self._centered = {0: (regions.ball.center, 0 * regions.lower)} if regions.ball else {}
         for index, node in enumerate(layers.nodes):
@@ -84,7 +84,7 @@ class Relaxation:
         self.fits = np.all([(m <= _GREATEST_MAGNITUDE).all(axis=1) for m in self.magnitude.values()], axis=0)
 
     def substitute(
-        self, seeds: Mapping[int, Matrix], owners: Integers, lines: Mapping[int, curves.Lines]
+        self, seeds: Mapping[int, Matrix], owners: Integers, lines: Mapping[int, activations.Lines]
     ) -> tuple[Matrix, Floats]:
         """(a, d) such that the sum over nodes of `seeds[node] @ value` is at least `a x + d`."""
         coefficients, total = dict(seeds), np.zeros(len(owners))
@@ -96,7 +96,9 @@ class Relaxation:
             node, matrix = self.layers.nodes[index], coefficients.pop(index)
             rows = Rows(matrix, owners)
             if isinstance(node, Affine):
-                total += matrix @ node.bias - rows.dot(np.abs(rows.entries), rows.beside(self.noise[index]))
+                total += matrix @ node.bias - rows.dot(
+                    np.abs(rows.entries), rows.beside(self.rounding_error[index])
+                )
                 for source, weight, _ in self.layers.terms[index]:
                     add(source, matrix @ weight)
             elif isinstance(node, Activation):
@@ -118,27 +120,27 @@ class Relaxation:
             part = slice(start, start + step)
             a, d = self.substitute({index: matrix[part]}, owners[part], self.lines)
             bounds.append(self.regions.least(a, owners[part]) + d)
-        return finite_or_nothing(np.concatenate(bounds))
+        return finite_or_lowest(np.concatenate(bounds))
 
     def least_by_intervals(self, matrix: Floats, owners: Integers) -> Floats:
         """A lower bound of each row times the output, from the intervals of the output's sources."""
         index, node = self.layers.output, cast(Affine, self.layers.nodes[-1])
-        total = matrix @ node.bias - np.vecdot(np.abs(matrix), self.noise[index][owners])
+        total = matrix @ node.bias - np.vecdot(np.abs(matrix), self.rounding_error[index][owners])
         for source, weight, _ in self.layers.terms[index]:
             regions = Regions(*self.intervals[source]) if source else self.regions
             total += regions.least(matrix @ weight, owners)
-        return finite_or_nothing(total)
+        return finite_or_lowest(total)
 
-    def _allow(self, index: int, node: Affine | Activation, magnitude: Floats) -> Floats:
-        self.noise[index] = (node.relative_error + OWN_ROUNDING) * magnitude + node.absolute_error
-        self.magnitude[index] = magnitude + self.noise[index]
-        return self.noise[index]
+    def _add_rounding(self, index: int, node: Affine | Activation, magnitude: Floats) -> Floats:
+        self.rounding_error[index] = (node.relative_error + OWN_ROUNDING) * magnitude + node.absolute_error
+        self.magnitude[index] = magnitude + self.rounding_error[index]
+        return self.rounding_error[index]
 
     def _activation(self, index: int, node: Activation) -> None:
-        least, greatest = curves.image(node.function, *self.intervals[node.source])
-        noise = self._allow(index, node, np.maximum(-least, greatest))
-        self.intervals[index] = least - noise, greatest + noise
-        self.lines[index] = curves.lines(node.function, *self.intervals[node.source], noise)
+        least, greatest = activations.image(node.function, *self.intervals[node.source])
+        rounding_error = self._add_rounding(index, node, np.maximum(-least, greatest))
+        self.intervals[index] = least - rounding_error, greatest + rounding_error
+        self.lines[index] = activations.lines(node.function, *self.intervals[node.source], rounding_error)
 
     def _affine(self, index: int, node: Affine) -> None:
         radius = np.zeros((len(self.regions.lower), node.size))
@@ -148,7 +150,7 @@ class Relaxation:
             middle += (upper + lower) / 2 @ weight.T
             radius += (upper - lower) / 2 @ absolute.T
             magnitude += self.magnitude[source] @ absolute.T
-        radius += self._allow(index, node, magnitude)
+        radius += self._add_rounding(index, node, magnitude)
         self.intervals[index] = middle - radius, middle + radius
 
     def _narrow(self, index: int, node: Affine, substitutes: bool, inherited: Interval | None) -> None:
@@ -163,17 +165,17 @@ class Relaxation:
             np.maximum(lower, other_lower, out=lower)
             np.minimum(upper, other_upper, out=upper)
         if substitutes and (index not in self.layers.linear or self.regions.cut):
-            bent = owners, coordinates = np.nonzero((functions != {"relu"}) | ((lower < 0) & (upper > 0)))
+            unstable = owners, coordinates = np.nonzero((functions != {"relu"}) | ((lower < 0) & (upper > 0)))
             count = 2 * len(owners)
             signs = (np.tile([1.0, -1.0], len(owners)), coordinates.repeat(2), np.arange(count + 1))
             least = self.least(index, sparse.csr_array(signs, (count, node.size)), owners.repeat(2))
-            lower[bent] = np.maximum(lower[bent], least[0::2])
-            upper[bent] = np.minimum(upper[bent], -least[1::2])
+            lower[unstable] = np.maximum(lower[unstable], least[0::2])
+            upper[unstable] = np.minimum(upper[unstable], -least[1::2])
 
     def _around_center(self, index: int, node: Affine, ball: Ball) -> Interval:
         terms = self.layers.terms[index]
         value = node.bias + sum(self._centered[source][0] @ weight.T for source, weight, _ in terms)
-        drift = self.noise[index] + sum(
+        drift = self.rounding_error[index] + sum(
             self._centered[source][1] @ absolute.T for source, _, absolute in terms
         )
         self._centered[index] = value, drift

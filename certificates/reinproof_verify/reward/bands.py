@@ -20,7 +20,7 @@ class Band:
     chances: Floats
 
     def bound(self, budget: Budget) -> float:
-        """A mean is the floor plus the integral of the tail, and an attack lowers each tail only so far."""
+        """The attacked mean is at least the floor plus the integral of the least attacked tail chances."""
         return self.floor + float(
             np.diff(self.thresholds, prepend=self.floor) @ budget.least_chance(self.chances)
         )

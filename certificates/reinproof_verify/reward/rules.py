@@ -43,7 +43,7 @@ def require_columns(evidence: RewardEvidence, query: RewardQuery, violated: bool
     _require_column("returns", evidence.returns, True, query.episodes)
     _require_column("pilot.returns", pilot, exact and is_narrow and not query.event, _PILOT_EPISODES)
     _require_column("band.level", evidence.band_level, exact and not is_whole)
-    _require_column("curve.radii", evidence.curve and evidence.curve.radii, exact)
+    _require_column("curve.radii", evidence.curve.radii if evidence.curve else None, exact)
     _require_column("dual.point", evidence.dual_point, not exact)
     _require_column("violation.returns", evidence.violation_returns, is_attacked, violations)
 

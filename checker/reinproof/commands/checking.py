@@ -140,7 +140,7 @@ class Checker(Session):
         self.require_no_interrupt(spec.path)
         from reinproof.backend import Run
         from reinproof.backends import BACKENDS
-        from reinproof_verify.certificate import build_statement, subjects_of
+        from reinproof_verify.writing import build_statement, subjects_of
 
         signer = self.signer
         require_device(self.device)

@@ -11,8 +11,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from reinproof.output.files import PathLike, create_file
 from reinproof_spec.errors import InputError, ReinproofError
-from reinproof_verify.certificate import build_envelope, signed_bytes
+from reinproof_verify.certificate import signed_bytes
 from reinproof_verify.keys import key_id
+from reinproof_verify.writing import build_envelope
 
 KEY_VARIABLE = "REINPROOF_KEY"
 _PEM_START = "-----BEGIN "

@@ -16,11 +16,12 @@ from reinproof.output.files import PathLike, Paths, as_paths
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_verify.answers import CannotReplayError, MissingModelError, SignerError
-from reinproof_verify.certificate import read_envelope, subjects_of
+from reinproof_verify.certificate import read_envelope
 from reinproof_verify.keys import read_trusted_keys
 from reinproof_verify.output.failures import FAILURES, explain
 from reinproof_verify.output.results import Audit
 from reinproof_verify.verification import trusted_signer
+from reinproof_verify.writing import subjects_of
 
 DEFAULT_TOLERANCE = 0.02
 

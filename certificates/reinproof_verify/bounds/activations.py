@@ -16,7 +16,7 @@ SLOPE_STEPS = 250
 _NARROW = 2.0**-20
 
 
-class Curve(NamedTuple):
+class ActivationFunction(NamedTuple):
     value: Callable[[Floats], Floats]
     derivative: Callable[[Floats], Floats]
     turning_points: Callable[[Floats], Sequence[Floats | float]]
@@ -34,12 +34,14 @@ def _tanh_turning_points(slope: Floats) -> Sequence[Floats]:
     return -point, point
 
 
-CURVES: dict[Function, Curve] = {
-    "relu": Curve(lambda x: np.maximum(x, 0), lambda x: np.where(x > 0, 1.0, 0.0), lambda s: [0.0]),
-    "tanh": Curve(np.tanh, lambda x: 1 - np.tanh(x) ** 2, _tanh_turning_points),
-    "exp": Curve(np.exp, np.exp, lambda s: [np.log(np.maximum(s, 0))]),
-    "square": Curve(np.square, lambda x: 2 * x, lambda s: [s / 2]),
-    "rsqrt": Curve(
+FUNCTIONS: dict[Function, ActivationFunction] = {
+    "relu": ActivationFunction(
+        lambda x: np.maximum(x, 0), lambda x: np.where(x > 0, 1.0, 0.0), lambda s: [0.0]
+    ),
+    "tanh": ActivationFunction(np.tanh, lambda x: 1 - np.tanh(x) ** 2, _tanh_turning_points),
+    "exp": ActivationFunction(np.exp, np.exp, lambda s: [np.log(np.maximum(s, 0))]),
+    "square": ActivationFunction(np.square, lambda x: 2 * x, lambda s: [s / 2]),
+    "rsqrt": ActivationFunction(
         lambda x: x**-0.5, lambda x: -0.5 * x**-1.5, lambda s: [np.maximum(-2 * s, 0) ** (-2 / 3)]
     ),
 }
@@ -47,15 +49,15 @@ CURVES: dict[Function, Curve] = {
 
 def image(function: Function, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
     """Each function is monotone on either side of 0."""
-    values = CURVES[function].value(np.stack([lower, upper, np.clip(0, lower, upper)]))
+    values = FUNCTIONS[function].value(np.stack([lower, upper, np.clip(0, lower, upper)]))
     return values.min(axis=0), values.max(axis=0)
 
 
 def lines(
-    function: Function, lower: Floats, upper: Floats, noise: Floats, steps: Floats | None = None
+    function: Function, lower: Floats, upper: Floats, rounding_error: Floats, steps: Floats | None = None
 ) -> Lines:
-    """Lines around the function, moved apart by `noise`. A step that is not negative picks a slope."""
-    curve = CURVES[function]
+    """Lines around the function, moved apart by `rounding_error`. A step of 0 or more picks a slope."""
+    activation = FUNCTIONS[function]
     below, above = _default_slopes(function, lower, upper)
     if steps is not None:
         least, greatest = _slope_range(function, lower, upper)
@@ -63,11 +65,13 @@ def lines(
         above = above if function == "relu" else below
 
     def gaps(slope: Floats) -> Floats:
-        turns = [np.clip(point, lower, upper) for point in curve.turning_points(slope)]
+        turns = [np.clip(point, lower, upper) for point in activation.turning_points(slope)]
         points = np.stack([lower, upper, *turns])
-        return curve.value(points) - slope * points
+        return activation.value(points) - slope * points
 
-    return Lines(below, gaps(below).min(axis=0) - noise, above, gaps(above).max(axis=0) + noise)
+    return Lines(
+        below, gaps(below).min(axis=0) - rounding_error, above, gaps(above).max(axis=0) + rounding_error
+    )
 
 
 def _default_slopes(function: Function, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
@@ -75,14 +79,14 @@ def _default_slopes(function: Function, lower: Floats, upper: Floats) -> tuple[F
         rise = np.maximum(upper, 0)
         chord = np.where(rise > 0, rise / (rise - np.minimum(lower, 0)), 0)
         return np.where(chord > 0.5 + _NARROW, 1.0, 0.0), chord
-    value, derivative, _ = CURVES[function]
+    value, derivative, _ = FUNCTIONS[function]
     chord = (value(upper) - value(lower)) / (upper - lower)
     slope = np.where(upper - lower > _NARROW, chord, derivative((lower + upper) / 2))
     return slope, slope
 
 
 def _slope_range(function: Function, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    derivative = CURVES[function].derivative
+    derivative = FUNCTIONS[function].derivative
     if function == "relu":
         return derivative(upper) * (lower >= 0), derivative(upper)
     if function == "tanh":
