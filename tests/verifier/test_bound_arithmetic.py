@@ -101,8 +101,8 @@ def test_no_hints_refute_what_an_input_reaches(model, seed, frames, method):
         Property("", region, rows, limit - drop, Refutation(method, subdomains)) for drop in (0, 1e4)
     )
     found = find_margins(graph, [hopeless, reachable])
-    assert (found.margin[found.question == 0] > 0).all()
-    assert (found.margin[found.question == 1] <= 0).any()
+    assert (found.margin[found.owner == 0] > 0).all()
+    assert (found.margin[found.owner == 1] <= 0).any()
 
 
 @pytest.mark.parametrize("function", activations.FUNCTIONS)
