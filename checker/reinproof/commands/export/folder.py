@@ -17,9 +17,12 @@ from reinproof.commands.session import Session, SessionOptions
 from reinproof.output.files import PathLike, require_writable_folder
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.graph.nodes import Graph
+from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Spec
+from reinproof_spec.simulators import inspect_simulator
 from reinproof_verify.certificate import read_certificate
-from reinproof_verify.subject import covered_problem, covered_spec, same_simulator
+from reinproof_verify.model_files import load_subjects
+from reinproof_verify.subject import require_simulator, same_spec, signed_spec
 
 _MODEL = "onnx/policy.onnx"
 _TIMEOUT_SECONDS = 300  # instances.csv must give one
@@ -57,7 +60,9 @@ def export_vnnlib(
     if sample is not None and sample < 1:
         raise InputError(f"--sample must be at least 1, not {sample}")
     contents = read_certificate(path)
-    covered = covered_spec(contents, None if spec is None else Path(spec))
+    covered = signed_spec(contents)
+    if spec is not None:
+        covered = same_spec(read_spec(Path(spec)), covered)
     try:
         bounds = BACKENDS[covered.backend].exported_bounds(covered, contents.evidence)
     except InputError as error:
@@ -65,8 +70,9 @@ def export_vnnlib(
     chosen = _choose(len(bounds), sample)
     with Session(**options) as session, _new_folder(target) as draft:
         beside = path.parent if spec is None else None
-        problem = covered_problem(contents, covered, session.network_files, beside, session.load_model)
-        facts = same_simulator(contents, cast(Spec, covered), session.pool)
+        problem = load_subjects(contents, covered, session.network_files, beside, session.load_model)
+        facts = inspect_simulator(cast(Spec, covered).environment, session.pool)
+        require_simulator(contents.simulator, facts.record)
         for done in _write(draft, *bounds.queries(chosen, problem, facts, session.pool)):
             session.progress("Writing queries", done, len(chosen))
     return Export(target, len(chosen), len(bounds))
