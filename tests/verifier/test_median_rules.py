@@ -79,6 +79,10 @@ def test_a_full_batch_of_boxes_is_judged_before_the_walk_goes_on(desk, honest, m
     desk.rejects(both, "the box is too narrow", "replay")
 
 
+def test_an_unused_column_is_rejected(desk, honest):
+    desk.rejects(with_columns(honest, {"note": np.zeros(1)}), "no use of the columns")
+
+
 def test_a_box_must_exclude_the_action(desk, honest):
     desk.rejects(with_entry(honest, "reason.upper", 0, 0.5), "action 0 is not excluded")
     desk.rejects(with_entry(honest, "reason.upper", 0, -1), "reason 0: the box is empty")
