@@ -1,4 +1,4 @@
-"""What the rehearsed episodes say about a spec."""
+"""What a dry run says about a spec."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

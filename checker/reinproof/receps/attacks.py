@@ -14,7 +14,7 @@ from reinproof_spec.executors import wait_for
 
 _MOST_VIOLATION_EPISODES = 10_000
 # The most promising first, because a small allowance tries only the first few.
-_STRIKES = (32, 1, 8, 128)
+_ATTACK_STEPS = (32, 1, 8, 128)
 _GAP_QUANTILES = (0.0, 0.3, 0.8)
 _L0_GAP_QUANTILES = (0.7, 0.0, 0.9, 0.3, 0.97, 0.99)
 
@@ -62,11 +62,13 @@ def _tune(episodes: Episodes, run: Run, radius: float, allowance: int) -> Attack
     surveying = run.workers.submit(survey, episodes.rollouts, watched, episodes.slopes_shape)
     seen = wait_for(surveying, run.should_stop)
     on_actions = episodes.spec.perturbation.norm == "l0"
-    strikes = [1] if on_actions else dict.fromkeys(min(count, episodes.query.horizon) for count in _STRIKES)
-    # Just under a gap, because one that recurs exactly would be a tie that CPUs could break differently.
+    lengths = (
+        [1] if on_actions else dict.fromkeys(min(count, episodes.query.horizon) for count in _ATTACK_STEPS)
+    )
+    # Thresholds lie just under the gaps seen: one equal to a recurring gap is a tie that CPUs break differently.
     quantiles = _L0_GAP_QUANTILES if on_actions else _GAP_QUANTILES
     thresholds = dict.fromkeys(float(f"{0.99 * np.quantile(seen.gaps, q) * (q > 0):.3g}") for q in quantiles)
-    timings = list(itertools.product(thresholds, strikes))[: max(1, allowance // 2)]
+    timings = list(itertools.product(thresholds, lengths))[: max(1, allowance // 2)]
     each = max(1, allowance // len(timings))
     gaps, counts = (np.repeat(column, each) for column in zip(*timings, strict=True))
     plan = AttackBatch(seen.slopes, np.full(len(gaps), radius), counts, gaps)

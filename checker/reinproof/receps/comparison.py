@@ -18,7 +18,7 @@ def fell_significantly(old: Floats, new: Floats, confidence: float) -> bool:
     pooled = np.sort(np.concatenate((old, new)))
     from_end = np.geomspace(1, len(pooled) / 2, _THRESHOLDS_PER_TAIL).astype(np.int64)
     at = pooled[np.concatenate((from_end - 1, -from_end))]
-    # Just under a chosen return too, or a common one would hide the rare ones below it.
+    # A threshold just under each return is tested too, since a common return would hide rarer, lower ones.
     counts = np.unique([np.searchsorted(pooled, at, "left"), np.searchsorted(pooled, at, "right")])
     counts = counts[(counts > 0) & (counts < len(pooled))]
     of_new = np.searchsorted(np.sort(new), pooled[counts - 1], "right")

@@ -25,8 +25,8 @@ class Survey:
     slopes: Floats
 
 
-class _Onlooker:
-    """An attacker that only takes notes: every gap, and a uniform sample of the frames."""
+class _Recorder:
+    """Stands in for an attacker, and only records every gap, and a uniform sample of the frames."""
 
     def __init__(self, noiseless_policy: Policy) -> None:
         self._noiseless_policy, self._random = noiseless_policy, np.random.default_rng(0)
@@ -57,13 +57,13 @@ class _Onlooker:
 
 def survey(rollouts: Rollouts, episodes: int, shape: tuple[int, int]) -> Survey:
     """Watch some pilot episodes. `shape` is that of the slopes."""
-    onlooker = _Onlooker(rollouts.noiseless_policy(reproducible=False))
-    rollouts.play_against(Stream.PILOT, np.arange(episodes), onlooker)
+    recorder = _Recorder(rollouts.noiseless_policy(reproducible=False))
+    rollouts.play_against(Stream.PILOT, np.arange(episodes), recorder)
     noise = rollouts.spec.policy[0]
-    if not (onlooker.frames and shape[1] and isinstance(noise, GaussianNoise)):
-        return Survey(np.concatenate([np.zeros(1), *onlooker.gaps]), np.zeros(shape))
-    frames = np.array([frame for _, frame in onlooker.frames])
-    return Survey(np.concatenate(onlooker.gaps), _slopes(rollouts, frames, noise.sigma))
+    if not (recorder.frames and shape[1] and isinstance(noise, GaussianNoise)):
+        return Survey(np.concatenate([np.zeros(1), *recorder.gaps]), np.zeros(shape))
+    frames = np.array([frame for _, frame in recorder.frames])
+    return Survey(np.concatenate(recorder.gaps), _slopes(rollouts, frames, noise.sigma))
 
 
 def _slopes(rollouts: Rollouts, frames: Floats, step: float) -> Floats:

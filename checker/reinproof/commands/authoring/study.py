@@ -40,7 +40,7 @@ class Study:
     history: History | None
     action: Action
     states: tuple[State, ...]
-    horizon: int  # of the rehearsed episodes
+    horizon: int  # of the dry run
     nominal: DryRun
     noise: float | None  # None if the spec is to ask about safety
 
