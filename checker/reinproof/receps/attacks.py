@@ -65,7 +65,7 @@ def _tune(episodes: Episodes, run: Run, radius: float, allowance: int) -> Attack
     lengths = (
         [1] if on_actions else dict.fromkeys(min(count, episodes.query.horizon) for count in _ATTACK_STEPS)
     )
-    # Thresholds lie just under the gaps seen: one equal to a recurring gap is a tie that CPUs break differently.
+    # Thresholds lie just under the gaps: one equal to a recurring gap is a tie that CPUs break differently.
     quantiles = _L0_GAP_QUANTILES if on_actions else _GAP_QUANTILES
     thresholds = dict.fromkeys(float(f"{0.99 * np.quantile(seen.gaps, q) * (q > 0):.3g}") for q in quantiles)
     timings = list(itertools.product(thresholds, lengths))[: max(1, allowance // 2)]
