@@ -13,6 +13,7 @@ from typing import Annotated, Any, Final, Literal, TypeVar
 import msgspec
 
 from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import FORMAT_VERSION
 from reinproof_spec.limits import MAX_CERTIFICATE_BYTES, MAX_SPEC_TOKENS
 from reinproof_spec.simulators import SimulatorRecord
 from reinproof_verify.answers import InvalidError, require
@@ -20,7 +21,6 @@ from reinproof_verify.claim import Claim, Evidence
 from reinproof_verify.columns import Column, ColumnName, decode_evidence
 
 PAYLOAD_TYPE: Final = "application/vnd.in-toto+json"
-FORMAT_VERSION: Final = 1
 _MOST_MARKS = 2 * MAX_SPEC_TOKENS  # the spec's own, and as many again
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class Subject(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Predicate(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     spec: str
     claim: Claim
     simulator: SimulatorRecord | None
@@ -87,6 +87,7 @@ class Statement(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename=
 class Certificate:
     """A certificate's contents: parsed, and not verified."""
 
+    format_version: int
     spec_text: str
     claim: Claim
     subjects: tuple[Subject, ...]
@@ -136,6 +137,7 @@ def open_envelope(envelope: Envelope, path: Path) -> Certificate:
     statement = _convert(document, Statement)
     predicate = statement.predicate
     return Certificate(
+        format_version=predicate.format_version,
         spec_text=predicate.spec,
         claim=predicate.claim,
         subjects=statement.subject,

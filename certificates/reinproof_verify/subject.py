@@ -16,7 +16,7 @@ from reinproof_verify.checks import blame
 
 def signed_spec(certificate: Certificate) -> Spec | NetworkQuery:
     with blame(SubjectError):
-        spec = parse_spec(certificate.spec_text, "the certificate's spec")
+        spec = parse_spec(certificate.spec_text, "the certificate's spec", certificate.format_version)
     message = f"the claim's backend is {certificate.claim.backend}, but the spec needs {spec.backend}"
     require(certificate.claim.backend == spec.backend, message, SubjectError)
     return spec

@@ -68,7 +68,7 @@ def verify(
         certificate = open_envelope(envelope, certificate_path)
         claim, covered = certificate.claim, signed_spec(certificate)
         if spec:
-            covered = same_spec(read_spec(spec), covered)
+            covered = same_spec(read_spec(spec, certificate.format_version), covered)
         if BACKENDS[covered.backend].has_simulator:
             warm()
         problem = load_subjects(

@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 
 from reinproof_spec.errors import RunError
+from reinproof_spec.language.spec import FORMAT_VERSION
 from reinproof_spec.limits import MAX_EVIDENCE_BYTES
 from reinproof_verify.certificate import (
-    FORMAT_VERSION,
     PAYLOAD_TYPE,
     Annotations,
     Digest,

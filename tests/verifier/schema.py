@@ -19,7 +19,7 @@ def generated_schema():
     }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "$id": "urn:reinproof:certificate:schema:1",
+        "$id": "urn:reinproof:certificate:schema:2",
         **envelope,
         "$defs": definitions,
     }

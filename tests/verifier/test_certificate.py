@@ -27,6 +27,7 @@ from tests.verifier.forge import KEY, payload_of, sign, with_claim, with_columns
 from tests.verifier.schema import SHIPPED, generated_schema
 
 PLAIN = Certificate(
+    format_version=2,
     spec_text="; naïve >>>???\n",
     claim=Claim("certified", "receps", radius=0.25, bound=np.float64(3.5)),
     subjects=(Subject("q.onnx", Digest("ab" * 32), Annotations("q")),),
@@ -91,7 +92,7 @@ ONE = b'"shape":[1],"data":"AAAAAAAA8D8="'
         (b"None.", rb"\ud800", "malformed"),
         (b"None.", b"\xff", "not JSON"),
         (b'"spec"', b'"key":"mine","spec"', "unknown field `key`"),
-        (b'"format_version":1', b'"format_version":0', "format_version"),
+        (b'"format_version":2', b'"format_version":0', "format_version"),
         (b"urn:reinproof:certificate", b"urn:other", "predicateType"),
         (b"Statement/v1", b"Statement/v0.1", "_type"),
         (b"abab", b"ABAB", "sha256"),
@@ -145,8 +146,8 @@ def test_a_file_that_is_no_certificate_is_bad_input(tmp_path, content):
 
 
 def test_a_later_format_asks_for_an_upgrade(path):
-    sign(payload_of(PLAIN).replace(b'"format_version":1', b'"format_version":2'), path)
-    with pytest.raises(InputError, match="version 2 needs a newer reinproof") as raised:
+    sign(payload_of(PLAIN).replace(b'"format_version":2', b'"format_version":3'), path)
+    with pytest.raises(InputError, match="version 3 needs a newer reinproof") as raised:
         read_certificate(path)
     assert not isinstance(raised.value, InvalidError)
 

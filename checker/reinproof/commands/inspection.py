@@ -12,4 +12,6 @@ def show(certificate: PathLike) -> Unverified:
     """Read a certificate, and open no other file."""
     path = Path(certificate)
     contents = read_certificate(path)
-    return Unverified(path, contents, parse_spec(contents.spec_text, Path(f"{path}#spec")))
+    return Unverified(
+        path, contents, parse_spec(contents.spec_text, Path(f"{path}#spec"), contents.format_version)
+    )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.rlspec import SPEC_FORMS, read_rlspec
-from reinproof_spec.language.spec import NetworkQuery, Spec
+from reinproof_spec.language.spec import FORMAT_VERSION, NetworkQuery, Spec
 from reinproof_spec.language.syntax import Document, read_forms
 from reinproof_spec.language.vnnlib import VNNLIB_FORMS, read_vnnlib
 from reinproof_spec.limits import MAX_SPEC_CHARACTERS
@@ -12,20 +12,23 @@ from reinproof_spec.limits import MAX_SPEC_CHARACTERS
 __all__ = ["parse_spec", "read_spec"]
 
 
-def read_spec(path: Path | str) -> Spec | NetworkQuery:
-    """Read, type-check and dispatch a spec or a VNN-LIB query. Any fault is an InputError."""
+def read_spec(path: Path | str, format_version: int = FORMAT_VERSION) -> Spec | NetworkQuery:
+    """Read, type-check and dispatch a spec or a VNN-LIB query. Any fault is an InputError.
+
+    `format_version` reads it with the meaning that it has in a certificate of that format.
+    """
     try:
         # A byte that is not UTF-8 is harmless in a comment, and the reader refuses it anywhere else.
         with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(MAX_SPEC_CHARACTERS + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot read the spec: {error.strerror}") from error
-    return parse_spec(text, path)
+    return parse_spec(text, path, format_version)
 
 
-def parse_spec(text: str, path: Path | str) -> Spec | NetworkQuery:
+def parse_spec(text: str, path: Path | str, format_version: int = FORMAT_VERSION) -> Spec | NetworkQuery:
     """Like `read_spec`, for text that is said to come from `path`. No file is opened."""
-    document = Document(str(path), text)
+    document = Document(str(path), text, format_version)
     forms = read_forms(document)
     heads = {form.head for form in forms}
     if heads.isdisjoint(SPEC_FORMS) and not heads.isdisjoint(VNNLIB_FORMS):

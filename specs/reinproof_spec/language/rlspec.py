@@ -55,4 +55,13 @@ def read_rlspec(document: Document, forms: Sequence[Form], path: Path) -> Spec:
             "certify-reward proves nothing about declare-unsafe: drop it, or ask about it "
             "with (return (never PREDICATE)) inside certify-reward",
         )
-    return Spec(backend, environment, policy, perturbation, query, path=path, text=document.text)
+    return Spec(
+        backend,
+        environment,
+        policy,
+        perturbation,
+        query,
+        path=path,
+        text=document.text,
+        format_version=document.format_version,
+    )

@@ -6,9 +6,12 @@ Equality ignores places, comments and layout, so two specs are equal when they a
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal
+from typing import Final, Literal
 
 from reinproof_spec.errors import Place
+
+FORMAT_VERSION: Final = 2
+"""The certificate format that this release writes."""
 
 Shape = tuple[int, ...]
 OptionValue = bool | int | float | str | tuple["OptionValue", ...]
@@ -208,8 +211,12 @@ class RewardQuery(Located):
 
 @dataclass(frozen=True)
 class Source:
-    """Where a spec came from. Model paths are relative to `path`'s folder."""
+    """Where a spec came from. Model paths are relative to `path`'s folder.
 
+    The spec inside a stored certificate keeps the meaning that it had in that certificate's `format_version`.
+    """
+
+    format_version: int = field(default=FORMAT_VERSION, compare=False, repr=False, kw_only=True)
     path: Path = field(compare=False, repr=False, kw_only=True)
     text: str = field(compare=False, repr=False, kw_only=True)
 

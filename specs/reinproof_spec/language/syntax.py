@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import chain
 
 from reinproof_spec.errors import InputError, Place
+from reinproof_spec.language.spec import FORMAT_VERSION
 from reinproof_spec.limits import MAX_NESTING, MAX_SPEC_CHARACTERS, MAX_SPEC_TOKENS
 
 # Zero-width spaces and typographic quotes come with text that is pasted from a page.
@@ -35,8 +36,8 @@ _STRAY_COMMA = (
 class Document:
     """A file's text, which turns offsets into lines and columns only when asked."""
 
-    def __init__(self, file: str, text: str) -> None:
-        self.file = file
+    def __init__(self, file: str, text: str, format_version: int = FORMAT_VERSION) -> None:
+        self.file, self.format_version = file, format_version
         self.text = text.removeprefix("\ufeff")
         self._lines: dict[int, str] = {}  # shared, so that many places on one long line cost one copy
 

@@ -62,7 +62,7 @@ def export_vnnlib(
     contents = read_certificate(path)
     covered = signed_spec(contents)
     if spec is not None:
-        covered = same_spec(read_spec(Path(spec)), covered)
+        covered = same_spec(read_spec(Path(spec), contents.format_version), covered)
     try:
         bounds = BACKENDS[covered.backend].exported_bounds(covered, contents.evidence)
     except InputError as error:

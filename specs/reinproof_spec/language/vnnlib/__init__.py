@@ -31,5 +31,11 @@ def read_vnnlib(document: Document, forms: Sequence[Form], path: Path) -> Networ
     )
     cases = expand(formula, variables, clauses.form("assert"))
     return NetworkQuery(
-        variables.network, variables.input_size, variables.output_size, cases, path=path, text=document.text
+        variables.network,
+        variables.input_size,
+        variables.output_size,
+        cases,
+        path=path,
+        text=document.text,
+        format_version=document.format_version,
     )
