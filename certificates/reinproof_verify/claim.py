@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from reinproof_spec.arrays import Array
-from reinproof_spec.language.spec import Backend
+from reinproof_spec.language.spec import BackendName
 
 Verdict = Literal["certified", "violated", "unknown"]
 Evidence = Mapping[str, Array]
@@ -16,7 +16,7 @@ class Claim(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The verdict and its figures. A figure that does not apply is None."""
 
     verdict: Verdict
-    backend: Backend
+    backend: BackendName
     radius: float | None = None
     attack_radius: float | None = None
     bound: float | None = None

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Protocol
 from reinproof_spec.errors import InputError
 from reinproof_verify.backends import summarize
 
-if TYPE_CHECKING:  # `show` and a spec error have no time for these
+if TYPE_CHECKING:  # too slow to import for `show` or a spec error
     from reinproof.output.panels import Panel
     from reinproof.preflight.findings import LintLog
     from reinproof.workers import Workers
@@ -100,6 +100,11 @@ class Backend(ABC):
 
     An entry imports its libraries inside its methods, so that a command pays only for those that it uses.
     """
+
+    defines_policy_in_float64 = False
+    """`load_policy`: whether the claim is about the networks' float64 meaning, and not their float32 one."""
+    covers_rounded_inputs = True
+    """`load_policy`: whether the claim covers real observations that a network of integers would round."""
 
     @abstractmethod
     def certifier(self) -> Certify:

@@ -48,7 +48,14 @@ class Desk:
         facts = inspect_simulator(spec.environment, self.workers) if isinstance(spec, Spec) else None
         assumptions = assumptions_for(spec, facts)
         return Certificate(
-            text, claim, subjects_of(problem.models), assumptions, facts and facts.record, (), evidence
+            spec.format_version,
+            text,
+            claim,
+            subjects_of(problem.models),
+            assumptions,
+            facts and facts.record,
+            (),
+            evidence,
         )
 
     def verify(self, certificate, **options):

@@ -10,7 +10,7 @@ from reinproof_verify.output.failures import explain
 from reinproof_verify.output.status import Status
 
 if TYPE_CHECKING:  # `--help` has no time for these
-    from reinproof_spec.language.spec import Backend
+    from reinproof_spec.language.spec import BackendName
     from reinproof_verify.answers import Answer, Verification
     from reinproof_verify.claim import Claim, Verdict
 
@@ -39,7 +39,7 @@ class Conclusion:
         return self.claim.verdict if self.claim else "unknown"
 
     @property
-    def backend(self) -> Backend | None:
+    def backend(self) -> BackendName | None:
         return self.claim.backend if self.claim else None
 
     @property

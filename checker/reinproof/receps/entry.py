@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 
 class Receps(Backend):
+    defines_policy_in_float64 = True
+
     def certifier(self) -> Certify:
         from reinproof.receps.certification import certify_reward
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from scipy.special import betaincinv
 
-from reinproof_spec.language.spec import Backend, SafetyQuery, SampledStarts
+from reinproof_spec.language.spec import BackendName, SafetyQuery, SampledStarts
 from reinproof_verify.claim import Claim, Verdict
 from reinproof_verify.safety.evidence import StartEvidence
 
@@ -12,7 +12,7 @@ from reinproof_verify.safety.evidence import StartEvidence
 _ROUNDING = 1e-9
 
 
-def claim_for(query: SafetyQuery, starts: Sequence[StartEvidence], backend: Backend) -> Claim:
+def claim_for(query: SafetyQuery, starts: Sequence[StartEvidence], backend: BackendName) -> Claim:
     proved = sum(start.is_proved(query.radius) for start in starts)
     broken = sum(start.is_broken(query.radius) for start in starts)
     attack_radius = min((s.attack_radius for s in starts if s.attack_radius is not None), default=None)

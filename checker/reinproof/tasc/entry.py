@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class Tasc(TreeBackend):
+    covers_rounded_inputs = False
+
     def certifier(self) -> Certify:
         from reinproof.tasc.certification import certify_safety
 

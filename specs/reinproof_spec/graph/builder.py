@@ -86,7 +86,11 @@ def combine(
     relative: float = 0.0,
     absolute: float = 0.0,
 ) -> Tensor:
-    """The elementwise sum of each tensor times its factor, plus the bias, with NumPy's broadcasting."""
+    """The elementwise sum of each tensor times its factor, plus the bias, with NumPy's broadcasting.
+
+    `roundings` is the most float32 roundings that any term passes through in a real runtime: count one for
+    each operation on it, and one for each cast of it or of its factor. Too many is safe, and too few is not.
+    """
     shapes = [shape for tensor, factor in parts for shape in (tensor.shape, np.shape(factor))]
     shape = np.broadcast_shapes(np.shape(bias), *shapes)
     terms = []

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import (
     Action,
-    Backend,
+    BackendName,
     GaussianNoise,
     Located,
     Median,
@@ -25,7 +25,7 @@ from reinproof_spec.language.stages import find_stage
 
 def choose_backend(
     query: SafetyQuery | RewardQuery, attacker: Perturbation, policy: Sequence[Stage]
-) -> Backend:
+) -> BackendName:
     """The back end, or an InputError with the reason and the nearest combination that works."""
     if isinstance(query, SafetyQuery):
         return _safety_backend(query, attacker, policy)
@@ -46,7 +46,7 @@ def _refusal(culprit: Located, reason: str, way_out: str) -> InputError:
     return InputError(f"{reason}: {way_out}", culprit.place)
 
 
-def _safety_backend(query: SafetyQuery, attacker: Perturbation, policy: Sequence[Stage]) -> Backend:
+def _safety_backend(query: SafetyQuery, attacker: Perturbation, policy: Sequence[Stage]) -> BackendName:
     as_probability = (
         "bound the probability of staying safe with certify-reward and (return (never PREDICATE))"
     )

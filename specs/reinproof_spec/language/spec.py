@@ -16,7 +16,7 @@ FORMAT_VERSION: Final = 2
 Shape = tuple[int, ...]
 OptionValue = bool | int | float | str | tuple["OptionValue", ...]
 Norm = Literal["linf", "l2", "l1", "l0"]
-Backend = Literal["tasc", "median-smoothing", "receps", "network"]
+BackendName = Literal["tasc", "median-smoothing", "receps", "network"]
 Divergence = Literal["exact", "hockey-stick", "total-variation", "renyi"]
 
 
@@ -225,7 +225,7 @@ class Source:
 class Spec(Source):
     """One question about a policy in a simulator."""
 
-    backend: Backend
+    backend: BackendName
     environment: Environment
     policy: tuple[Stage, ...]
     perturbation: Perturbation
@@ -260,4 +260,4 @@ class NetworkQuery(Source):
     input_size: int
     output_size: int
     cases: tuple[Case, ...]
-    backend: Backend = "network"
+    backend: BackendName = "network"

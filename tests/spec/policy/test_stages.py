@@ -12,6 +12,7 @@ from reinproof_spec.language import spec
 from reinproof_spec.policy import FittedPolicy, fit_policy
 from reinproof_spec.policy.actions import DiscreteDecoder
 from reinproof_spec.policy.stages import FUNCTION_STAGES
+from reinproof_verify.median.rules import _stretch
 from testkit.models import load, write_random_mlp
 
 EXAMPLES = {spec.Scale: spec.Scale(-3.0), spec.Normalize: spec.Normalize((1.0,), (0.5, 1, 2, 4, 8, 16), 2.0)}
@@ -34,6 +35,7 @@ def test_a_stage_is_the_same_function_on_arrays_and_as_a_graph(declared):
         np.diff(rows, axis=0), axis=1
     )
     assert stretches.max() <= stage.lipschitz(declared) * (1 + 1e-12)
+    assert _stretch(declared) == stage.lipschitz(declared)
 
 
 @pytest.mark.parametrize(("with_actions", "window"), [(False, (4, 2, 3)), (True, (4, 8))])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from reinproof.backends import BACKENDS
 from reinproof_spec.arrays import Floats
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
@@ -39,8 +40,9 @@ class DeployedPolicy:
         self._size = flatdim(self.observation_space)
         shape = self.observation_space.shape if isinstance(self.observation_space, Box) else (self._size,)
         fitted = fit_policy(spec.policy, models, shape, self.action_space)
-        self._needs_whole_numbers = spec.backend == "tasc" and fitted.takes_integers
-        self._policy = Policy(fitted, self._noise, reproducible=spec.backend == "receps")
+        backend = BACKENDS[spec.backend]
+        self._needs_whole_numbers = fitted.takes_integers and not backend.covers_rounded_inputs
+        self._policy = Policy(fitted, self._noise, reproducible=backend.defines_policy_in_float64)
 
     def reset(self) -> None:
         """Forget the history. The noise does not restart."""
