@@ -14,7 +14,7 @@ from reinproof_verify.safety import statement as safety
 if TYPE_CHECKING:
     from reinproof_spec.language.spec import NetworkQuery, Spec
     from reinproof_spec.simulators import SimulatorFacts
-    from reinproof_verify.claim import Claim
+    from reinproof_verify.claim import Stated
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Backend:
     claim loads no numerical library.
     """
 
-    sentence: Callable[[Any, Claim], str]
+    sentence: Callable[[Any, Stated], str]
     assumptions: Callable[[Any, Any], tuple[str, ...]]
     check: str
     has_simulator: bool = True
@@ -46,9 +46,9 @@ BACKENDS = {
 }
 
 
-def summarize(spec: Spec | NetworkQuery, claim: Claim) -> str:
+def summarize(spec: Spec | NetworkQuery, stated: Stated) -> str:
     """The claim in one sentence, with the requirement that it is held to."""
-    return BACKENDS[spec.backend].sentence(spec, claim)
+    return BACKENDS[spec.backend].sentence(spec, stated)
 
 
 def assumptions_for(spec: Spec | NetworkQuery, facts: SimulatorFacts | None) -> tuple[str, ...]:

@@ -1,12 +1,15 @@
 """What a certificate asserts, and the form of the evidence for it."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
 
 from reinproof_spec.arrays import Array
 from reinproof_spec.language.spec import BackendName
+
+if TYPE_CHECKING:
+    from reinproof_spec.simulators import SimulatorRecord
 
 Verdict = Literal["certified", "violated", "unknown"]
 Evidence = Mapping[str, Array]
@@ -21,3 +24,19 @@ class Claim(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     attack_radius: float | None = None
     bound: float | None = None
     confidence: float | None = None
+
+
+class Stated(Protocol):
+    """All that a certificate states about its spec: a `Certificate`, or what a back end is about to sign."""
+
+    @property
+    def claim(self) -> Claim: ...
+
+    @property
+    def evidence(self) -> Evidence: ...
+
+    @property
+    def assumptions(self) -> tuple[str, ...]: ...
+
+    @property
+    def simulator(self) -> "SimulatorRecord | None": ...

@@ -82,7 +82,7 @@ def verify(
         return Verification(False, claim, str(error), "", *answers)
     replay = answers[-1]
     if replay.holds:
-        return Verification(True, claim, "", summarize(covered, claim), *answers)
+        return Verification(True, claim, "", summarize(covered, certificate), *answers)
     return Verification(None, claim, replay.detail, "", *answers)
 
 

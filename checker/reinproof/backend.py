@@ -67,7 +67,7 @@ class Unverified:
 
     @property
     def summary(self) -> str:
-        return summarize(self.spec, self.contents.claim)
+        return summarize(self.spec, self.contents)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reinproof.backend import Finding
 from reinproof_spec.language import parse_spec
 from reinproof_verify.backends import summarize
 from reinproof_verify.claim import Claim
 from reinproof_verify.wording import percent, rounded_down, rounded_up
 from testkit.projects import REWARD, SAFETY
+
+
+def sentence_of(spec, claim):
+    return summarize(spec, Finding(claim, {}, ()))
 
 
 @given(st.floats(-1e30, 1e30))
@@ -39,17 +44,17 @@ def test_confidence_is_never_rounded_to_certainty():
 
 def test_a_safety_claim_tells_both_ends():
     spec = parse_spec(SAFETY, Path("safety.rlspec"))
-    assert summarize(spec, Claim("certified", "tasc", radius=0.017109, attack_radius=0.019491)) == (
+    assert sentence_of(spec, Claim("certified", "tasc", radius=0.017109, attack_radius=0.019491)) == (
         "Safe for 6 steps from seeds 0, 1 against linf attacks up to 0.0171 per step; "
         "an attack of 0.0195 reaches an unsafe state (required: 0.001)."
     )
-    assert "up to 1 per step, the most that" in summarize(spec, Claim("certified", "tasc", radius=1.0))
-    assert summarize(spec, Claim("violated", "tasc", attack_radius=0)).startswith("Not safe for 6 steps")
-    assert summarize(spec, Claim("unknown", "tasc")).startswith("Not proved safe")
+    assert "up to 1 per step, the most that" in sentence_of(spec, Claim("certified", "tasc", radius=1.0))
+    assert sentence_of(spec, Claim("violated", "tasc", attack_radius=0)).startswith("Not safe for 6 steps")
+    assert sentence_of(spec, Claim("unknown", "tasc")).startswith("Not proved safe")
 
 
 def test_a_reward_claim_that_just_misses_does_not_read_as_met():
     spec = parse_spec(REWARD, Path("reward.rlspec"))
-    sentence = summarize(spec, Claim("unknown", "receps", radius=0.1, bound=9.99999, confidence=0.99))
+    sentence = sentence_of(spec, Claim("unknown", "receps", radius=0.1, bound=9.99999, confidence=0.99))
     assert "at least 9.999 " in sentence
     assert "(required: 10)" in sentence

@@ -18,18 +18,19 @@ from reinproof_verify.wording import (
 
 if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorFacts
-    from reinproof_verify.claim import Claim
+    from reinproof_verify.claim import Stated
 
 
 def terms_of(spec: Spec) -> Smoothing:
     return cast(Smoothing, cast(SafetyQuery, spec.query).smoothing)
 
 
-def sentence(spec: Spec, claim: Claim) -> str:
+def sentence(spec: Spec, stated: Stated) -> str:
+    claim = stated.claim
     risk, caveat = rounded_up(terms_of(spec).risk), ""
     if claim.confidence is not None:
         caveat = f", but for a risk of {risk}, with {percent(claim.confidence)} confidence"
-    return safety.sentence(spec, claim, if_safe=caveat, if_broken=" more often than the risk allows")
+    return safety.sentence(spec, stated, if_safe=caveat, if_broken=" more often than the risk allows")
 
 
 def assumptions(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from reinproof_spec.language.spec import (
 from reinproof_verify.assumptions import ARITHMETIC, WITNESS
 
 if TYPE_CHECKING:
-    from reinproof_verify.claim import Claim
+    from reinproof_verify.claim import Stated
 
 _SENTENCES = {
     "certified": "No input satisfies the query (unsat).",
@@ -19,8 +19,8 @@ _SENTENCES = {
 }
 
 
-def sentence(query: NetworkQuery, claim: Claim) -> str:
-    return _SENTENCES[claim.verdict]
+def sentence(query: NetworkQuery, stated: Stated) -> str:
+    return _SENTENCES[stated.claim.verdict]
 
 
 def assumptions(query: NetworkQuery, facts: None) -> tuple[str, ...]:

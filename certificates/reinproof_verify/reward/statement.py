@@ -20,11 +20,11 @@ from reinproof_verify.wording import (
 
 if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorFacts
-    from reinproof_verify.claim import Claim
+    from reinproof_verify.claim import Stated
 
 
-def sentence(spec: Spec, claim: Claim) -> str:
-    query = cast(RewardQuery, spec.query)
+def sentence(spec: Spec, stated: Stated) -> str:
+    query, claim = cast(RewardQuery, spec.query), stated.claim
     if query.event:
         quantity = f"the probability that the predicate {query.event.kind} holds"
     else:

@@ -22,14 +22,14 @@ from reinproof_verify.wording import (
 
 if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorFacts
-    from reinproof_verify.claim import Claim
+    from reinproof_verify.claim import Claim, Stated
 
 _MOST_SEEDS_LISTED = 5
 
 
-def sentence(spec: Spec, claim: Claim, *, if_safe: str = "", if_broken: str = "") -> str:
+def sentence(spec: Spec, stated: Stated, *, if_safe: str = "", if_broken: str = "") -> str:
     """`if_safe` qualifies a proved radius, and `if_broken` an attack."""
-    query = cast(SafetyQuery, spec.query)
+    query, claim = cast(SafetyQuery, spec.query), stated.claim
     if isinstance(query.starts, SampledStarts):
         return _safe_share(spec, query, query.starts, claim)
     scope = f"for {counted(query.horizon, 'step')} from {_seeds(query.starts)}"

@@ -27,9 +27,9 @@ from reinproof_verify.backends import summarize
 from reinproof_verify.output.failures import FAILURES
 
 if TYPE_CHECKING:
+    from reinproof.backend import Finding
     from reinproof.commands.signing import Signer
     from reinproof_spec.problem import Problem
-    from reinproof_verify.claim import Claim
 
 
 class CheckOptions(SessionOptions, total=False):
@@ -84,12 +84,12 @@ class Checker(Session):
         try:
             self.reserve(target, path)
             spec = read_spec(path)
-            claim, was_stopped = self._certify(spec, target)
+            finding, was_stopped = self._certify(spec, target)
             return Result(
                 spec=path,
                 certificate=target,
-                claim=claim,
-                summary=summarize(spec, claim),
+                claim=finding.claim,
+                summary=summarize(spec, finding),
                 was_stopped=was_stopped,
                 seconds=time.monotonic() - start,
             )
@@ -136,7 +136,7 @@ class Checker(Session):
         write_file(certificate, content)
         _beside(certificate, "stale").unlink(missing_ok=True)
 
-    def _certify(self, spec: Spec | NetworkQuery, certificate: Path) -> "tuple[Claim, bool]":
+    def _certify(self, spec: Spec | NetworkQuery, certificate: Path) -> "tuple[Finding, bool]":
         self.require_no_interrupt(spec.path)
         from reinproof.backend import Run
         from reinproof.backends import BACKENDS
@@ -164,7 +164,7 @@ class Checker(Session):
         self.publish(certificate, signer.sign(statement))
         if not was_stopped:
             checkpoint.unlink(missing_ok=True)
-        return finding.claim, was_stopped
+        return finding, was_stopped
 
 
 def check(spec_path: PathLike, **options: Unpack[CheckOptions]) -> Result:
