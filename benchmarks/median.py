@@ -65,7 +65,7 @@ def sample_nodes(samples, waves, perception):
     spec = parse_spec(example(samples=samples), EXAMPLE)
     query, models = spec.query, load_problem(spec, {"perception": perception}).models
     with Workers(1) as workers:
-        explorer = AsyncExplorer(spec.environment, query.unsafe, workers)
+        explorer = AsyncExplorer(spec.environment, query, workers)
         visits = explorer.visit([(seed, ()) for seed in range(waves * NODES_A_WAVE)])
         frames = np.array([visit.observation.ravel() for visit in visits], float)
         policy = SmoothedPolicy(

@@ -90,7 +90,7 @@ class Bench:
         text = f"{preamble} (certify-safety (horizon 1) (seeds 0) (radius 0))"
         spec = parse_spec(text, self.folder / "paper.rlspec")
         with Workers(1) as workers:
-            explorer = AsyncExplorer(spec.environment, spec.query.unsafe, workers)
+            explorer = AsyncExplorer(spec.environment, spec.query, workers)
             shape, actions = explorer.facts.observation_space.shape, explorer.facts.action_space
             controller = Controller(fit_policy(spec.policy, load_problem(spec).models, shape, actions))
             action_set = actions_for(controller, shape)

@@ -47,8 +47,8 @@ def paper_tasc(
             asked = time.perf_counter()
             (visits[path],) = explorer.visit([(seed, path)])
             simulator_seconds += time.perf_counter() - asked
-        if visits[path].unsafe or visits[path].terminated or len(path) == horizon:
-            return not visits[path].unsafe
+        if visits[path].status.is_failure or visits[path].terminated or len(path) == horizon:
+            return not visits[path].status.is_failure
         inputs = controller.inputs([visits[path[:depth]].observation for depth in range(len(path) + 1)], path)
         actions = action_set(inputs, radius) if radius else [controller.act(inputs)]
         return all(is_safe((*path, action), radius) for action in actions)

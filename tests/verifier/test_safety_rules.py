@@ -104,14 +104,17 @@ def test_a_tree_cut_short_is_rejected(desk, issue):
 
 def test_a_path_ends_where_it_terminates(desk, issue):
     cliff = {"options": '(option "edge" 0.5)', "horizon": 2}
+    ended = issue(walk(**cliff), tree_columns([2, 1, 2, 2, 2, 2], ()))
+    desk.rejects(ended, r"after actions \[0\]: the episode ends early", "replay")
+    cliff["query"] = "(seeds 0) (radius 1) (allow-termination)"
     desk.accepts(issue(walk(**cliff), tree_columns([2, 1, 2, 2, 2, 2], ())))
-    desk.rejects(issue(walk(**cliff), tree_columns([1, 2, 2, 2, 2, 2], ())), "has terminated", "replay")
+    desk.rejects(issue(walk(**cliff), tree_columns([1, 2, 2, 2, 2, 2], ())), "the run is over", "replay")
 
 
 def test_an_unsafe_node_is_rejected(desk, issue):
     kept = tree_columns([*EDGES[:-1], 2])
     desk.rejects(issue(walk(), kept), r"after actions \[1, 2, 2\]: the state is unsafe", "replay")
-    desk.rejects(issue(walk(unsafe="(== x 0)")), "the start state is unsafe", "replay")
+    desk.rejects(issue(walk(unsafe="(== x 0)")), "at the start: the state is unsafe", "replay")
 
 
 @pytest.mark.parametrize(
@@ -200,7 +203,7 @@ def test_an_unsafe_start_or_policy_is_a_counterexample_of_radius_zero(desk, safe
     [
         ({"radius": 1.75}, "step 1 .* has size 2.0, which exceeds the radius 1.75", "replay"),
         ({"scales": (1, 1)}, "step 1 .* takes action 1, not 2", "replay"),
-        ({"actions": (2,), "scales": (1,), "offsets": (-1,)}, "the last state is not unsafe", "replay"),
+        ({"actions": (2,), "scales": (1,), "offsets": (-1,)}, "is unsafe, but the run goes on", "replay"),
         ({"scales": (1e308, 2), "offsets": (-9, -1)}, "the frame overflows", "replay"),
         ({"scales": (-1, 2), "offsets": (-1,)}, "negative scale -1", "evidence"),
         ({"actions": (2, 3)}, "takes action 3, of 3", "evidence"),
@@ -215,7 +218,7 @@ def test_a_false_counterexample_is_rejected(desk, safe, attack, cause, question)
 
 def test_a_counterexample_cannot_outlive_its_episode(desk, safe):
     text = walk("(seeds 0) (radius 2)", options='(option "edge" 0.5)')
-    desk.rejects(broken(desk, text), "step 1 .* already terminated", "replay")
+    desk.rejects(broken(desk, text), "step 1 .* already over", "replay")
 
 
 def test_a_start_cannot_be_both_safe_and_broken(desk, safe):

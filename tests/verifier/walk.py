@@ -39,8 +39,9 @@ def tree_columns(edges=EDGES, merges=(4, 5, 5, 6), radius=1.0, starts=1):
     }
 
 
-def attack_columns(radius=2.0, actions=(2, 2), scales=(1, 2), offsets=(-1, -1), starts=1):
+def attack_columns(radius=2.0, actions=(2, 2), scales=(1, 2), offsets=(-1, -1), starts=1, failure=0):
     return {
+        "attack.failure": np.full(starts * (radius >= 0), failure, np.uint8),
         "attack.radius": np.full(starts, radius),
         "attack.length": np.full(starts, len(actions), np.uint8),
         "attack.action": np.array(actions * starts, np.uint8),

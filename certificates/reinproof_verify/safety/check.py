@@ -57,7 +57,7 @@ def check_tasc(problem: Problem, claim: Claim, columns: Columns, options: Replay
     detail = f"only a sample was replayed: {share}" if sample else "every start replays"
     if options.fresh and isinstance(query.starts, SampledStarts):
         seeds = start_seeds(replace(query, starts=replace(query.starts, seed=secrets.randbits(128))))
-        unsafe = count_unsafe_unattacked(seeds, policy, query.horizon, proof.explorer)
+        unsafe = count_unsafe_unattacked(seeds, policy, proof.explorer)
         require_fresh_share(claim.bound or 0, unsafe, query.starts)
         detail += "; unattacked runs from fresh starts do not contradict the bound"
     yield Answer(holds, detail)
@@ -76,7 +76,7 @@ class SafetyProof:
         spec, self._options = cast(Spec, problem.spec), options
         query = cast(SafetyQuery, spec.query)
         with blame(SubjectError):
-            self.explorer = Explorer(spec.environment, query.unsafe, options.workers)
+            self.explorer = Explorer(spec.environment, query, options.workers)
             facts = self.explorer.facts
             facts.require_horizon(query.horizon, query.place)
             if not isinstance(facts.action_space, Discrete):
@@ -88,7 +88,7 @@ class SafetyProof:
         self.loop = Loop(
             query, spec.perturbation, FrameLimits.of(spec.perturbation, space), policy, controller
         )
-        self.starts = take_starts(columns, query, controller.action_count, policy.frame_size)
+        self.starts = take_starts(columns, spec, controller.action_count, policy.frame_size)
         self.exclusions = Exclusions(columns, self.starts, self.loop)
 
     def check_trees(self, starts: Sequence[StartEvidence], region_of: Callable[[Node, int], Regions]) -> str:

@@ -5,14 +5,16 @@ exclusions do need the model, so `exclusions.py` reads them.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.language.status import Status
 from reinproof_spec.limits import MAX_TREE_NODES
 from reinproof_verify.answers import require, require_each
 from reinproof_verify.claim import Evidence
@@ -64,12 +66,13 @@ class Tree:
 
 @dataclass(frozen=True, eq=False)
 class Counterexample:
-    """A path to an unsafe state. `perturbed_frame` gives what the policy saw at each step."""
+    """A path to the first failure of its run. `perturbed_frame` gives what the policy saw at each step."""
 
     radius: float
     actions: tuple[int, ...]
     scales: Floats  # [steps]; 0 where the observation is not perturbed
     offsets: Array  # [steps, size of an observation]
+    failure: Status = Status.UNSAFE
 
 
 @dataclass(frozen=True)
@@ -103,18 +106,21 @@ def read_starts(spec: Spec, evidence: Evidence) -> list[StartEvidence]:
     """What a certificate holds for each start. Only its form is checked: this is no verification."""
     if not isinstance(spec.query, SafetyQuery):
         raise InputError("the certificate's spec has no safety query")
-    return take_starts(Columns(evidence), spec.query)
+    return take_starts(Columns(evidence), spec)
 
 
 def take_starts(
-    columns: Columns, query: SafetyQuery, action_count: int | None = None, frame_size: int | None = None
+    columns: Columns, spec: Spec, action_count: int | None = None, frame_size: int | None = None
 ) -> list[StartEvidence]:
     """The two sizes are the simulator's. Where they are not given, the columns' lengths imply them."""
+    query = cast(SafetyQuery, spec.query)
     seeds = start_seeds(query)
     radii = columns.take("tree.radius", "f64", len(seeds))
     trees = _take_trees(columns, seeds, radii, query.horizon, action_count)
     limits = _take_limits(columns, len(seeds))
     counterexamples = _take_counterexamples(columns, seeds, query.horizon, action_count, frame_size)
+    if spec.format_version > 1:
+        counterexamples = _with_failures(columns, counterexamples)
     return list(map(StartEvidence, seeds, map(_optional, radii), trees, limits, counterexamples))
 
 
@@ -197,6 +203,13 @@ def _take_counterexamples(
         Counterexample(float(radius), tuple(path.tolist()), units, steps) if radius >= 0 else None
         for radius, path, units, steps in zip(radii, *by_start, strict=True)
     ]
+
+
+def _with_failures(columns: Columns, paths: Sequence[Counterexample | None]) -> list[Counterexample | None]:
+    codes = columns.take("attack.failure", "u8", sum(path is not None for path in paths))
+    require_each(codes < Status.DONE, lambda i: f"a counterexample has the unknown failure {codes[i]}")
+    failures = map(Status, codes.tolist())
+    return [path and replace(path, failure=next(failures)) for path in paths]
 
 
 def _split(column: Array, lengths: Integers) -> list[Array]:

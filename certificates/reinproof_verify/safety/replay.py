@@ -9,6 +9,7 @@ import numpy as np
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.controller import Controller
 from reinproof_spec.frame_stack import FrameStack
+from reinproof_spec.language.status import Status
 from reinproof_spec.simulators import Explorer, Visit
 from reinproof_verify.safety.evidence import INNER, MERGED, Tree
 
@@ -77,22 +78,21 @@ def _expand(
 
 
 def replay_paths(paths: Sequence[tuple[int, tuple[int, ...]]], explorer: Explorer) -> list[list[Visit]]:
-    """For each seed and its actions, the states from the start to the last action or to termination."""
+    """For each seed and its actions, the states from the start to the last action or the run's end."""
     visits: list[list[Visit]] = [[] for _ in paths]
     running, step = list(range(len(paths))), 0
     while running:
         found = explorer.visit([(paths[i][0], paths[i][1][:step]) for i in running])
         for i, visit in zip(running, found, strict=True):
             visits[i].append(visit)
-        running = [i for i in running if step < len(paths[i][1]) and not visits[i][-1].terminated]
+        running = [i for i in running if step < len(paths[i][1])]
+        running = [i for i in running if visits[i][-1].status == Status.GOING_ON]
         step += 1
     return visits
 
 
-def count_unsafe_unattacked(
-    seeds: Sequence[int], policy: Controller, horizon: int, explorer: Explorer
-) -> int:
-    """How many of these starts reach an unsafe state with no attack at all."""
+def count_unsafe_unattacked(seeds: Sequence[int], policy: Controller, explorer: Explorer) -> int:
+    """How many of these starts fail with no attack at all."""
     unsafe = 0
     for first in range(0, len(seeds), _STARTS_AT_ONCE):
         paths: list[tuple[int, tuple[int, ...], list[Array]]]
@@ -100,8 +100,8 @@ def count_unsafe_unattacked(
         while paths:
             visits, going_on = explorer.visit([path[:2] for path in paths]), []
             for (seed, actions, seen), visit in zip(paths, visits, strict=True):
-                unsafe += bool(visit.unsafe)
-                if not (visit.unsafe or visit.terminated or len(actions) == horizon):
+                unsafe += visit.status.is_failure
+                if visit.status == Status.GOING_ON:
                     recent = [*seen, visit.observation][-policy.frames :]
                     going_on.append((seed, (*actions, policy.act(policy.inputs(recent, actions))), recent))
             paths = going_on

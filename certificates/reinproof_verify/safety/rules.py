@@ -1,8 +1,8 @@
 """The rules of docs/format/safety.md: a claim follows from its evidence, and the replay bears that out.
 
-Theorem, by induction on the depth. If each action at an inner node is excluded or leads to a safe successor,
-and each successor is an inner node, is in the same state as one, or ends the path, then no attacked path is
-unsafe.
+Theorem, by induction on the depth. If each action at an inner node is excluded or leads to a successor that
+has not failed, and each successor is an inner node, is in the same state as one at the same depth, or is
+done, then no attacked run fails.
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ import numpy as np
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.controller import Controller
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts
+from reinproof_spec.language.status import Status
 from reinproof_spec.perturbation import perturbed_frame
 from reinproof_spec.simulators import Visit
 from reinproof_verify.answers import ReplayError, require
@@ -23,6 +24,14 @@ from reinproof_verify.claim import Claim
 from reinproof_verify.safety.evidence import LEAF, Counterexample, StartEvidence
 from reinproof_verify.safety.loop import Loop
 from reinproof_verify.safety.replay import Arrival
+
+_FINDINGS = {
+    Status.UNSAFE: "the state is unsafe",
+    Status.ENDED_EARLY: "the episode ends early",
+    Status.GOAL_MISSED: "the goal is missed",
+    Status.DONE: "the run meets the requirement",
+    Status.GOING_ON: "the run goes on",
+}
 
 
 def require_claim(claim: Claim, query: SafetyQuery, starts: Sequence[StartEvidence]) -> None:
@@ -65,13 +74,13 @@ def _upper_limit(unsafe: int, sample: SampledStarts) -> float:
 def require_arrival(arrival: Arrival, loop: Loop) -> None:
     code, node, joined = arrival
     name, visit, depth, horizon = str(node), node.visit, len(node.actions), loop.query.horizon
-    state = f"{name}: the state" if depth else f"seed {node.seed}: the start state"
-    require(not visit.unsafe, f"{state} is unsafe", ReplayError)
-    ends = visit.terminated or depth == horizon
+    place = name if depth else f"seed {node.seed}, at the start"
+    require(not visit.status.is_failure, f"{place}: {_FINDINGS[visit.status]}", ReplayError)
+    ends = visit.status == Status.DONE
     if code == LEAF:
         require(ends, f"{name}: the tree is cut short, at depth {depth} of {horizon}", ReplayError)
     else:
-        require(not ends, f"{name}: the episode has terminated, but the tree goes on", ReplayError)
+        require(not ends, f"{name}: the run is over, but the tree goes on", ReplayError)
     if joined:
         false_merge = f"{name}: a false merge with the node after {list(joined.actions)}"
         same_state = visit.fingerprint is not None and visit.fingerprint == joined.visit.fingerprint
@@ -81,13 +90,15 @@ def require_arrival(arrival: Arrival, loop: Loop) -> None:
 
 
 def attacked_frames(seed: int, path: Counterexample, visits: Sequence[Visit], loop: Loop) -> list[Array]:
-    """The frames that a counterexample shows the policy. They keep to its radius, and it ends unsafe."""
+    """The frames that a counterexample shows the policy. They keep to its radius, and it fails as it says."""
     frames = []
     for step, visit in enumerate(visits[: len(path.actions)]):
-        require(not visit.terminated, f"{_name(seed, step)}: the episode has already terminated", ReplayError)
+        require(visit.status == Status.GOING_ON, f"{_name(seed, step)}: the run is already over", ReplayError)
         clean = np.asarray(visit.observation, np.float64).ravel()
         frames.append(_perturbed(_name(seed, step), clean, path, step, loop) if path.scales[step] else clean)
-    require(visits[-1].unsafe, f"{_name(seed, len(frames))}: the last state is not unsafe", ReplayError)
+    found, claimed = _FINDINGS[visits[-1].status], _FINDINGS[path.failure]
+    message = f"{_name(seed, len(frames))}: it claims that {claimed}, but {found}"
+    require(visits[-1].status == path.failure, message, ReplayError)
     return frames
 
 

@@ -50,7 +50,8 @@ class _NoisyPathAttack:
         self._loop, self._policy, self._threat = loop, loop.bounder.policy, loop.threat
         self._seed, self._start, self._actions = smoothing.seed, start, tuple(actions)
         forest = loop.forest
-        path = forest.trajectory(forest.path_of(start, actions))
+        edges = forest.path_of(start, actions)
+        path, self._failure = forest.trajectory(edges), forest.failures[int(edges[-1])]
         self._observations, self._inputs = path.observations, path.inputs
         self._clean = np.stack([np.ravel(frame) for frame in self._observations]).astype(np.float64)
         counts = np.arange(1, TRIALS + 1)
@@ -95,7 +96,7 @@ class _NoisyPathAttack:
             if encoded is None:
                 return None
             scales[step], offsets[step] = encoded
-        attack = Counterexample(radius, self._actions, scales, offsets)
+        attack = Counterexample(radius, self._actions, scales, offsets, self._failure)
         share = self._followers(attack, MAX_SEED + 1 + self._seed, _PILOT_TRIALS) / _PILOT_TRIALS
         return attack if share >= (1 + self._needed / TRIALS) / 2 else None
 

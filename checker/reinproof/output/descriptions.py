@@ -108,8 +108,13 @@ def _safety(query: SafetyQuery, attack: str) -> str:
     risk = f", except with probability {_value(smoothing.risk)}," if smoothing else ""
     sentences = [
         f"does the policy stay safe{risk} for {_count(query.horizon, 'step')} from {origin}, when {attack}?",
-        f"Unsafe means: {describe_expression(query.unsafe)}.",
     ]
+    if query.unsafe:
+        sentences.append(f"Unsafe means: {describe_expression(query.unsafe)}.")
+    if query.goal:
+        sentences.append(f"Every run must reach the goal, and ends there: {describe_expression(query.goal)}.")
+    else:
+        sentences.append(f"An episode may {'' if query.allows_termination else 'not '}end early.")
     if query.search_up_to is not None:
         sentences.append(f"The largest safe radius is also sought, up to {_value(query.search_up_to)}.")
     if isinstance(starts, SampledStarts):

@@ -12,6 +12,7 @@ from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import Environment, Expression
+from reinproof_spec.language.status import with_progress
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_spec.simulators import Simulator, open_simulator
@@ -78,7 +79,8 @@ def dry_run(
             record.low = np.minimum(record.low, latest.observation)
             record.high = np.maximum(record.high, latest.observation)
             state = {name: value[None] for name, value in latest.state.items()}
-            if predicate and episode.first_hit is None and holds(predicate, state, 1)[0]:
+            values = with_progress(state, step, np.array([latest.terminated]))
+            if predicate and episode.first_hit is None and holds(predicate, values, 1)[0]:
                 episode.first_hit = step
             episode.terminated = latest.terminated
             episode.is_whole = step == steps or latest.terminated or latest.truncated

@@ -8,6 +8,7 @@ import numpy as np
 
 from reinproof.output.descriptions import describe_expression
 from reinproof_spec.language.evaluate import holds
+from reinproof_spec.language.predicates import PROGRESS_STATES
 from reinproof_spec.language.spec import Constant, Expression, Operation, State, Variable
 
 _MOST_POINTS = 100_000
@@ -19,7 +20,7 @@ def is_contradiction(predicate: Expression, states: Sequence[State]) -> bool:
     A comparison of one value, or its magnitude, with a number changes its truth only at that number, so
     trying the points at and beside those numbers tries every state. Any other comparison may go either way.
     """
-    types = {state.name: state.type for state in states}
+    types = {state.name: state.type for state in (*PROGRESS_STATES, *states)}
     points: dict[str, set[float]] = defaultdict(lambda: {0.0, 1.0})
 
     def simplified(expression: Expression) -> Expression:

@@ -5,6 +5,7 @@ forest. Where the tree is too wide for that, greedy walks go straight to the hor
 either finds is handed to the back end's `PathAttacker`.
 """
 
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -106,7 +107,8 @@ class AttackSearch:
     def _attack(self, path: Integers, floor: float, ceiling: float) -> Counterexample | None:
         warm_starts = [self._oracle.warm_starts.get(edge) for edge in path.tolist()]
         hints = AttackHints(warm_starts, partial(self._hardest_step, path))
-        return self._attacker.attack(self._forest.trajectory(path), hints, floor, ceiling)
+        found = self._attacker.attack(self._forest.trajectory(path), hints, floor, ceiling)
+        return found and replace(found, failure=self._forest.failures[int(path[-1])])
 
     def _hardest_step(self, path: Integers, floor: float, ceiling: float) -> float:
         return float(self._search.narrow(path, floor, ceiling, PRECISION).max())

@@ -28,6 +28,7 @@ def write_starts(starts: Sequence[StartEvidence]) -> Evidence:
         "attack.length": narrowest(
             [len(s.counterexample.actions) if s.counterexample else 0 for s in starts]
         ),
+        "attack.failure": np.array([attack.failure for attack in attacks], np.uint8),
         "attack.action": narrowest([action for attack in attacks for action in attack.actions]),
         "attack.scale": np.concatenate([np.empty(0), *(attack.scales for attack in attacks)]),
         "attack.offset": np.concatenate([np.empty(0, np.int8), *offsets]),

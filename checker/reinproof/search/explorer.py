@@ -10,7 +10,7 @@ from functools import partial
 
 from reinproof.simulators import fast_adapter_for
 from reinproof_spec.executors import Executor
-from reinproof_spec.language.spec import Environment, Expression
+from reinproof_spec.language.spec import Environment, SafetyQuery
 from reinproof_spec.simulators.explorer import LARGEST_UNIT, Explorer
 from reinproof_spec.simulators.visits import Exploration, Request, UnitResult, Visit, WorkUnit, visit_unit
 
@@ -22,8 +22,8 @@ _TimedResult = tuple[UnitResult, float]
 class AsyncExplorer(Explorer):
     """An explorer on the fast simulators, whose visits are futures and whose units are sized by time."""
 
-    def __init__(self, environment: Environment, unsafe: Expression, workers: Executor) -> None:
-        super().__init__(environment, unsafe, workers, fast_adapter_for)
+    def __init__(self, environment: Environment, query: SafetyQuery, workers: Executor) -> None:
+        super().__init__(environment, query, workers, fast_adapter_for)
         self._lock = threading.RLock()  # results arrive on the pool's threads
         self._seconds_a_visit = math.inf
 

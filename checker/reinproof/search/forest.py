@@ -1,6 +1,6 @@
 """The simulator's states that have been reached so far, from each start. Every edge is stepped at most once.
 
-Only inner nodes are kept: those that are safe, have not terminated and lie before the horizon.
+Only inner nodes are kept: those whose run has neither failed nor finished.
 Edge `n * actions + a` is action `a` at node `n`. Two paths from one start share a node if they have the same
 length, the same simulator state and the same policy input, and so the same future.
 
@@ -21,11 +21,13 @@ from reinproof.search.edge_table import EdgeTable
 from reinproof.search.protocols import ActionBounder, Stepper, Trajectory
 from reinproof.search.settings import SearchSettings
 from reinproof_spec.arrays import Array, Floats, Integers
+from reinproof_spec.errors import InputError
 from reinproof_spec.executors import StoppedError, wait_for
 from reinproof_spec.frame_stack import FrameStack
+from reinproof_spec.language.status import Status
 from reinproof_spec.simulators import Request, Visit
 
-# Where an edge or a start leads, if not to a node.
+# Where an edge or a start leads, if not to a node. UNSAFE stands for every kind of failure.
 UNSTEPPED, ENDED, UNSAFE = -1, -2, -3
 
 _INPUT_NUMBERS_AT_ONCE = 2**17
@@ -57,6 +59,7 @@ class Forest:
         self.child = np.empty(0, np.int64)  # by edge
         self.gap = np.empty(0)  # by edge: how far its action's score is below the best, with no attack
         self.observations: list[Array] = []  # by node
+        self.failures: dict[int, Status] = {}  # by edge, for those that lead to UNSAFE
         self._stepper, self._bounder = stepper, bounder
         self._frame_stack, self._settings = frame_stack, settings
         self._tables: list[EdgeTable] = []
@@ -154,7 +157,12 @@ class Forest:
     def _add_roots(self) -> None:
         visits = self._wait(self._stepper.submit([(seed, ()) for seed in self.seeds]))
         for start, visit in enumerate(visits or ()):
-            self.roots[start] = UNSAFE if visit.unsafe else self._add_node(-1, visit)
+            if visit.status == Status.DONE:
+                raise InputError(
+                    f"the goal holds at the start, from seed {self.seeds[start]}, so that run tests nothing: "
+                    "narrow the goal, or add a condition such as (>= step 1)"
+                )
+            self.roots[start] = UNSAFE if visit.status.is_failure else self._add_node(-1, visit)
         starts = np.flatnonzero(self.roots >= 0)
         self._extend(starts, np.zeros_like(starts))
 
@@ -166,9 +174,10 @@ class Forest:
 
     def _classify(self, edge: int, visit: Visit, start: int, depth: int) -> int:
         """Where an edge leads: UNSAFE, ENDED, an equal node that is already known, or a new one."""
-        if visit.unsafe:
+        if visit.status.is_failure:
+            self.failures[edge] = visit.status
             return UNSAFE
-        if visit.terminated or depth == self.horizon:
+        if visit.status == Status.DONE:
             return ENDED
         if visit.fingerprint is not None:
             parts = (np.array([start, depth]).tobytes(), self._input(edge, visit.observation).tobytes())

@@ -74,7 +74,7 @@ class SafetyTask:
     ) -> SearchResult:
         """Grow one forest from all the seeds. With `until_stopped` the effort rises until the run ends."""
         query = self.query
-        stepper = AsyncExplorer(self.spec.environment, query.unsafe, self.run.workers)
+        stepper = AsyncExplorer(self.spec.environment, query, self.run.workers)
         forest = Forest(stepper, bounder, frame_stack, self.seeds, query.horizon, self.run, self.settings)
         schedule = Schedule(forest, bounder, attacker, self.settings)
         schedule.settle(query.radius, until_stopped=until_stopped)

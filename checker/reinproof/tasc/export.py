@@ -58,7 +58,7 @@ class Exclusions:
         controller = Controller(
             fit_policy(spec.policy, problem.models, facts.observation_space.shape, facts.action_space)
         )
-        explorer = AsyncExplorer(spec.environment, self._query.unsafe, workers)
+        explorer = AsyncExplorer(spec.environment, self._query, workers)
         threat = Threat(spec, controller, facts.observation_space)
         return controller.graph, _replay_queries([self._exclusions[at] for at in chosen], explorer, threat)
 

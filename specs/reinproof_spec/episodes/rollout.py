@@ -14,6 +14,7 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.executors import worker_state
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import RewardQuery, Spec
+from reinproof_spec.language.status import with_progress
 from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
@@ -73,7 +74,7 @@ class Rollouts:
         for step in range(query.horizon + 1):
             observations = latest.observation
             if event:
-                happened = holds(event.predicate, latest.state, len(live))
+                happened = holds(event.predicate, with_progress(latest.state, step, ended), len(live))
                 totals, ended = 1.0 * (happened == (event.kind == "eventually")), ended | happened
             if step == query.horizon or ended.all():
                 break

@@ -13,6 +13,7 @@ from reinproof_spec.language.spec import (
     Located,
     Median,
     Network,
+    PerSensor,
     Perturbation,
     RandomAction,
     RewardQuery,
@@ -27,6 +28,10 @@ def choose_backend(
     query: SafetyQuery | RewardQuery, attacker: Perturbation, policy: Sequence[Stage]
 ) -> BackendName:
     """The back end, or an InputError with the reason and the nearest combination that works."""
+    noise = find_stage(policy, GaussianNoise)
+    for listed in (attacker.errors, noise and noise.sigma):
+        if isinstance(listed, PerSensor):
+            raise _refusal(listed, "no back end takes a number for each sensor", "give one number")
     if isinstance(query, SafetyQuery):
         return _safety_backend(query, attacker, policy)
     if median := find_stage(policy, Median):

@@ -12,12 +12,16 @@ _TRUTH: _Type = "a truth value"
 _NUMBER: _Type = "a number"
 TRUTH_VALUES = {"true": True, "false": False}
 RESERVED_WORDS = (*terms.OPERATORS, *TRUTH_VALUES, *values.NOT_FINITE)
+PROGRESS_STATES = (State("step", "Int", (), ""), State("terminated", "Bool", (), ""))
+"""Every predicate may read these, unless the spec declares a state of the same name."""
 
 
 def read_predicate(form: Form, environment: Environment) -> Expression:
     """The predicate that is the form's one argument."""
     node = terms.only_term(form)
-    predicate = _expect(node, _TRUTH, {state.name: state for state in environment.states})
+    predicate = _expect(
+        node, _TRUTH, {state.name: state for state in (*PROGRESS_STATES, *environment.states)}
+    )
     if not any(variables(predicate)):
         raise node.error(
             "this predicate reads no state, so its set is empty or is everything: "

@@ -12,13 +12,14 @@ from reinproof_spec.language.spec import (
     Event,
     Expression,
     Norm,
+    PerSensor,
     Perturbation,
     RewardQuery,
     SafetyQuery,
     SampledStarts,
     Smoothing,
 )
-from reinproof_spec.language.syntax import Form
+from reinproof_spec.language.syntax import Brackets, Form
 from reinproof_spec.limits import (
     MAX_ACTION_CHANGES,
     MAX_EPISODES,
@@ -29,11 +30,12 @@ from reinproof_spec.limits import (
 )
 
 _SHARED = ("horizon", "radius", "confidence", "at-least", "seed")
-_SAFETY_ONLY = ("seeds", "sample-starts", "search-up-to", "samples", "risk")
+_SAFETY_ONLY = ("seeds", "sample-starts", "search-up-to", "samples", "risk", "allow-termination")
 _REWARD_ONLY = ("return-range", "episodes", "discount", "divergence", "return")
 
 
-def read_perturbation(form: Form) -> Perturbation:
+def read_perturbation(form: Form, question: Form) -> Perturbation:
+    """The attacker, with each sensor's own error if the question's radius is a list."""
     target, norm, scope, *flag = form.take("TARGET", "NORM", "SCOPE", optional="clipped")
     if flag:
         values.keyword(flag[0], "clipped", ("clipped",))
@@ -42,11 +44,20 @@ def read_perturbation(form: Form) -> Perturbation:
         values.keyword(norm, "a norm", get_args(Norm)),
         values.keyword(scope, "the budget's scope", ("per-step", "per-episode")),
         bool(flag),
+        _sensor_errors(question),
         place=form.place,
     )
 
 
-def read_safety(form: Form, unsafe: Expression) -> SafetyQuery:
+def _sensor_errors(question: Form) -> PerSensor | None:
+    for item in question.items:
+        match item:
+            case Form(head="radius", items=[Brackets() as errors]):
+                return values.per_sensor(errors, "the error")
+    return None
+
+
+def read_safety(form: Form, unsafe: Expression | None, goal: Expression | None) -> SafetyQuery:
     misplaced = dict.fromkeys(_REWARD_ONLY, "that belongs to certify-reward")
     clauses = Clauses(form, "certify-safety", form.items, once=_SHARED + _SAFETY_ONLY, misplaced=misplaced)
     horizon = _horizon(clauses)
@@ -56,7 +67,17 @@ def read_safety(form: Form, unsafe: Expression) -> SafetyQuery:
         sampled = "(sample-starts N), or with (samples N) and (risk BETA)"
         clauses.forbid("confidence", f"nothing is sampled here: confidence goes with {sampled}")
         clauses.forbid("seed", f"start states are listed in (seeds ...); (seed N) goes with {sampled}")
-    return SafetyQuery(unsafe, horizon, starts, *_radii(clauses), smoothing, place=form.place)
+    if goal:
+        clauses.forbid(
+            "allow-termination",
+            "every run must reach the goal, so none may end outside it: drop (allow-termination), "
+            "or write the goal as (or terminated ...)",
+        )
+    for flag in clauses.every("allow-termination"):
+        if flag.items:
+            raise flag.error("write (allow-termination), with nothing after it")
+    may_end = "allow-termination" in clauses or form.document.format_version == 1
+    return SafetyQuery(unsafe, horizon, starts, *_radii(clauses), smoothing, goal, may_end, place=form.place)
 
 
 def _seeds(clauses: Clauses) -> tuple[int, ...]:
@@ -114,7 +135,9 @@ def _radii(clauses: Clauses) -> tuple[float, float | None]:
     ceiling = values.non_negative(clauses.value("search-up-to", "R"), "the end of the search")
     if radius > ceiling:
         raise clauses.form("search-up-to").error(
-            f"a search up to {ceiling} cannot prove the radius {radius}: raise search-up-to, or drop it"
+            f"search-up-to is a multiple of the listed errors, so it must be at least 1, but is {ceiling}"
+            if isinstance(clauses.value("radius", "R"), Brackets)
+            else f"a search up to {ceiling} cannot prove the radius {radius}: raise search-up-to, or drop it"
         )
     return radius, ceiling
 
@@ -186,7 +209,8 @@ def _horizon(clauses: Clauses) -> int:
 
 
 def _radius(clauses: Clauses) -> float:
-    return values.non_negative(clauses.value("radius", "R"), "the radius")
+    node = clauses.value("radius", "R")
+    return 1.0 if isinstance(node, Brackets) else values.non_negative(node, "the radius")
 
 
 def _confidence(clauses: Clauses) -> float:

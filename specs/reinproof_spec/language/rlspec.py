@@ -9,7 +9,7 @@ from reinproof_spec.language.dispatch import choose_backend
 from reinproof_spec.language.environment import read_environment
 from reinproof_spec.language.predicates import read_predicate
 from reinproof_spec.language.queries import read_perturbation, read_reward, read_safety
-from reinproof_spec.language.spec import RewardQuery, SafetyQuery, Spec
+from reinproof_spec.language.spec import Environment, Expression, RewardQuery, SafetyQuery, Spec
 from reinproof_spec.language.stages import read_policy
 from reinproof_spec.language.syntax import Document, Form, Node
 
@@ -18,12 +18,14 @@ SPEC_FORMS = (
     "declare-environment",
     "declare-policy",
     "declare-unsafe",
+    "declare-goal",
     "declare-perturbation",
     "certify-safety",
     "certify-reward",
 )
 _MISPLACED = {
     **dict.fromkeys(("declare-state", "option"), "it goes inside (declare-environment ...)"),
+    "allow-termination": "it goes inside (certify-safety ...)",
     "assert": "write (declare-unsafe PREDICATE); only a plain VNN-LIB query has assertions",
 }
 
@@ -36,25 +38,27 @@ def read_rlspec(document: Document, forms: Sequence[Form], path: Path) -> Spec:
     values.version(clauses.form("spec-version", "<1.0>"), "1.0")
     environment = read_environment(clauses.form("declare-environment", '"ID" ...'))
     policy = read_policy(clauses.form("declare-policy", "STAGE ..."), clauses.every("declare-network"))
-    perturbation = read_perturbation(clauses.form("declare-perturbation", "TARGET NORM SCOPE"))
+    attacker = clauses.form("declare-perturbation", "TARGET NORM SCOPE")
     query: SafetyQuery | RewardQuery
     if "certify-safety" in clauses:
         clauses.forbid(
             "certify-reward", "one spec asks one question: move certify-reward to a file of its own"
         )
-        unsafe = read_predicate(clauses.form("declare-unsafe", "PREDICATE"), environment)
-        query = read_safety(clauses.form("certify-safety"), unsafe)
+        perturbation = read_perturbation(attacker, question := clauses.form("certify-safety"))
+        query = read_safety(question, *_unsafe_and_goal(clauses, environment))
     elif "certify-reward" in clauses:
-        query = read_reward(clauses.form("certify-reward"), environment, perturbation)
+        perturbation = read_perturbation(attacker, question := clauses.form("certify-reward"))
+        query = read_reward(question, environment, perturbation)
     else:
         raise start.error("a spec needs a question: (certify-safety ...) or (certify-reward ...)")
     backend = choose_backend(query, perturbation, policy)
     if isinstance(query, RewardQuery):
-        clauses.forbid(
-            "declare-unsafe",
-            "certify-reward proves nothing about declare-unsafe: drop it, or ask about it "
-            "with (return (never PREDICATE)) inside certify-reward",
-        )
+        for head, event in (("declare-unsafe", "never"), ("declare-goal", "eventually")):
+            clauses.forbid(
+                head,
+                f"certify-reward proves nothing about {head}: drop it, or ask about it "
+                f"with (return ({event} PREDICATE)) inside certify-reward",
+            )
     return Spec(
         backend,
         environment,
@@ -65,3 +69,17 @@ def read_rlspec(document: Document, forms: Sequence[Form], path: Path) -> Spec:
         text=document.text,
         format_version=document.format_version,
     )
+
+
+def _unsafe_and_goal(
+    clauses: Clauses, environment: Environment
+) -> tuple[Expression | None, Expression | None]:
+    if clauses.owner.document.format_version == 1:
+        clauses.forbid("declare-goal", "a certificate of format 1 cannot have a goal")
+    if "declare-unsafe" not in clauses and "declare-goal" not in clauses:
+        raise clauses.owner.error("a spec needs (declare-unsafe PREDICATE), (declare-goal PREDICATE) or both")
+    unsafe, goal = (
+        read_predicate(clauses.form(head), environment) if head in clauses else None
+        for head in ("declare-unsafe", "declare-goal")
+    )
+    return unsafe, goal

@@ -71,6 +71,14 @@ class State(Located):
 
 
 @dataclass(frozen=True)
+class PerSensor(Located):
+    """A number for each sensor, in row-major order. `shape` is that of the list as it was written."""
+
+    values: tuple[float, ...]
+    shape: Shape = field(compare=False)
+
+
+@dataclass(frozen=True)
 class Environment(Located):
     id: str
     options: tuple[Option, ...] = ()
@@ -96,7 +104,7 @@ class NetworkDeclaration(Located):
 
 @dataclass(frozen=True)
 class GaussianNoise(Located):
-    sigma: float
+    sigma: float | PerSensor
 
 
 @dataclass(frozen=True)
@@ -149,10 +157,13 @@ Stage = GaussianNoise | History | Scale | Normalize | Network | Median | Action 
 
 @dataclass(frozen=True)
 class Perturbation(Located):
+    """With `errors`, which `(radius [...])` gives, every radius is a multiple of that list."""
+
     target: Literal["observation", "action"]
     norm: Norm
     scope: Literal["per-step", "per-episode"]
     clipped: bool = False
+    errors: PerSensor | None = None
 
 
 @dataclass(frozen=True)
@@ -177,14 +188,19 @@ class Smoothing:
 
 @dataclass(frozen=True)
 class SafetyQuery(Located):
-    """`radius` is the requirement, and is 0 where the spec gives only `search-up-to`."""
+    """`radius` is the requirement: 0 where the spec gives only `search-up-to`, and 1 where it gives a list.
 
-    unsafe: Expression
+    There is an unsafe set, a goal or both. `language.status` says what they ask of a run.
+    """
+
+    unsafe: Expression | None
     horizon: int
     starts: tuple[int, ...] | SampledStarts
     radius: float
     search_up_to: float | None = None
     smoothing: Smoothing | None = None
+    goal: Expression | None = None
+    allows_termination: bool = False
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,9 @@ def read_policy(form: Form, declarations: Sequence[Form]) -> tuple[Stage, ...]:
 
 
 def _noise(form: Form) -> Stage:
-    return GaussianNoise(values.positive(form.take("SIGMA")[0], "sigma"), place=form.place)
+    (node,) = form.take("SIGMA")
+    sigma = values.per_sensor(node, "sigma") if isinstance(node, Brackets) else values.positive(node, "sigma")
+    return GaussianNoise(sigma, place=form.place)
 
 
 def _history(form: Form) -> Stage:

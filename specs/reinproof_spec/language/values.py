@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import TypeVar
 
-from reinproof_spec.language.spec import Shape
+from reinproof_spec.language.spec import PerSensor, Shape
 from reinproof_spec.language.syntax import Brackets, Form, Node, String, Word, suggestion
 from reinproof_spec.limits import MAX_NUMBER_LENGTH, MAX_TENSOR_RANK, MAX_TENSOR_SIZE
 
@@ -84,6 +84,22 @@ def non_negative(node: Node, what: str) -> float:
     if value < 0:
         raise node.error(f"{what} must be at least 0, but is {value:g}")
     return value
+
+
+def per_sensor(node: Brackets, what: str) -> PerSensor:
+    """A flat or nested list of numbers, none negative and not all 0."""
+    items: list[Node] = [node]
+    dimensions: list[int] = []
+    while items and isinstance(first := items[0], Brackets):
+        rows = [item.items for item in items if isinstance(item, Brackets)]
+        if len(rows) < len(items) or any(len(row) != len(first.items) for row in rows):
+            raise node.error("the rows of this list differ in length")
+        dimensions.append(len(first.items))
+        items = [item for row in rows for item in row]
+    numbers = tuple(non_negative(item, what) for item in items)
+    if not any(numbers):
+        raise node.error(f"{what} must be above 0 for at least one sensor")
+    return PerSensor(numbers, tuple(dimensions), place=node.place)
 
 
 def probability(node: Node, what: str, *, closed: bool = False) -> float:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from reinproof_spec.executors import Executor
-from reinproof_spec.language.spec import Environment, Expression
+from reinproof_spec.language.spec import Environment, SafetyQuery
 from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
 from reinproof_spec.simulators.facts import inspect_simulator
 from reinproof_spec.simulators.snapshots import Snapshot
@@ -32,7 +32,7 @@ class Explorer:
     def __init__(
         self,
         environment: Environment,
-        unsafe: Expression,
+        query: SafetyQuery,
         workers: Executor,
         adapt: AdapterFactory = adapter_for,
     ) -> None:
@@ -40,7 +40,7 @@ class Explorer:
         self.steps = 0
         """How many simulator steps the finished visits have taken."""
         has_snapshots = self.facts.obstacle_to_snapshots is None
-        self.exploration = Exploration(uuid.uuid4().bytes, environment, unsafe, has_snapshots, adapt)
+        self.exploration = Exploration(uuid.uuid4().bytes, environment, query, has_snapshots, adapt)
         self._workers = workers
         self._snapshots: OrderedDict[Request, Snapshot] = OrderedDict()  # least recently used first
         self._bytes = 0

@@ -6,8 +6,8 @@ import numpy as np
 
 from reinproof_spec.arrays import Array
 from reinproof_spec.executors import worker_state
-from reinproof_spec.language.evaluate import holds
-from reinproof_spec.language.spec import Environment, Expression
+from reinproof_spec.language.spec import Environment, SafetyQuery
+from reinproof_spec.language.status import Status, judge
 from reinproof_spec.simulators.adapters import AdapterFactory
 from reinproof_spec.simulators.simulator import Simulator, Step
 from reinproof_spec.simulators.snapshots import HiddenStateError, Snapshot, capture, restore, shared_state
@@ -22,7 +22,7 @@ class Visit:
     """Equal fingerprints, unless None, mean equal observations and equal full states, generator included."""
 
     observation: Array
-    unsafe: bool
+    status: Status
     terminated: bool
     fingerprint: bytes | None
 
@@ -33,7 +33,7 @@ class Exploration:
 
     identity: bytes
     environment: Environment
-    unsafe: Expression
+    query: SafetyQuery
     has_snapshots: bool
     adapt: AdapterFactory
 
@@ -82,10 +82,12 @@ class _Walker:
             return self.visit(nodes, {})
         states = self._exploration.environment.states
         values = {state.name: np.array([step.state[state.name] for step in reached]) for state in states}
-        unsafe = holds(self._exploration.unsafe, values, len(nodes))
+        depths = np.array([len(actions) for _, actions in nodes])
+        terminated = np.array([step.terminated for step in reached])
+        statuses = judge(self._exploration.query, values, depths, terminated).tolist()
         visits = {
-            node: Visit(step.observation, bool(is_unsafe), step.terminated, fingerprint)
-            for node, step, is_unsafe, fingerprint in zip(nodes, reached, unsafe, fingerprints, strict=True)
+            node: Visit(step.observation, Status(status), step.terminated, fingerprint)
+            for node, step, status, fingerprint in zip(nodes, reached, statuses, fingerprints, strict=True)
         }
         return UnitResult(visits, taken, self._steps)
 

@@ -10,6 +10,7 @@ from reinproof.backend import Run
 from reinproof.bounds import Region
 from reinproof.search import DEFAULT_SETTINGS, Forest, ScoreNetwork
 from reinproof.search.schedule import Schedule
+from reinproof_spec.language.status import Status
 from reinproof_spec.simulators import Visit
 from reinproof_verify.safety.evidence import Counterexample
 from testkit import models as build
@@ -21,10 +22,13 @@ class Walker:
     """Starts at its seed. Action 0 stays and action 1 steps right, and position 3 is unsafe."""
 
     def submit(self, requests):
-        positions = [seed + sum(actions) for seed, actions in requests]
         future = Future()
-        future.set_result([Visit(np.array([float(x)]), x >= 3, False, bytes([x])) for x in positions])
+        future.set_result([self.visit(seed + sum(actions), len(actions)) for seed, actions in requests])
         return future
+
+    def visit(self, x, step):
+        status = Status.UNSAFE if x >= 3 else Status.DONE if step == 4 else Status.GOING_ON
+        return Visit(np.array([float(x)]), status, False, bytes([x]))
 
     def forget(self, requests):
         pass

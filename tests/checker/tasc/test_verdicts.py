@@ -46,9 +46,9 @@ def test_scores_that_might_overflow_prove_nothing(desk):
     assert (claim.verdict, claim.radius) == ("unknown", None)
 
 
-def test_nothing_is_claimed_after_termination(desk):
+def test_nothing_is_claimed_after_an_allowed_termination(desk):
     constant(desk.model, [0, 0, 1])
-    (start,) = desk.check(line(edge=1.5), "(horizon 9) (seeds 0) (radius 1)").starts
+    (start,) = desk.check(line(edge=1.5), "(horizon 9) (seeds 0) (radius 1) (allow-termination)").starts
     assert (start.radius, len(start.tree.edges)) == (1, 2)
 
 

@@ -1,9 +1,14 @@
 """Declares environments the way a spec would."""
 
 import tests.spec.simulators.toy  # noqa: F401
-from reinproof_spec.language.spec import Constant, Environment, Option, State
+from reinproof_spec.language.spec import Constant, Environment, Option, SafetyQuery, State
 
-NEVER = Constant(False)
+
+def avoiding(unsafe):
+    return SafetyQuery(unsafe, 10**6, (0,), 0.0, allows_termination=True)
+
+
+NEVER = avoiding(Constant(False))
 CRASHED = State("crashed", "Bool", (), "crashed")
 POSITION = State("x", "Real", (), "position")
 IMAGES = {

@@ -13,10 +13,10 @@ from reinproof_spec.errors import RunError
 from reinproof_spec.language.spec import Constant, Operation, Variable
 from reinproof_spec.simulators import Explorer, open_simulator
 from reinproof_spec.simulators import explorer as explorers
-from tests.spec.simulators.declare import FEW_CARS, IMAGES, NEVER, POSITION, declare
+from tests.spec.simulators.declare import FEW_CARS, IMAGES, NEVER, POSITION, avoiding, declare
 from tests.spec.simulators.toy import Line
 
-BEYOND_ONE = Operation(">", (Variable("x"), Constant(1.5)))
+BEYOND_ONE = avoiding(Operation(">", (Variable("x"), Constant(1.5))))
 
 
 def level(depth, actions=(0, 1, 2), seeds=(0,)):
@@ -70,7 +70,7 @@ def test_visits_equal_replays_and_a_child_costs_one_step(kind, env_id, options, 
 def test_order_repeats_flags_and_an_empty_request(kind, workers):
     explorer = kind(declare("toy/Line-v0", {"edge": 2.5}, POSITION), BEYOND_ONE, workers)
     visits = explorer.visit([(0, (2, 2, 2)), (0, ()), (0, (2, 2)), (0, ())])
-    flags = [(visit.observation[0], visit.unsafe, visit.terminated) for visit in visits]
+    flags = [(visit.observation[0], visit.status.is_failure, visit.terminated) for visit in visits]
     assert flags == [(3, True, True), (0, False, False), (2, True, False), (0, False, False)]
     assert explorer.visit([]) == []
     with pytest.raises(RunError, match="after it terminated"):

@@ -20,11 +20,11 @@ from reinproof_spec.simulators import (
 )
 from reinproof_verify.backends import assumptions_for
 from testkit.models import write_mlp
-from tests.spec.simulators.declare import POSITION, declare
+from tests.spec.simulators.declare import POSITION, avoiding, declare
 from tests.spec.simulators.toy import Line
 
 LATE = 30  # past the end of every trial
-MOVED = Operation(">", (Variable("x"), Constant(0.5)))
+MOVED = avoiding(Operation(">", (Variable("x"), Constant(0.5))))
 SPEC = """(spec-version <1.0>)
 (declare-environment "Temporary-v0" (declare-state x Real [] "position"))
 (declare-policy (network q "q.onnx") (action argmax))
@@ -91,7 +91,7 @@ def test_a_path_leaves_no_trace_on_the_next(register):
     with Workers(1) as workers:
         explorer = Explorer(declare(register(Shielded), {}, POSITION), MOVED, workers)
         visits = explorer.visit([(0, (*[1] * LATE, action)) for action in (0, 1)])
-    assert [visit.unsafe for visit in visits] == [False, True]
+    assert [visit.status.is_failure for visit in visits] == [False, True]
 
 
 def test_only_the_registered_class_itself_can_vouch(workers, register):

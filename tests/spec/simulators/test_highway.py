@@ -8,7 +8,7 @@ from reinproof_spec.language.spec import State, Variable
 from reinproof_spec.simulators import Explorer, inspect_simulator, open_simulator
 from reinproof_spec.simulators.adapters import highway
 from reinproof_spec.simulators.trials import play
-from tests.spec.simulators.declare import CRASHED, FEW_CARS, IMAGES, NEVER, declare
+from tests.spec.simulators.declare import CRASHED, FEW_CARS, IMAGES, NEVER, avoiding, declare
 
 HIGHWAY = "highway-fast-v0"
 NO_CARS = {"config.vehicles_count": 0}
@@ -134,8 +134,8 @@ def test_the_intersection_and_the_highway_do_not_change_how_each_other_drives():
 
 
 def test_the_explorer_sees_the_crash(workers):
-    explorer = Explorer(declare(HIGHWAY, {}, CRASHED), Variable("crashed"), workers)
+    explorer = Explorer(declare(HIGHWAY, {}, CRASHED), avoiding(Variable("crashed")), workers)
     path = (4, 3, 2, 1, 1, 0, 0, 0, 0)
-    assert [visit.unsafe for visit in explorer.visit([(0, path[:-1]), (0, path)])] == [False, True]
+    assert [visit.status.is_failure for visit in explorer.visit([(0, path[:-1]), (0, path)])] == [False, True]
     assert not explorer.facts.step_is_random
     assert explorer.facts.record.configuration["config"]["lanes_count"] == 3
