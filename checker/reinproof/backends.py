@@ -7,6 +7,7 @@ from reinproof.median import MedianSmoothing
 from reinproof.network import NetworkQueries
 from reinproof.receps import Receps
 from reinproof.tasc import Tasc
+from reinproof_spec.errors import InputError
 
 BACKENDS: Mapping[str, Backend] = {
     "tasc": Tasc(),
@@ -14,6 +15,12 @@ BACKENDS: Mapping[str, Backend] = {
     "receps": Receps(),
     "network": NetworkQueries(),
 }
+
+
+def backend_named(name: str) -> Backend:
+    if name not in BACKENDS:
+        raise InputError(f"this question needs the back end {name!r}, which this installation lacks")
+    return BACKENDS[name]
 
 
 def describe_counterexample(certificate: Unverified) -> list[str]:

@@ -23,6 +23,12 @@ MAX_ACTION_CHANGES = 1_000  # the l0 curve costs the square of this
 MAX_SAMPLES = 10_000_000
 MAX_MEDIAN_DRAWS = 100_001
 
+# The equations of `declare-dynamics`.
+MAX_PLANT_SIZE = 1_000
+MAX_DISCRETE_ACTIONS = 10_000
+MAX_SUBSTEPS = 1_000
+MAX_OPERATIONS = 200_000
+
 # A VNN-LIB query, once expanded into a disjunction of cases.
 MAX_CASES = 100_000
 MAX_COMPARISONS = 1_000_000

@@ -139,7 +139,7 @@ class Checker(Session):
     def _certify(self, spec: Spec | NetworkQuery, certificate: Path) -> "tuple[Finding, bool]":
         self.require_no_interrupt(spec.path)
         from reinproof.backend import Run
-        from reinproof.backends import BACKENDS
+        from reinproof.backends import backend_named
         from reinproof_verify.writing import build_statement, subjects_of
 
         signer = self.signer
@@ -149,7 +149,7 @@ class Checker(Session):
         problem = self.load_problem(spec)
         require_writable_folder(certificate.parent, "choose another with --out")
         checkpoint = _beside(certificate, "partial")
-        certify = BACKENDS[spec.backend].certifier()
+        certify = backend_named(spec.backend).certifier()
         # The clock starts here, so that the first spec does not pay for importing torch.
         deadline = time.monotonic() + (self.timeout or math.inf)
         run = Run(

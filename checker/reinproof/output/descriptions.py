@@ -1,7 +1,9 @@
 """A spec, read back in plain words."""
 
 from reinproof_spec.language.spec import (
+    UNBOUNDED,
     Action,
+    AllStarts,
     Constant,
     Environment,
     Expression,
@@ -23,6 +25,7 @@ from reinproof_spec.language.spec import (
     Stage,
     Variable,
 )
+from reinproof_spec.language.terms import OPERATORS
 
 _MOST_SEEDS_LISTED = 10
 _ACTIONS = {
@@ -58,13 +61,16 @@ def describe_expression(expression: Expression) -> str:
             return f"|{describe_expression(operand)}|"
         case Operation(operator="not" | "-" as operator, operands=(operand,)):
             return f"{'-' if operator == '-' else 'not '}{_operand(operand)}"
+        case Operation(operator=operator, operands=operands) if operator not in OPERATORS:
+            return f"{operator}({', '.join(map(describe_expression, operands))})"
         case Operation(operator=operator, operands=operands):
             return f" {operator} ".join(_operand(operand) for operand in operands)
 
 
 def _operand(expression: Expression) -> str:
     text = describe_expression(expression)
-    return f"({text})" if isinstance(expression, Operation) and expression.operator != "abs" else text
+    is_infix = isinstance(expression, Operation) and expression.operator in set(OPERATORS) - {"abs"}
+    return f"({text})" if is_infix else text
 
 
 def _value(value: OptionValue) -> str:
@@ -99,15 +105,18 @@ def _attack(attacker: Perturbation, radius: float) -> str:
 
 def _safety(query: SafetyQuery, attack: str) -> str:
     starts, smoothing = query.starts, query.smoothing
-    if isinstance(starts, SampledStarts):
+    if isinstance(starts, AllStarts):
+        origin = "every state that a reset can give" if starts.is_reset else "every start in the given box"
+    elif isinstance(starts, SampledStarts):
         origin = f"a share of at least {_value(starts.at_least)} of all start states"
     elif len(starts) > _MOST_SEEDS_LISTED:
         origin = f"each of {len(starts):,} listed seeds"
     else:
         origin = f"seed{'s' * (len(starts) > 1)} {', '.join(map(str, starts))}"
     risk = f", except with probability {_value(smoothing.risk)}," if smoothing else ""
+    duration = "ever" if query.horizon == UNBOUNDED else _count(query.horizon, "step")
     sentences = [
-        f"does the policy stay safe{risk} for {_count(query.horizon, 'step')} from {origin}, when {attack}?",
+        f"does the policy stay safe{risk} for {duration} from {origin}, when {attack}?",
     ]
     if query.unsafe:
         sentences.append(f"Unsafe means: {describe_expression(query.unsafe)}.")

@@ -39,7 +39,7 @@ class Clauses:
             found.append(node)
 
     def __contains__(self, head: str) -> bool:
-        return bool(self._forms[head])
+        return bool(self._forms.get(head))
 
     def every(self, head: str) -> list[Form]:
         return self._forms[head]

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import (
     Action,
+    AllStarts,
     BackendName,
     GaussianNoise,
+    History,
     Located,
     Median,
     Network,
@@ -69,9 +71,17 @@ def _safety_backend(query: SafetyQuery, attacker: Perturbation, policy: Sequence
         raise _refusal(
             random_action, "under random-action every path is possible", f"drop it, or {as_probability}"
         )
+    if isinstance(query.starts, AllStarts):
+        if random := noise or median:
+            raise _refusal(random, "(all-starts) needs a policy with no noise", "drop it, or use (seeds ...)")
+        if history := find_stage(policy, History):
+            raise _refusal(history, "(all-starts) needs a policy with no history", "use (seeds ...)")
+        return "reach"
     if (action := find_stage(policy, Action)) and action.kind != "argmax":
         raise _refusal(
-            action, "certify-safety needs discrete actions", f"use (action argmax), or {as_probability}"
+            action,
+            "certify-safety needs discrete actions, unless it has (all-starts)",
+            f"use (action argmax), or {as_probability}",
         )
     if noise is None:
         if query.smoothing:

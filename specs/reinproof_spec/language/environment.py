@@ -41,7 +41,7 @@ def read_environment(form: Form) -> Environment:
 
 def _option(form: Form) -> Option:
     key, value = form.take('"KEY"', "VALUE")
-    return Option(_dotted(key, "the option's key"), _option_value(value), place=form.place)
+    return Option(dotted_path(key, "the option's key"), _option_value(value), place=form.place)
 
 
 def _option_value(node: Node) -> OptionValue:
@@ -61,19 +61,23 @@ def _option_value(node: Node) -> OptionValue:
 
 def _state(form: Form) -> State:
     name_node, type_node, shape, source = form.take("NAME", "TYPE", "[SHAPE]", '"SOURCE"')
-    name = values.name(name_node, "the state's name")
-    if name.lower() in RESERVED_WORDS:
-        raise name_node.error(f"{name_node} is a word of the language, so choose another name")
     return State(
-        name,
+        state_name(name_node),
         values.keyword(type_node, "a type", ("Real", "Int", "Bool")),
         values.shape(shape),
-        _dotted(source, "the state's source"),
+        dotted_path(source, "the state's source"),
         place=form.place,
     )
 
 
-def _dotted(node: Node, what: str) -> str:
+def state_name(node: Node) -> str:
+    name = values.name(node, "the state's name")
+    if name.lower() in RESERVED_WORDS:
+        raise node.error(f"{node} is a word of the language, so choose another name")
+    return name
+
+
+def dotted_path(node: Node, what: str) -> str:
     path = values.string(node, what)
     if not all(part and part == part.strip() for part in path.split(".")):
         raise node.error(f'{what} must be names joined by single dots, such as "a.b", but is {quoted(path)}')

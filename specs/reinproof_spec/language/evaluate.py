@@ -1,7 +1,8 @@
 """Predicates, evaluated in float64 on a batch of states.
 
 Every operand is evaluated, even where another already settles an `and` or an `or`, so that a NaN or a
-division by zero is an error wherever it stands and can never read as "safe".
+division by zero is an error wherever it stands and can never read as "safe". Only `ite` skips the branch
+that it does not choose.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,7 +14,12 @@ from reinproof_spec.arrays import Array, Booleans
 from reinproof_spec.errors import RunError
 from reinproof_spec.language.spec import Constant, Expression, Operation, Variable
 
-_UNARY: dict[str, Callable[[Array], Array]] = {"not": np.logical_not, "abs": np.abs, "-": np.negative}
+_UNARY: dict[str, Callable[[Array], Array]] = {
+    "not": np.logical_not,
+    "abs": np.abs,
+    "-": np.negative,
+    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "exp", "tanh", "sqrt")},
+}
 _BINARY: dict[str, Callable[[Array, Array], Array]] = {
     "and": np.logical_and,
     "or": np.logical_or,
@@ -27,6 +33,8 @@ _BINARY: dict[str, Callable[[Array, Array], Array]] = {
     "-": np.subtract,
     "*": np.multiply,
     "/": np.divide,
+    "min": np.minimum,
+    "max": np.maximum,
 }
 
 
@@ -42,6 +50,12 @@ def _evaluate(expression: Expression, state: Mapping[str, Array], count: int) ->
             return np.full(count, value)
         case Variable():
             return _read(expression, state, count)
+        case Operation(operator="ite", operands=(condition, *branches)):
+            chosen, result = _evaluate(condition, state, count).astype(np.bool_), np.empty(count)
+            for rows, branch in zip((chosen, ~chosen), branches, strict=True):
+                part = {name: np.asarray(value)[rows] for name, value in state.items()}
+                result[rows] = _evaluate(branch, part, int(rows.sum()))
+            return result
         case Operation():
             return _apply(expression, [_evaluate(operand, state, count) for operand in expression.operands])
 
@@ -59,11 +73,13 @@ def _read(variable: Variable, state: Mapping[str, Array], count: int) -> Array:
 
 def _apply(operation: Operation, operands: list[Array]) -> Array:
     operator = operation.operator
-    if len(operands) == 1 and operator in _UNARY:
-        return _UNARY[operator](operands[0])
     if operator == "/" and not operands[1].all():
         raise _failure(operation, "division by zero in a state that was reached; multiply the divisor out")
     try:
+        if len(operands) == 1 and operator in _UNARY:
+            return _UNARY[operator](operands[0])
+        if operator == "clip":
+            return np.clip(operands[0], operands[1], operands[2])
         return reduce(_BINARY[operator], operands)
     except FloatingPointError as error:
         raise _failure(

@@ -7,9 +7,9 @@ from reinproof_spec.language import terms, values
 from reinproof_spec.language.spec import Constant, Environment, Expression, Operation, State, Variable
 from reinproof_spec.language.syntax import Form, Node, Word, suggestion
 
-_Type = Literal["a truth value", "a number"]
-_TRUTH: _Type = "a truth value"
-_NUMBER: _Type = "a number"
+Type = Literal["a truth value", "a number"]
+TRUTH: Type = "a truth value"
+NUMBER: Type = "a number"
 TRUTH_VALUES = {"true": True, "false": False}
 RESERVED_WORDS = (*terms.OPERATORS, *TRUTH_VALUES, *values.NOT_FINITE)
 PROGRESS_STATES = (State("step", "Int", (), ""), State("terminated", "Bool", (), ""))
@@ -19,8 +19,8 @@ PROGRESS_STATES = (State("step", "Int", (), ""), State("terminated", "Bool", (),
 def read_predicate(form: Form, environment: Environment) -> Expression:
     """The predicate that is the form's one argument."""
     node = terms.only_term(form)
-    predicate = _expect(
-        node, _TRUTH, {state.name: state for state in (*PROGRESS_STATES, *environment.states)}
+    predicate = expect_term(
+        node, TRUTH, {state.name: state for state in (*PROGRESS_STATES, *environment.states)}
     )
     if not any(variables(predicate)):
         raise node.error(
@@ -39,41 +39,48 @@ def variables(expression: Expression) -> Iterator[Variable]:
             yield from variables(operand)
 
 
-def _expect(node: Node, wanted: _Type, states: Mapping[str, State]) -> Expression:
-    expression, found = _infer(node, states)
+def expect_term(node: Node, wanted: Type, states: Mapping[str, State]) -> Expression:
+    expression, found = infer_term(node, states)
     if found != wanted:
-        hint = "; compare it with something, as in (> speed 35)" if wanted == _TRUTH else ""
+        hint = "; compare it with something, as in (> speed 35)" if wanted == TRUTH else ""
         raise node.error(f"expected {wanted}, but {node} is {found}{hint}")
     return expression
 
 
-def _infer(node: Node, states: Mapping[str, State]) -> tuple[Expression, _Type]:
+def infer_term(node: Node, states: Mapping[str, State]) -> tuple[Expression, Type]:
     if isinstance(node, Form):
         return _operation(node, states)
     if not isinstance(node, Word):
         raise node.mismatch("a number, a state's name or an operation")
     if values.looks_numeric(node):
-        return Constant(values.real(node), place=node.place), _NUMBER
+        return Constant(values.real(node), place=node.place), NUMBER
     if node.text.lower() in TRUTH_VALUES:
         terms.index(node, ())
-        return Constant(TRUTH_VALUES[node.text.lower()], place=node.place), _TRUTH
+        return Constant(TRUTH_VALUES[node.text.lower()], place=node.place), TRUTH
     state = states.get(node.text)
     if state is None:
-        hint = suggestion(node.text, states) or "; name it with (declare-state ...) in declare-environment"
+        hint = suggestion(node.text, states) or "; name it with (declare-state ...)"
         raise node.error(f"{node} is not a declared state{hint}")
     variable = Variable(state.name, terms.index(node, state.shape), place=node.place)
-    return variable, _TRUTH if state.type == "Bool" else _NUMBER
+    return variable, TRUTH if state.type == "Bool" else NUMBER
 
 
-def _operation(form: Form, states: Mapping[str, State]) -> tuple[Expression, _Type]:
-    nodes = terms.operands(form)
+def _operation(form: Form, states: Mapping[str, State]) -> tuple[Expression, Type]:
+    nodes = terms.operands(form, terms.WITH_FUNCTIONS)
+    if form.head == "ite":
+        condition, (chosen, kind) = expect_term(nodes[0], TRUTH, states), infer_term(nodes[1], states)
+        other = expect_term(nodes[2], kind, states)
+        return Operation("ite", (condition, chosen, other), place=form.place), kind
     logical = form.head in ("and", "or", "not")
     if form.head in ("==", "!="):
-        left, wanted = _infer(nodes[0], states)
-        operands: tuple[Expression, ...] = (left, _expect(nodes[1], wanted, states))
+        left, wanted = infer_term(nodes[0], states)
+        operands: tuple[Expression, ...] = (left, expect_term(nodes[1], wanted, states))
     else:
-        operands = tuple(_expect(node, _TRUTH if logical else _NUMBER, states) for node in nodes)
+        operands = tuple(expect_term(node, TRUTH if logical else NUMBER, states) for node in nodes)
     if form.head == "/" and operands[1] == Constant(0.0):
         raise nodes[1].error("this divides by zero")
-    result = _TRUTH if logical or form.head in terms.COMPARISONS else _NUMBER
+    match form.head, operands:
+        case "clip", (_, Constant(low), Constant(high)) if low > high:
+            raise nodes[1].error("write (clip TERM LOW HIGH), with LOW at most HIGH")
+    result = TRUTH if logical or form.head in terms.COMPARISONS else NUMBER
     return Operation(form.head, operands, place=form.place), result

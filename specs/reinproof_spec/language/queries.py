@@ -5,8 +5,13 @@ from typing import get_args
 
 from reinproof_spec.language import values
 from reinproof_spec.language.clauses import Clauses
+from reinproof_spec.language.dynamics.predicates import dynamics_of, lower_predicate
+from reinproof_spec.language.dynamics.starts import read_all_starts
 from reinproof_spec.language.predicates import read_predicate
 from reinproof_spec.language.spec import (
+    EQUATIONS_ID,
+    UNBOUNDED,
+    AllStarts,
     Divergence,
     Environment,
     Event,
@@ -19,7 +24,7 @@ from reinproof_spec.language.spec import (
     SampledStarts,
     Smoothing,
 )
-from reinproof_spec.language.syntax import Brackets, Form
+from reinproof_spec.language.syntax import Brackets, Form, Word
 from reinproof_spec.limits import (
     MAX_ACTION_CHANGES,
     MAX_EPISODES,
@@ -30,7 +35,15 @@ from reinproof_spec.limits import (
 )
 
 _SHARED = ("horizon", "radius", "confidence", "at-least", "seed")
-_SAFETY_ONLY = ("seeds", "sample-starts", "search-up-to", "samples", "risk", "allow-termination")
+_SAFETY_ONLY = (
+    "seeds",
+    "sample-starts",
+    "all-starts",
+    "search-up-to",
+    "samples",
+    "risk",
+    "allow-termination",
+)
 _REWARD_ONLY = ("return-range", "episodes", "discount", "divergence", "return")
 
 
@@ -57,11 +70,21 @@ def _sensor_errors(question: Form) -> PerSensor | None:
     return None
 
 
-def read_safety(form: Form, unsafe: Expression | None, goal: Expression | None) -> SafetyQuery:
+def read_safety(
+    form: Form, unsafe: Expression | None, goal: Expression | None, environment: Environment
+) -> SafetyQuery:
     misplaced = dict.fromkeys(_REWARD_ONLY, "that belongs to certify-reward")
     clauses = Clauses(form, "certify-safety", form.items, once=_SHARED + _SAFETY_ONLY, misplaced=misplaced)
     horizon = _horizon(clauses)
-    starts = _sampled_starts(clauses) if "sample-starts" in clauses else _seeds(clauses)
+    starts: tuple[int, ...] | SampledStarts | AllStarts
+    if "all-starts" in clauses:
+        starts = read_all_starts(clauses, environment)
+        for predicate in filter(None, (unsafe, goal)):
+            lower_predicate(predicate, environment)  # it may read only what the equations describe
+        if goal and horizon == UNBOUNDED:
+            raise clauses.form("horizon").error("a goal must be reached in time: give a number of steps")
+    else:
+        starts = _sampled_starts(clauses) if "sample-starts" in clauses else _seeds(clauses)
     smoothing = _smoothing(clauses) if "samples" in clauses or "risk" in clauses else None
     if smoothing is None and isinstance(starts, tuple):
         sampled = "(sample-starts N), or with (samples N) and (risk BETA)"
@@ -83,7 +106,7 @@ def read_safety(form: Form, unsafe: Expression | None, goal: Expression | None) 
 def _seeds(clauses: Clauses) -> tuple[int, ...]:
     if "seeds" not in clauses:
         clauses.forbid("seed", "(seed N) does not name a start state: write (seeds N)")
-        raise clauses.owner.error("certify-safety needs (seeds N ...) or (sample-starts N)")
+        raise clauses.owner.error("certify-safety needs (seeds N ...) or (sample-starts N), or (all-starts)")
     form = clauses.form("seeds")
     clauses.forbid("at-least", "every listed seed must be safe; for a share of starts use (sample-starts N)")
     if not form.items:
@@ -148,6 +171,8 @@ def read_reward(form: Form, environment: Environment, perturbation: Perturbation
     misplaced["search-up-to"] = "give (radius R); the certificate holds the bound at other budgets too"
     clauses = Clauses(form, "certify-reward", form.items, once=_SHARED + _REWARD_ONLY, misplaced=misplaced)
     event = _event(clauses.form("return"), environment) if "return" in clauses else None
+    if not event and environment.id == EQUATIONS_ID and dynamics_of(environment).reward is None:
+        raise form.error("the equations give no reward: add (reward TERM) to declare-dynamics")
     if perturbation.norm == "l0":
         changes = clauses.value("radius", "K")
         radius = float(values.integer(changes, "the number of changed actions", 0, MAX_ACTION_CHANGES))
@@ -205,7 +230,12 @@ def _discount(clauses: Clauses, event: Event | None) -> float:
 
 
 def _horizon(clauses: Clauses) -> int:
-    return values.integer(clauses.value("horizon", "STEPS"), "the horizon", 1, MAX_HORIZON)
+    node = clauses.value("horizon", "STEPS")
+    if isinstance(node, Word) and node.text.lower() == "unbounded":
+        if "all-starts" not in clauses:
+            raise node.error("only certify-safety with (all-starts) can cover an unbounded horizon")
+        return UNBOUNDED
+    return values.integer(node, "the horizon", 1, MAX_HORIZON)
 
 
 def _radius(clauses: Clauses) -> float:

@@ -6,7 +6,7 @@ from pathlib import Path
 from reinproof_spec.language import values
 from reinproof_spec.language.clauses import Clauses
 from reinproof_spec.language.dispatch import choose_backend
-from reinproof_spec.language.environment import read_environment
+from reinproof_spec.language.dynamics.starts import read_plant
 from reinproof_spec.language.predicates import read_predicate
 from reinproof_spec.language.queries import read_perturbation, read_reward, read_safety
 from reinproof_spec.language.spec import Environment, Expression, RewardQuery, SafetyQuery, Spec
@@ -16,6 +16,7 @@ from reinproof_spec.language.syntax import Document, Form, Node
 SPEC_FORMS = (
     "spec-version",
     "declare-environment",
+    "declare-dynamics",
     "declare-policy",
     "declare-unsafe",
     "declare-goal",
@@ -36,7 +37,7 @@ def read_rlspec(document: Document, forms: Sequence[Form], path: Path) -> Spec:
         start, "a spec", forms, once=SPEC_FORMS, many=("declare-network",), misplaced=_MISPLACED
     )
     values.version(clauses.form("spec-version", "<1.0>"), "1.0")
-    environment = read_environment(clauses.form("declare-environment", '"ID" ...'))
+    environment = read_plant(clauses)
     policy = read_policy(clauses.form("declare-policy", "STAGE ..."), clauses.every("declare-network"))
     attacker = clauses.form("declare-perturbation", "TARGET NORM SCOPE")
     query: SafetyQuery | RewardQuery
@@ -45,7 +46,7 @@ def read_rlspec(document: Document, forms: Sequence[Form], path: Path) -> Spec:
             "certify-reward", "one spec asks one question: move certify-reward to a file of its own"
         )
         perturbation = read_perturbation(attacker, question := clauses.form("certify-safety"))
-        query = read_safety(question, *_unsafe_and_goal(clauses, environment))
+        query = read_safety(question, *_unsafe_and_goal(clauses, environment), environment)
     elif "certify-reward" in clauses:
         perturbation = read_perturbation(attacker, question := clauses.form("certify-reward"))
         query = read_reward(question, environment, perturbation)

@@ -8,6 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Final, Literal
 
+from reinproof_spec.dynamics.program import Box, Dynamics
 from reinproof_spec.errors import Place
 
 FORMAT_VERSION: Final = 2
@@ -16,8 +17,13 @@ FORMAT_VERSION: Final = 2
 Shape = tuple[int, ...]
 OptionValue = bool | int | float | str | tuple["OptionValue", ...]
 Norm = Literal["linf", "l2", "l1", "l0"]
-BackendName = Literal["tasc", "median-smoothing", "receps", "network"]
+BackendName = Literal["tasc", "median-smoothing", "receps", "network", "reach"]
 Divergence = Literal["exact", "hockey-stick", "total-variation", "renyi"]
+
+EQUATIONS_ID = "the spec's equations"
+"""The id of an environment that is its equations alone."""
+UNBOUNDED = 2**62
+"""`(horizon unbounded)`: a number of steps that no run reaches."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,7 @@ class Environment(Located):
     id: str
     options: tuple[Option, ...] = ()
     states: tuple[State, ...] = ()
+    dynamics: Dynamics | None = None
 
 
 @dataclass(frozen=True)
@@ -177,6 +184,14 @@ class SampledStarts:
 
 
 @dataclass(frozen=True)
+class AllStarts:
+    """Every state in a box over the coordinates of the equations. `is_reset` if it is their `starts`."""
+
+    box: Box
+    is_reset: bool
+
+
+@dataclass(frozen=True)
 class Smoothing:
     """The sampling terms of median smoothing."""
 
@@ -195,7 +210,7 @@ class SafetyQuery(Located):
 
     unsafe: Expression | None
     horizon: int
-    starts: tuple[int, ...] | SampledStarts
+    starts: tuple[int, ...] | SampledStarts | AllStarts
     radius: float
     search_up_to: float | None = None
     smoothing: Smoothing | None = None

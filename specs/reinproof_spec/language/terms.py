@@ -1,5 +1,6 @@
 """The syntax of expressions, which predicates and VNN-LIB assertions share."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from reinproof_spec.language import values
@@ -14,6 +15,13 @@ _ARITY = {
     **dict.fromkeys(("not", "abs"), (1, 1)),
 }
 OPERATORS = tuple(_ARITY)
+# VNN-LIB lacks these. They are known only at the head of a form, so a state may have one of their names.
+WITH_FUNCTIONS = {
+    **_ARITY,
+    **dict.fromkeys(("sin", "cos", "tan", "exp", "tanh", "sqrt"), (1, 1)),
+    **dict.fromkeys(("min", "max"), (2, MAX_SPEC_TOKENS)),
+    **dict.fromkeys(("clip", "ite"), (3, 3)),
+}
 _OTHER_SPELLINGS = {"=": "==", "&&": "and", "||": "or", "!": "not", "\u2264": "<=", "\u2265": ">="}
 
 
@@ -37,19 +45,23 @@ def terms(form: Form) -> list[Node]:
     return joined
 
 
+def take(form: Form, *required: str) -> list[Node]:
+    return Form(form.document, form.offset, form.head, terms(form)).take(*required)
+
+
 def only_term(form: Form) -> Node:
-    return Form(form.document, form.offset, form.head, terms(form)).take("PREDICATE")[0]
+    return take(form, "PREDICATE")[0]
 
 
-def operands(form: Form) -> list[Node]:
+def operands(form: Form, arity: Mapping[str, tuple[int, int]] = _ARITY) -> list[Node]:
     """The operands of a known operator, checked in number."""
-    if form.head not in _ARITY:
-        hint = suggestion(_OTHER_SPELLINGS.get(form.head, form.head), OPERATORS)
+    if form.head not in arity:
+        hint = suggestion(_OTHER_SPELLINGS.get(form.head, form.head), arity)
         if any(isinstance(item, Word) and item.text in _ARITY for item in form.items):
             hint = "; the operator comes first, as in (> speed 35)"
         raise form.error(f"{form} has no known operator{hint}")
     found = terms(form)
-    least, most = _ARITY[form.head]
+    least, most = arity[form.head]
     if not least <= len(found) <= most:
         wanted = f"{'' if least == most else 'at least '}{least} operand{'s' * (least > 1)}"
         raise form.error(f"{form} takes {wanted}, but has {len(found)}")

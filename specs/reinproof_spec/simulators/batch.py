@@ -11,9 +11,9 @@ import numpy as np
 from reinproof_spec.arrays import Array, Booleans, Floats
 from reinproof_spec.errors import RunError
 from reinproof_spec.executors import worker_state
-from reinproof_spec.language.spec import Environment
+from reinproof_spec.language.spec import EQUATIONS_ID, Environment
 from reinproof_spec.simulators.adapters import Adapter, AdapterFactory, adapter_for
-from reinproof_spec.simulators.dynamics import DYNAMICS, Dynamics
+from reinproof_spec.simulators.dynamics import DYNAMICS, Dynamics, Equations
 from reinproof_spec.simulators.seeding import first_uniforms
 from reinproof_spec.simulators.simulator import (
     Position,
@@ -83,8 +83,7 @@ class EnvPool:
         self.model = Simulator(adapter)
         self.spare = [self.model]
         self.dynamics = None
-        kind = DYNAMICS.get(adapter.creator) if adapter.is_stock else None
-        if kind and all(state.source in ("state", "observation") for state in adapter.environment.states):
+        if kind := _array_dynamics(adapter):
             dynamics = kind(self.model.env.unwrapped, adapter.configuration())
             self.dynamics = dynamics if _agrees(dynamics, self.model) else None
 
@@ -152,6 +151,7 @@ class VectorBatch(BatchSimulator):
         self._dynamics = dynamics
         self._environment = simulator.adapter.environment
         self._time_limit = simulator.adapter.time_limit(simulator.env)
+        self._action_size = int(np.prod(self.action_space.shape or ()))
         self.reset([])
 
     def reset(self, seeds: Sequence[int] | Array) -> Steps:
@@ -168,7 +168,9 @@ class VectorBatch(BatchSimulator):
             row = self._terminated.argmax()
             position = Position(self._seeds[row], self._steps, self._terminated[row], self._is_truncated())
             position.require_running(self._environment.id)
-        actions = checked_actions(self.action_space, np.asarray(actions).reshape(len(self._seeds), 1))
+        actions = checked_actions(
+            self.action_space, np.asarray(actions).reshape(len(self._seeds), self._action_size)
+        )
         with np.errstate(all="ignore"):
             self._state, rewards, self._terminated = self._dynamics.step(self._state, actions)
         self._steps += 1
@@ -194,10 +196,18 @@ class VectorBatch(BatchSimulator):
 
     def _transition(self, rewards: Floats) -> Steps:
         observation = self._dynamics.observe(self._state)
-        sources: dict[str, Any] = {"state": self.true_states, "observation": observation}
+        sources = self._dynamics.sources(self._state) | {"observation": observation}
         state = {s.name: sources[s.source].astype(np.float64) for s in self._environment.states}
         truncated = np.full(len(rewards), self._is_truncated())
         return Transition(observation, rewards, self._terminated.copy(), truncated, state)
+
+
+def _array_dynamics(adapter: Adapter) -> type[Dynamics] | None:
+    environment = adapter.environment
+    if environment.id == EQUATIONS_ID and environment.dynamics:
+        return None if environment.dynamics.disturbances else Equations
+    is_readable = all(state.source in ("state", "observation") for state in environment.states)
+    return DYNAMICS.get(adapter.creator) if adapter.is_stock and is_readable else None
 
 
 def _agrees(dynamics: Dynamics, real: Simulator) -> bool:

@@ -6,7 +6,7 @@ that the verifier runs.
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from gymnasium.envs import classic_control
@@ -15,9 +15,9 @@ from reinproof_spec.arrays import Array, Booleans, Floats
 
 
 class Dynamics(ABC):
-    start_box: ClassVar[tuple[tuple[float, float], ...]]
+    start_box: tuple[tuple[float, float], ...]
     """The range of each coordinate that a reset draws. The rest start at 0."""
-    coordinates: ClassVar[int] = 2
+    coordinates = 2
 
     def __init__(self, core: Any, configuration: dict[str, Any]) -> None:
         self.core = core
@@ -29,6 +29,10 @@ class Dynamics(ABC):
 
     def observe(self, state: Array) -> Array:
         return _rows(*state)
+
+    def sources(self, state: Array) -> dict[str, Array]:
+        """Rows of what a declared state may be read from, besides the observation."""
+        return {"state": state.T}
 
 
 class CartPole(Dynamics):
@@ -99,6 +103,27 @@ class Pendulum(Dynamics):
 
     def observe(self, state: Array) -> Array:
         return _rows(np.cos(state[0]), np.sin(state[0]), state[1])
+
+
+class Equations(Dynamics):
+    """A spec's own equations, if they have no disturbance, which each episode would draw for itself."""
+
+    def __init__(self, core: Any, configuration: dict[str, Any]) -> None:
+        super().__init__(core, configuration)
+        starts = core.plant.dynamics.starts
+        self.start_box, self.coordinates = tuple(zip(starts.low, starts.high, strict=True)), len(starts)
+
+    def step(self, state: Array, actions: Array) -> tuple[Array, Floats, Booleans]:
+        limits = self.core.plant.dynamics.actions
+        actions = np.clip(actions.reshape(-1, len(limits)), limits.low, limits.high)
+        states, rewards, ends = self.core.plant.step(state.T, actions, np.empty((len(actions), 0)))
+        return states.T, rewards, ends
+
+    def observe(self, state: Array) -> Array:
+        return self.core.plant.observe(state.T)
+
+    def sources(self, state: Array) -> dict[str, Array]:
+        return {f"variables.{name}": rows for name, rows in self.core.plant.variables(state.T).items()}
 
 
 DYNAMICS: dict[type, type[Dynamics]] = {

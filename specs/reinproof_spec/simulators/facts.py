@@ -8,6 +8,7 @@ from typing import Any
 
 from gymnasium import spaces
 
+from reinproof_spec.dynamics.agreement import Comparison, describes_simulator
 from reinproof_spec.errors import InputError, Place, RunError
 from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import Environment
@@ -98,6 +99,8 @@ def examine(environment: Environment, episodes: int = 1, length: int | None = No
         obstacle = obstacle or trial.obstacle_to_snapshots(other)
     if not (obstacle or adapter.is_stock or adapter.opts_in_to_snapshots):
         obstacle = f"its class does not set `{SNAPSHOT_OPT_IN} = True`"
+    if describes_simulator(environment):
+        Comparison(other).from_resets()
     batch = open_batch(environment)
     return SimulatorFacts(
         adapter.record(simulator.env),

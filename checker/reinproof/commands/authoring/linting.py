@@ -1,6 +1,6 @@
 """`lint`: load what a spec names, then let its back end try it out."""
 
-from reinproof.backends import BACKENDS
+from reinproof.backends import backend_named
 from reinproof.commands.session import Session
 from reinproof.output.descriptions import describe
 from reinproof.preflight.findings import LintLog, Preflight
@@ -26,5 +26,5 @@ def run_preflight(spec: Spec | NetworkQuery, session: Session) -> Preflight:
             inspect_for(spec, session.pool)
     if problem and log.passed:
         with log.attempt("policy"):
-            BACKENDS[spec.backend].lint(problem, session.pool, log)
+            backend_named(spec.backend).lint(problem, session.pool, log)
     return Preflight(spec.path, describe(spec), tuple(log.findings), log.nominal_return)

@@ -10,9 +10,10 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from reinproof_spec.errors import InputError, ReinproofError
 from reinproof_spec.executors import worker_state
-from reinproof_spec.language.spec import Environment
+from reinproof_spec.language.spec import EQUATIONS_ID, Environment
 from reinproof_spec.language.syntax import quoted, suggestion
 from reinproof_spec.simulators.adapters.classic import ClassicAdapter
+from reinproof_spec.simulators.adapters.equations import EquationsAdapter
 from reinproof_spec.simulators.adapters.generic import Adapter
 
 __all__ = ["Adapter", "AdapterFactory", "adapter_for"]
@@ -23,6 +24,8 @@ AdapterFactory = Callable[[Environment], Adapter]
 
 def adapter_for(environment: Environment) -> Adapter:
     """Only code that has been registered is imported: the id is a key, never a module's name."""
+    if environment.id == EQUATIONS_ID:
+        return EquationsAdapter(environment)
     try:
         registration = _registration(environment)
         entry_point = registration.entry_point
