@@ -18,7 +18,6 @@ from reinproof_spec.language.syntax import string_literal
 Plant = Mapping[str, Any]
 
 _LONGEST_SUBSTEP = 0.1
-_UNLIMITED = 1e6  # these controllers' outputs are not clipped
 _DISTURBANCES = {"unicycle": {3: 0.0001}}  # by the index of the rate; the table has this only in a comment
 _OPERATORS = {
     ast.Add: "+",
@@ -70,7 +69,7 @@ def plant_dynamics(name: str, plant: Plant) -> str:
     )
     forms = [
         *(f"(declare-state {x} Real [])" for x in states),
-        *(f"(declare-action u{i + 1} Real [] {-_UNLIMITED} {_UNLIMITED})" for i in range(inputs)),
+        *(f"(declare-action u{i + 1} Real [])" for i in range(inputs)),
         *(f"(declare-disturbance w{i + 1} Real [] {-size} {size})" for i, size in disturbances.items()),
         f"(starts (and {' '.join(bounds)}))",
         *(f"(define {defined} {term(text)})" for defined, text in definitions.items()),

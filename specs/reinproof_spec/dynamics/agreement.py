@@ -1,6 +1,6 @@
 """Tests equations against the simulator that they describe.
 
-It is a test and no proof: it finds a wrong constant or a missing clip, where the states that it tries show one.
+This is no proof. It finds a wrong constant or a missing clip only where the states that it tries show one.
 """
 
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ def describes_simulator(environment: Environment) -> bool:
 
 
 def points_in(low: Array, high: Array, count: int, generator: np.random.Generator) -> Floats:
-    """Points of the boxes, on faces and corners as often as inside. They include each coordinate's extremes."""
+    """Points of the boxes, on faces and corners as well as inside, with each coordinate's extremes."""
     extremes = np.concatenate([low.argmin(axis=0), high.argmax(axis=0)])[:count]
     boxes = np.concatenate([extremes, generator.integers(len(low), size=count - len(extremes))])
     spread = generator.choice([1.0, 2.0, 1e9], (count, 1))
@@ -111,9 +111,9 @@ class Comparison:
         if count := self._dynamics.action_count:
             return np.asarray(self._generator.integers(count))
         low, high = np.array(self._dynamics.actions.low), np.array(self._dynamics.actions.high)
-        return np.clip(self._generator.uniform(1.5 * low - high / 2, 1.5 * high - low / 2), low, high).astype(
-            np.float32
-        )
+        least, most = (np.where(np.isfinite(end), end, far) for end, far in ((low, -1), (high, 1)))
+        share = np.clip(self._generator.uniform(-0.5, 1.5, len(low)), 0, 1)
+        return np.clip(least + share * (most - least), low, high).astype(np.float32)
 
     def _move(self, before: Floats, action: Array) -> _Move:
         step = self._placed.step(action)
@@ -140,28 +140,25 @@ class Comparison:
     ) -> None:
         least, most = enclose(program, low, high)
         for row, column in np.argwhere(~((least <= theirs) & (theirs <= most))):
-            size, value = len(self._dynamics.names), float(theirs[row, column])
-            where = f"at {describe_state(self._dynamics, low[row, :size])}"
-            if program is self._dynamics.step:
-                action = low[row, size : size + len(self._dynamics.actions)]
-                where += (
-                    f", with the action {int(action[0]) if self._dynamics.action_count else action.tolist()}"
-                )
+            value = float(theirs[row, column])
             ours = float(np.clip(value, least[row, column], most[row, column]))
-            hint = ""
-            if (
+            found = f"{names[column]} is {value!r}, and the equations give {ours!r}"
+            if program is self._dynamics.terminates:
+                found = f"terminated is {bool(value)}, and the equations give {not value}".lower()
+            elif (
                 self._dynamics.precision == "float64"
                 and abs(ours - value) < _FLOAT32_ROUNDING * abs(low[row]).max()
             ):
-                hint = ". If the simulator rounds to float32, or orders its operations otherwise, add (precision float32)"
-            shown = "nothing defined" if np.isnan(ours) else repr(ours)
-            if program is self._dynamics.terminates:
-                raise self._refusal(
-                    f"{where}, it {'ends' if value else 'goes on with'} the episode, and (terminates ...) does not"
-                )
-            raise self._refusal(
-                f"{where}, {names[column]} is {value!r}, and the equations give {shown}{hint}"
-            )
+                found += ". If the simulator rounds to float32, add (precision float32)"
+            raise self._refusal(f"at {self._described(low[row])}, {found}")
+
+    def _described(self, inputs: Floats) -> str:
+        dynamics = self._dynamics
+        state, action, _ = np.split(inputs, np.cumsum([len(dynamics.names), len(dynamics.actions)]))
+        text = describe_state(dynamics, state)
+        if len(action):
+            text += f", with the action {int(action[0]) if dynamics.action_count else action.tolist()}"
+        return text
 
     def _require_same_spaces(self) -> None:
         ours, theirs = action_space(self._dynamics), self._simulator.action_space

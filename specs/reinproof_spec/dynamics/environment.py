@@ -25,7 +25,7 @@ def describe_state(dynamics: Dynamics, state: Array) -> str:
 
 
 class Plant:
-    """Steps rows of states at the declared precision. An undefined value is a RunError that shows the state."""
+    """Steps rows of states at the declared precision. An undefined value is a RunError."""
 
     def __init__(self, environment: Environment) -> None:
         assert environment.dynamics is not None
@@ -62,8 +62,9 @@ class Plant:
     def _defined(self, results: Array, states: Array, what: str) -> Array:
         finite = np.isfinite(results).all(axis=1)
         if not finite.all():
+            where = describe_state(self.dynamics, states[finite.argmin()])
             raise RunError(
-                f"the equations leave {what} undefined at {describe_state(self.dynamics, states[finite.argmin()])}: "
+                f"the equations leave {what} undefined at {where}: "
                 "they divide by zero, take the root of a negative number, or overflow"
             )
         return results

@@ -1,8 +1,8 @@
 """Encloses a program's runs from boxes of inputs.
 
-If the inputs lie in their intervals, every run that `program.py` allows has its outputs in the results, provided
-that NumPy's functions are right to 4 units in the last place. An end is NaN where a run may be undefined. A truth
-value that may go either way is [0, 1].
+If the inputs lie in their intervals, every run that `program.py` allows has its outputs in the results,
+provided that NumPy's functions are right to 4 units in the last place. An end is NaN where a run may be
+undefined. A truth value that may go either way is [0, 1].
 """
 
 import numpy as np

@@ -56,7 +56,7 @@ class PlacedSimulator:
 
     def _unsettable(self, coordinate: State, reason: str) -> InputError:
         return InputError(
-            f"equations are tested by setting the simulator's state, but {coordinate.source!r} cannot be set: {reason}",
+            f"cannot set {coordinate.source!r}, which the test of the equations needs: {reason}",
             self._place,
         )
 

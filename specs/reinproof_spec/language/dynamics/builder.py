@@ -1,5 +1,6 @@
 """Lowers expressions to a straight-line program, sharing what they have in common."""
 
+import math
 import struct
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -25,9 +26,9 @@ _LARGEST_FLOAT32 = 3.4028234663852886e38
 
 
 def nearest_float32(value: float) -> float:
-    """Saturates, and so is finite."""
-    bounded = max(-_LARGEST_FLOAT32, min(value, _LARGEST_FLOAT32))
-    return float(struct.unpack("f", struct.pack("f", bounded))[0])
+    if abs(value) > _LARGEST_FLOAT32:
+        return math.copysign(math.inf, value)
+    return float(struct.unpack("f", struct.pack("f", value))[0])
 
 
 class Builder:

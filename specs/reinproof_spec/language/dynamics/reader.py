@@ -156,13 +156,15 @@ class _Reader:
         low: list[float] = []
         high: list[float] = []
         for form in self._clauses.every(head):
-            *_, least, most = form.take("NAME", "TYPE", "[SHAPE]", "LOW", "HIGH")
+            is_unbounded = head == "declare-action" and len(form.items) == 3
+            ends = [] if is_unbounded else form.take("NAME", "TYPE", "[SHAPE]", "LOW", "HIGH")[3:]
             tensors.append(tensor := self._tensor(form, types))
             self._beyond_state[tensor.name] = tensor.name
-            low += _numbers(least, math.prod(tensor.shape))
-            high += _numbers(most, math.prod(tensor.shape))
-            if not all(0 <= b - a < math.inf for a, b in zip(low, high, strict=True)):
-                raise least.error("LOW must be at most HIGH, and their distance must fit in float64")
+            size = math.prod(tensor.shape)
+            least, most = [_numbers(end, size) for end in ends] or ([-math.inf] * size, [math.inf] * size)
+            if ends and not all(0 <= b - a < math.inf for a, b in zip(least, most, strict=True)):
+                raise ends[0].error("LOW must be at most HIGH, and their distance must fit in float64")
+            low, high = low + least, high + most
         return tensors, Box(tuple(low), tuple(high))
 
     def _actions(self) -> tuple[list[State], Box, int | None]:
@@ -172,6 +174,7 @@ class _Reader:
             return actions, Box(*(tuple(map(nearest_float32, ends)) for ends in (box.low, box.high))), None
         if len(actions) > 1 or actions[0].shape:
             raise form.error("a discrete action is the only action, and has the shape []")
+        form.take("NAME", "Int", "[]", "FIRST", "LAST")
         first = values.integer(form.items[3], "the first action", -MAX_DISCRETE_ACTIONS, MAX_DISCRETE_ACTIONS)
         last = values.integer(form.items[4], "the last action", first, first + MAX_DISCRETE_ACTIONS - 1)
         return actions, box, last - first + 1
