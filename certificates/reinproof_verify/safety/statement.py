@@ -32,7 +32,7 @@ def sentence(spec: Spec, stated: Stated, *, if_safe: str = "", if_broken: str = 
     query, claim = cast(SafetyQuery, spec.query), stated.claim
     if isinstance(query.starts, SampledStarts):
         return _safe_share(spec, query, query.starts, claim)
-    scope = f"for {counted(query.horizon, 'step')} from {_seeds(query.starts)}"
+    scope = f"for {counted(query.horizon, 'step')} from {_seeds(cast(tuple[int, ...], query.starts))}"
     if claim.radius is None and claim.attack_radius == 0:
         text = f"Not safe {scope}"
     elif claim.radius is None:

@@ -33,8 +33,8 @@ def lint_safety(
             WatchedSet("The unsafe set", query.unsafe, range(RANDOM_EPISODES)),
         )
     else:
-        starts = len(query.starts)
-        unsafe = WatchedSet("The unsafe set", query.unsafe, query.starts, seeds_must_avoid_it=True)
+        starts = len(seeds := cast(tuple[int, ...], query.starts))
+        unsafe = WatchedSet("The unsafe set", query.unsafe, seeds, seeds_must_avoid_it=True)
     trial = ClosedLoopTrial(
         problem, workers, min(facts.time_limit or LONGEST_EPISODE, LONGEST_EPISODE), unsafe
     )

@@ -10,7 +10,7 @@ import numpy as np
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.dynamics.program import UNDERFLOW, Instruction, Program
 
-Interval = tuple[Floats, Floats]
+Interval = tuple[Array, Array]
 
 _OWN_ROUNDING = 2.0**-50
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from gymnasium import spaces
 
-from reinproof_spec.dynamics.agreement import Comparison, describes_simulator
 from reinproof_spec.errors import InputError, Place, RunError
 from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import Environment
 from reinproof_spec.simulators.adapters import adapter_for
 from reinproof_spec.simulators.adapters.generic import SNAPSHOT_OPT_IN, RewardFloor
 from reinproof_spec.simulators.batch import VectorBatch, open_batch
+from reinproof_spec.simulators.equations.agreement import Comparison, describes_simulator
 from reinproof_spec.simulators.record import SimulatorRecord
 from reinproof_spec.simulators.simulator import Simulator, Step
 from reinproof_spec.simulators.trials import Trial, first_episode, irreproducible

@@ -4,9 +4,9 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from reinproof_spec.dynamics.environment import EquationsEnv, Plant
 from reinproof_spec.language.spec import Environment
 from reinproof_spec.simulators.adapters.generic import Adapter, Env
+from reinproof_spec.simulators.equations.environment import EquationsEnv, Plant
 from reinproof_spec.simulators.options import Setting
 from reinproof_spec.simulators.record import SimulatorRecord
 

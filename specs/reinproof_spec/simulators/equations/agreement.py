@@ -10,14 +10,14 @@ import numpy as np
 from gymnasium import spaces
 
 from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.dynamics.environment import action_space, describe_state
 from reinproof_spec.dynamics.intervals import enclose
-from reinproof_spec.dynamics.placement import PlacedSimulator
 from reinproof_spec.dynamics.program import Program
 from reinproof_spec.errors import InputError
 from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import EQUATIONS_ID, Environment
 from reinproof_spec.simulators.adapters import adapter_for
+from reinproof_spec.simulators.equations.environment import action_space, describe_state
+from reinproof_spec.simulators.equations.placement import PlacedSimulator
 from reinproof_spec.simulators.simulator import Simulator
 
 _RESETS = 64

@@ -1,0 +1,1 @@
+"""Equations as a simulator, and their test against a real one."""
