@@ -54,7 +54,7 @@ def bare_seconds_a_sample(model, frame):
         )
         start = time.process_time()
         for _ in range(count // batch):
-            model.batched(noisy, {})
+            model.batched({model.inputs[0].name: noisy})
         return (time.process_time() - start) / count
 
     return seconds(min(BATCH_SIZES, key=lambda batch: seconds(batch, 512)), 8192)

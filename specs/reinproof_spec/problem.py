@@ -77,6 +77,10 @@ def _check_query(query: NetworkQuery, model: Model) -> None:
 
 
 def _check_policy(spec: Spec, models: Mapping[str, Model]) -> None:
+    states = [state.name for state in spec.environment.states]
+    for source in (source for network in networks_of(spec) for source in network.sources):
+        if source.kind == "state" and source.name not in states:
+            raise InputError(f"the environment declares no state named {source.name}", source.place)
     for stage, following in pairwise(spec.policy):
         if isinstance(stage, Network) and models[stage.name].ends_in_argmax and following != Action("argmax"):
             raise InputError(

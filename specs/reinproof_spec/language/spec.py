@@ -135,6 +135,16 @@ class Normalize(Located):
 
 
 @dataclass(frozen=True)
+class InputSource(Located):
+    """Where the ONNX input named `input` takes its value from."""
+
+    input: str
+    kind: Literal["constant", "key", "state", "memory"]
+    name: str = ""  # of the observation's key, the declared state, or the output that is fed back
+    numbers: tuple[float, ...] = ()  # of a constant. One number serves every element
+
+
+@dataclass(frozen=True)
 class Network(Located):
     """An ONNX model. Its identity is its digest, so `file` takes no part in equality."""
 
@@ -142,6 +152,7 @@ class Network(Located):
     file: str = field(compare=False)
     output: str | None = None
     declaration: NetworkDeclaration | None = None
+    sources: tuple[InputSource, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.language import values
 from reinproof_spec.language.clauses import Clauses
 from reinproof_spec.language.declarations import read_declaration
+from reinproof_spec.language.networks import read_network
 from reinproof_spec.language.spec import (
     Action,
     GaussianNoise,
@@ -19,7 +20,7 @@ from reinproof_spec.language.spec import (
     Scale,
     Stage,
 )
-from reinproof_spec.language.syntax import Brackets, Form, Node, quoted, suggestion
+from reinproof_spec.language.syntax import Brackets, Form, quoted, suggestion
 from reinproof_spec.limits import MAX_HISTORY, MAX_MEDIAN_DRAWS, MAX_STAGES
 
 Kind = TypeVar("Kind", bound=Stage)
@@ -67,31 +68,11 @@ def _scale(form: Form) -> Stage:
 
 def _normalize(form: Form) -> Stage:
     mean_node, std_node, clip = form.take("MEAN", "STD", "CLIP")
-    mean = tuple(values.real(node) for node in _numbers(mean_node))
-    std = tuple(values.positive(node, "a standard deviation") for node in _numbers(std_node))
+    mean = tuple(values.real(node) for node in values.flat_list(mean_node))
+    std = tuple(values.positive(node, "a standard deviation") for node in values.flat_list(std_node))
     if len(mean) != len(std) and 1 not in (len(mean), len(std)):
         raise std_node.error(f"MEAN has {len(mean)} numbers, but STD has {len(std)}")
     return Normalize(mean, std, values.positive(clip, "the clip"), place=form.place)
-
-
-def _numbers(node: Node) -> list[Node]:
-    if not isinstance(node, Brackets):
-        return [node]
-    if not node.items or any(isinstance(item, Brackets) for item in node.items):
-        raise node.error("write one number, or a flat list with a number for each coordinate")
-    return node.items
-
-
-def _network(form: Form) -> Stage:
-    name, file, *rest = form.take("NAME", '"FILE"', optional='(output "NAME")')
-    clauses = Clauses(form, "network", rest, once=("output",))
-    return Network(
-        values.name(name, "the network's name"),
-        # A spec that was written on Windows must find its model everywhere.
-        values.string(file, "the model's path").replace("\\", "/"),
-        values.string(clauses.value("output", '"NAME"'), "the output's name") if rest else None,
-        place=form.place,
-    )
 
 
 def _median(form: Form) -> Stage:
@@ -120,7 +101,7 @@ _READERS: dict[str, Callable[[Form], Stage]] = {
     "history": _history,
     "scale": _scale,
     "normalize": _normalize,
-    "network": _network,
+    "network": read_network,
     "median": _median,
     "action": _action,
     "random-action": _random_action,

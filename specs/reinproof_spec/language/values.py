@@ -123,6 +123,14 @@ def integer(node: Node, what: str, least: int, most: int) -> int:
     return int(value)
 
 
+def flat_list(node: Node) -> list[Node]:
+    if not isinstance(node, Brackets):
+        return [node]
+    if not node.items or any(isinstance(item, Brackets) for item in node.items):
+        raise node.error("write one number, or a flat list with a number for each coordinate")
+    return node.items
+
+
 def string(node: Node, what: str) -> str:
     if not isinstance(node, String):
         raise node.mismatch(f"{what} in double quotes")

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Network
+from reinproof_spec.models.inputs import ModelInput
 from reinproof_spec.models.model import Model, ModelFile, about
 
-__all__ = ["Model", "ModelFile", "load_model"]
+__all__ = ["Model", "ModelFile", "ModelInput", "load_model"]
 
 
 def load_model(network: Network, path: Path) -> Model:

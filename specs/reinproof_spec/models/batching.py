@@ -9,14 +9,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, helper
+from onnx import NodeProto, TensorProto, helper
 
 from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Shape
 from reinproof_spec.models.program import RESHAPES, Program, Step, assemble
 
-ROWS, SCORES = "reinproof.rows", "reinproof.scores"
+SCORES = "reinproof.scores"
 
 
 class _NoRuleError(Exception):
@@ -29,10 +29,7 @@ class _Batch:
         self.nodes: list[NodeProto] = []
         self.constants = dict(program.constants)
         # For each batch-1 tensor: its name in the new model, and its shape there after the first axis.
-        self.held: dict[str, tuple[str, Shape]] = {program.input: (ROWS, (self.size(program.input),))}
-
-    def size(self, name: str) -> int:
-        return int(np.prod(self.program.shapes[name]))
+        self.held: dict[str, tuple[str, Shape]] = {it: (it, (program.size(it),)) for it in program.inputs}
 
     def constant(self, value: Array | Sequence[int]) -> str:
         name = f"reinproof.constant{len(self.constants)}"
@@ -56,7 +53,7 @@ class _Batch:
         shape = self.program.shapes[name]
         if self.program.varies(name):
             return self.shaped(name, shape)
-        count = self.emit("Gather", self.emit("Shape", ROWS), self.constant([0]))
+        count = self.emit("Gather", self.emit("Shape", self.program.inputs[0]), self.constant([0]))
         return self.emit("Expand", name, self.emit("Concat", count, self.constant(shape), axis=0))
 
     def copy(self, step: Step, inputs: Sequence[str], drop: int = 0, **changes: Any) -> None:
@@ -78,18 +75,24 @@ class _Batch:
 
 
 def batched_model(program: Program) -> bytes | None:
-    """A model from ROWS [B, input size] to SCORES [B, output size], or None if a step has no rule."""
+    """A model from each input as [B, its size] to SCORES [B, output size], or None if a step has no rule."""
     batch = _Batch(program)
     try:
         for step in program.steps:
             if step.operator not in _RULES or not all(name in program.shapes for name in step.reads):
                 return None
             _RULES[step.operator](batch, step)
-        scores = batch.shaped(program.output, (batch.size(program.output),))
+        if not all(map(program.varies, program.outputs)):
+            return None
+        parts = [batch.shaped(name, (program.size(name),)) for name in program.outputs]
     except (_NoRuleError, InputError):
         return None
-    batch.nodes.append(helper.make_node("Identity", [scores], [SCORES]))
-    inputs = {ROWS: (program.dtypes[program.input], ("rows", batch.size(program.input)))}
+    if len(parts) == 1:
+        batch.nodes.append(helper.make_node("Identity", parts, [SCORES]))
+    else:
+        parts = [batch.emit("Cast", part, to=TensorProto.DOUBLE) for part in parts]
+        batch.nodes.append(helper.make_node("Concat", parts, [SCORES], axis=1))
+    inputs = {name: (program.dtypes[name], ("rows", program.size(name))) for name in program.inputs}
     return assemble(batch.nodes, inputs, [SCORES], batch.constants, program.opset).SerializeToString()
 
 
@@ -232,7 +235,7 @@ def _pad(batch: _Batch, step: Step) -> None:
 def _expand(batch: _Batch, step: Step) -> None:
     batch.arguments(step)
     source, result = batch.program.shapes[step.inputs[0]], batch.program.shapes[step.output]
-    if batch.size(step.inputs[0]) == batch.size(step.output):
+    if batch.program.size(step.inputs[0]) == batch.program.size(step.output):
         _reshape(batch, step)
     else:
         padded = (1,) * (len(result) - len(source)) + source

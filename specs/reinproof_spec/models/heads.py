@@ -7,36 +7,39 @@ import numpy as np
 from reinproof_spec.models.program import RESHAPES, Program, Step
 
 
-def before_argmax(program: Program) -> Program | None:
-    """The program for the scores, if the output is the index of the best of them."""
-    name = program.output
+def before_argmax(program: Program, name: str) -> list[str]:
+    """The scores of each head, if the tensor holds the index of the best score of each. Otherwise nothing."""
     while (step := program.producers.get(name)) and (
         step.operator in RESHAPES or _keeps_index(step, program)
     ):
         name = step.inputs[0]
-    if step and step.operator == "ArgMax" and math.prod(program.shapes[name]) == 1:
+    if step and step.operator == "ArgMax" and program.size(name) == 1:
         if step.attributes.get("select_last_index"):
             raise step.refusal("breaks ties towards the last action. Export the scores that it reads")
-        return program.up_to(step.inputs[0])
-    if step and program.dtypes[name].kind != "f":
-        choice = next((each for each in program.steps if each.operator in ("ArgMax", "ArgMin")), step)
-        raise choice.refusal(
-            "leads to an integer output that is not one ArgMax over scores. Export one score for each action "
-            '(for MultiDiscrete, each joint action) at a batch of 1, or pick another with (output "NAME")'
-        )
-    return None
+        return [step.inputs[0]]
+    if step is None or program.dtypes[name].kind == "f":
+        return []
+    if step.operator == "Concat" and program.size(name) == max(program.shapes[name]):
+        heads = [before_argmax(program, part) for part in step.inputs]
+        if all(heads):
+            return [scores for head in heads for scores in head]
+    choice = next((each for each in program.steps if each.operator in ("ArgMax", "ArgMin")), step)
+    raise choice.refusal(
+        "leads to an integer output that is not the ArgMax of scores. Export one score for each action at a "
+        'batch of 1, or pick another with (output "NAME")'
+    )
 
 
-def before_softmax(program: Program) -> tuple[Program, int]:
-    """The program for scores in the same order as the output, and how many operations were left off."""
-    name, operations = program.output, 0
+def before_softmax(program: Program, scores: str) -> tuple[str, int]:
+    """A tensor that is in the same order as the scores, and how many operations lie between the two."""
+    name, operations = scores, 0
     while step := program.producers.get(name):
         if _keeps_order(step, program):
             operations += 1
         elif step.operator not in RESHAPES:
             break
         name = step.inputs[0]
-    return (program.up_to(name) if operations else program), operations
+    return (name if operations else scores), operations
 
 
 def _keeps_index(step: Step, program: Program) -> bool:

@@ -1,10 +1,11 @@
 """A loaded model. Running one needs only onnxruntime, so a worker never pays to import onnx."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,15 +13,17 @@ import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.errors import InputError, ReinproofError, RunError
-from reinproof_spec.graph.builder import Builder, Tensor
+from reinproof_spec.graph.builder import Builder, Tensor, combine
 from reinproof_spec.graph.evaluation import evaluate, rounding_scale
-from reinproof_spec.graph.functions import with_softmax_error
+from reinproof_spec.graph.functions import clip, concatenate, with_softmax_error
 from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.language.spec import Network, Shape
+from reinproof_spec.models.inputs import ModelInput, converted, integer_range
 from reinproof_spec.models.sessions import Runnable
 
 if TYPE_CHECKING:
     from reinproof_spec.models.program import Program
+    from reinproof_spec.models.scores import Scores
 
 _PROBE_SCALES = (0.1, 1.0, 1.0, 100.0)
 _CLOSE = 1e-4  # of the largest output
@@ -33,21 +36,21 @@ class ModelFile(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """One output of an ONNX file, as a function of one flat input.
+    """One output of an ONNX file, as a function of one flat row: its `inputs`, laid end to end.
 
-    If the output is an ArgMax, the model's *scores* are what it chooses among, before any softmax.
-    Otherwise they are the output itself.
+    If the output is an ArgMax, or several, the model's *scores* are what they choose among, before any
+    softmax. Otherwise they are the output itself. A flat result holds the scores, then the next state of each
+    of the `memories`; `split_output` parts them.
     """
 
     network: Network
     path: Path
     files: tuple[ModelFile, ...]  # the .onnx file, then its external weights
-    input_shape: Shape  # as the file takes it, at batch 1
-    input_dtype: np.dtype[Any]
+    inputs: tuple[ModelInput, ...]  # in the file's order, without the constants
     output_shape: Shape  # of the scores, at batch 1
-    ends_in_argmax: bool
+    head_sizes: tuple[int, ...]  # how many scores each final ArgMax chooses among
     exported: Runnable
-    feeds: Mapping[str, Array]  # fillers for inputs that this output ignores
+    feeds: Mapping[str, Array]  # the constants, and fillers for inputs that this output ignores
     single: Runnable  # the scores of one input
     batched: Runnable | None = None  # the scores of many, if the rows provably stay apart
     rows_per_call: int = 1
@@ -56,36 +59,58 @@ class Model:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
-    def input_size(self) -> int:
-        return math.prod(self.input_shape)
+    def ends_in_argmax(self) -> bool:
+        return bool(self.head_sizes)
 
     @property
-    def output_size(self) -> int:
-        return math.prod(self.output_shape)
+    def memories(self) -> tuple[ModelInput, ...]:
+        return tuple(part for part in self.inputs if part.kind == "memory")
+
+    @property
+    def input_shape(self) -> Shape:
+        return self.inputs[0].shape if len(self.inputs) == 1 else (self.input_size,)
+
+    @cached_property
+    def input_size(self) -> int:
+        return sum(part.size for part in self.inputs)
+
+    @cached_property
+    def input_dtype(self) -> np.dtype[Any]:
+        """The inputs' type, or float64 if they have several."""
+        return np.dtype(np.float64) if self._mixed else self.inputs[0].dtype
 
     @property
     def input_range(self) -> tuple[float, float] | None:
-        """Where an integer input saturates, or None for a real one."""
-        if self.input_dtype.kind == "f":
-            return None
-        if self.input_dtype.kind == "b":
-            return 0, 1
-        limits = np.iinfo(self.input_dtype)
-        return max(limits.min, -(2**53)), min(limits.max, 2**53)
+        """Where the inputs saturate, if all have one integer type."""
+        return integer_range(self.input_dtype)
+
+    @cached_property
+    def output_size(self) -> int:
+        return math.prod(self.output_shape) + sum(part.size for part in self.memories)
+
+    def split_input(self, rows: Array) -> list[Array]:
+        """[..., input size] -> [..., its size] for each of the `inputs`."""
+        return _split(rows, [part.size for part in self.inputs])
+
+    def split_output(self, rows: Array) -> list[Array]:
+        """[..., output size] -> the scores, then the next state of each of the `memories`.
+
+        It also splits the result of `run_as_exported`, whose first part may be actions.
+        """
+        sizes = [part.size for part in self.memories]
+        return _split(rows, [rows.shape[-1] - sum(sizes), *sizes])
 
     def receive(self, inputs: Array) -> Array:
-        """The inputs in the model's type. For an integer type they are rounded, then saturated."""
+        """Each input's values in its own type. For an integer type they are rounded, then saturated."""
         values = np.asarray(inputs)
-        if values.dtype != self.input_dtype:
-            if limits := self.input_range:
-                exact = np.result_type(values, self.input_dtype, np.float32)  # holds the limits exactly
-                values = np.rint(self._finite(values, "an input"), dtype=exact).clip(*limits)
-            with np.errstate(over="ignore"):
-                values = values.astype(self.input_dtype)
-        return self._finite(values, "an input") if values.dtype.kind == "f" else values
+        if not self._mixed:
+            return self._as_type(values, self.input_dtype)
+        parts = zip(self.split_input(values.reshape(-1, self.input_size)), self.inputs, strict=True)
+        typed = [self._as_type(part, each.dtype) for part, each in parts]
+        return np.concatenate(typed, axis=1, dtype=np.float64).reshape(values.shape)
 
     def run(self, inputs: Array) -> Array:
-        """[B, input size] -> the float32 scores [B, output size]. Each row has its batch-1 meaning."""
+        """[B, input size] -> onnxruntime's result [B, output size]. Each row has its batch-1 meaning."""
         return self._finite(self._run(np.asarray(inputs).reshape(len(inputs), self.input_size)), "an output")
 
     def run_precisely(self, inputs: Array) -> Floats:
@@ -95,14 +120,14 @@ class Model:
             return self._finite(evaluate(self._graph, rows), "an output")
         from reinproof_spec.models.precise import run_in_float64
 
-        return self._finite(run_in_float64(self._program[0], rows), "an output")
+        return self._finite(run_in_float64(self._scores.program, rows), "an output")
 
     def run_as_exported(self, one_input: Array) -> Array:
-        """The unedited file's output at batch 1, flattened: the action, if it ends in ArgMax."""
-        value = self.receive(one_input).reshape(self.input_shape)
+        """The unedited file's output at batch 1, flattened: the actions, if it ends in ArgMax."""
+        row = self.receive(one_input).reshape(self.input_size)
         if self.ends_in_argmax:  # ArgMax would hide a NaN
-            self._finite(self.single(value, self.feeds), "an output")
-        return self._finite(self.exported(value, self.feeds).ravel(), "an output")
+            self._finite(self._run_one(self.single, row), "an output")
+        return self._finite(self._run_one(self.exported, row), "an output")
 
     def graph(self) -> Graph:
         """The scores as a graph. Raises InputError, naming the node, if one of them cannot be bounded."""
@@ -111,29 +136,33 @@ class Model:
         return self._graph
 
     def lower(self, value: Tensor, *, order_only: bool = False) -> Tensor:
-        """Add the model to a larger graph. With `order_only`, a final softmax gives way to its logits."""
-        from reinproof_spec.models.heads import before_softmax
+        """Add the model to a larger graph. With `order_only`, a final softmax gives way to its logits.
+
+        The value must be as the model receives it, except in an integer part of the observation among inputs
+        of several types, whose rounding is allowed for here.
+        """
         from reinproof_spec.models.lowering import lower_program, require_same_windows
+        from reinproof_spec.models.scores import in_order_only
 
         with about(self.network, self.path):
-            program, operations = self._program
-            if order_only and not operations:
-                program, operations = before_softmax(program)
-            if program.output not in self._compared:
+            program, heads, softmaxes = in_order_only(self._scores) if order_only else self._scores
+            if program.outputs not in self._compared:
                 alone = Builder(self.input_size)
-                graph = alone.finish(lower_program(program, alone.input))
+                graph = alone.finish(concatenate(lower_program(program, alone.input)))
                 require_same_windows(program)
                 self._compare(graph, program)
-            scores = lower_program(program, value)
-            return with_softmax_error(scores, operations) if operations else scores
+            outputs = lower_program(program, self._rounded(value) if self._mixed else value)
+            for at in range(max(heads, 1) if softmaxes else 0):
+                outputs[at] = with_softmax_error(outputs[at], softmaxes)
+            return concatenate(outputs)
 
     def probe(self) -> tuple[Array, Array]:
         """Fixed inputs of several sizes, and the unedited file's scores for each of them alone."""
         noise = np.random.default_rng(0).normal(size=(len(_PROBE_SCALES), self.input_size))
-        if self.input_dtype.kind == "f" or self.input_dtype.itemsize == 1:
-            rows = self.receive(noise * np.array(_PROBE_SCALES)[:, None])
-        else:  # a wide integer may be an index into a short table
-            rows = self.receive(noise > 0)
+        scaled = noise * np.array(_PROBE_SCALES)[:, None]
+        # A wide integer may be an index into a short table.
+        is_index = [part.dtype.kind != "f" and part.dtype.itemsize > 1 for part in self.inputs]
+        rows = self.receive(np.where(np.repeat(is_index, [it.size for it in self.inputs]), noise > 0, scaled))
         try:
             return rows, self._run_row_by_row(rows)
         except RunError as error:
@@ -149,13 +178,17 @@ class Model:
         return found.shape == expected.shape and not _apart(found, expected).any()
 
     @cached_property
-    def _program(self) -> tuple["Program", int]:
+    def _mixed(self) -> bool:
+        return len({part.dtype for part in self.inputs}) > 1
+
+    @cached_property
+    def _scores(self) -> "Scores":
         from reinproof_spec.models.scores import trace_scores
 
         return trace_scores(self.exported, self.network)
 
     @cached_property
-    def _compared(self) -> set[str]:
+    def _compared(self) -> set[tuple[str, ...]]:
         """The tensors whose graphs have been found to agree with onnxruntime."""
         return set()
 
@@ -173,8 +206,10 @@ class Model:
         from reinproof_spec.models.scores import exposing
 
         rows, _ = self.probe()
-        reference = self.single if program.output == self.single.output else exposing(self.exported, program)
-        expected = np.array([reference(row.reshape(self.input_shape), self.feeds).ravel() for row in rows])
+        reference = (
+            self.single if program.outputs == self.single.outputs else exposing(self.exported, program)
+        )
+        expected = np.array([self._run_one(reference, row) for row in rows])
         found = evaluate(graph, rows)
         apart = _apart(found, expected)
         if apart.any() and (np.abs(found - expected) > 16 * rounding_scale(graph, rows))[apart].any():
@@ -182,24 +217,43 @@ class Model:
                 f"its graph form differs from onnxruntime by {np.abs(found - expected)[apart].max():.3g}, so "
                 "no bound on it can be trusted. Please report this model"
             )
-        self._compared.add(program.output)
+        self._compared.add(program.outputs)
 
     def _run(self, rows: Array) -> Array:
         if self.batched is None or not len(rows):
             return self._run_row_by_row(self.receive(rows))
-        if len(rows) <= self.rows_per_call:
-            return self.batched(self.receive(rows), {})
-        parts = np.array_split(rows, math.ceil(len(rows) / self.rows_per_call))
-        return np.concatenate([self.batched(self.receive(part), {}) for part in parts])
+        if len(rows) > self.rows_per_call:
+            parts = np.array_split(rows, math.ceil(len(rows) / self.rows_per_call))
+            return np.concatenate([self._run(part) for part in parts])
+        return self.batched(self._by_name(self.receive(rows)))[0]
 
     def _run_row_by_row(self, rows: Array) -> Array:
-        scores = np.empty((len(rows), self.output_size), np.float32)
-        for row, result in zip(rows, scores, strict=True):
-            value = self.single(row.reshape(self.input_shape), self.feeds)
-            if value.size != self.output_size:
-                raise RunError(f"{self.path}: the size of the output changes with the input")
-            result[:] = value.ravel()
-        return scores
+        results = [self._run_one(self.single, row) for row in rows]
+        if any(result.size != self.output_size for result in results):
+            raise RunError(f"{self.path}: the size of the output changes with the input")
+        scores = np.array(results).reshape(len(rows), self.output_size)
+        return scores if scores.dtype.kind == "f" else scores.astype(np.float32)
+
+    def _run_one(self, runnable: Runnable, row: Array) -> Array:
+        parts = self._by_name(row)
+        shaped = {each.name: parts[each.name].reshape(each.shape) for each in self.inputs}
+        return np.concatenate(runnable({**self.feeds, **shaped}), axis=None)
+
+    def _by_name(self, received: Array) -> dict[str, Array]:
+        parts = zip(self.inputs, self.split_input(received), strict=True)
+        return {each.name: np.ascontiguousarray(part, each.dtype) for each, part in parts}
+
+    def _rounded(self, value: Tensor) -> Tensor:
+        parts = [value.view(index) for index in self.split_input(value.index.ravel())]
+        for at, each in enumerate(self.inputs):
+            if (limits := integer_range(each.dtype)) and each.kind != "state":
+                parts[at] = clip(combine([(parts[at], 1.0)], roundings=0, absolute=0.5), *limits)
+        return concatenate(parts)
+
+    def _as_type(self, values: Array, dtype: np.dtype[Any]) -> Array:
+        if values.dtype != dtype:
+            values = converted(values if dtype.kind == "f" else self._finite(values, "an input"), dtype)
+        return self._finite(values, "an input") if dtype.kind == "f" else values
 
     def _finite(self, values: Array, what: str) -> Array:
         if not np.isfinite(values).all():
@@ -214,6 +268,10 @@ def about(network: Network, path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error.message}", error.place or network.place) from None
+
+
+def _split(rows: Array, sizes: Sequence[int]) -> list[Array]:
+    return [rows[..., start:stop] for start, stop in pairwise([0, *accumulate(sizes)])]
 
 
 def _apart(found: Array, expected: Array) -> Array:

@@ -15,17 +15,20 @@ def run_in_float64(program: Program, rows: Array) -> Floats:
         if attribute.name == "to" and attribute.i == onnx.TensorProto.FLOAT:
             attribute.i = onnx.TensorProto.DOUBLE
     constants = {name: _widened(value) for name, value in program.constants.items()}
-    rows, shape = _widened(rows), program.shapes[program.input]
-    model = assemble(nodes, {program.input: (rows.dtype, shape)}, [program.output], constants, program.opset)
+    parts = {name: _widened(part.astype(program.dtypes[name])) for name, part in program.split(rows).items()}
+    inputs = {name: (part.dtype, program.shapes[name]) for name, part in parts.items()}
+    model = assemble(nodes, inputs, program.outputs, constants, program.opset)
     try:
         evaluator = ReferenceEvaluator(model)
         with np.errstate(all="ignore"):
-            results = [evaluator.run(None, {program.input: row.reshape(shape)}) for row in rows]
+            results = [
+                evaluator.run(None, {name: part[row] for name, part in parts.items()})
+                for row in range(len(rows))
+            ]
     except Exception as error:  # each of the reference operators raises what it likes
         raise RunError(f"the model cannot be run in float64: {error}") from None
-    return np.array(results, np.float64).reshape(
-        len(rows), np.prod(program.shapes[program.output], dtype=int)
-    )
+    flat = [np.concatenate(outputs, axis=None) for outputs in results]
+    return np.array(flat, np.float64).reshape(len(rows), program.size(*program.outputs))
 
 
 def _widened(value: Array) -> Array:

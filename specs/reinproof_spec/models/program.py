@@ -1,5 +1,6 @@
-"""The part of an ONNX model that one output needs, at batch 1, with its constants and shapes worked out."""
+"""The part of an ONNX model that some outputs need, at batch 1, with its constants and shapes worked out."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -68,11 +69,14 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Every step depends on the input's values. Everything else is among the constants."""
+    """Every step depends on the inputs' values. Everything else is among the constants.
+
+    It is a function from its inputs, flattened and laid end to end, to its outputs, laid out likewise.
+    """
 
     steps: tuple[Step, ...]
-    input: str
-    output: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
     constants: Mapping[str, Array]
     shapes: Mapping[str, Shape]
     dtypes: Mapping[str, np.dtype[Any]]
@@ -82,8 +86,19 @@ class Program:
     def producers(self) -> dict[str, Step]:
         return {name: step for step in self.steps for name in step.outputs}
 
-    def up_to(self, output: str) -> "Program":
-        return replace(self, steps=tuple(prune(self.steps, output)), output=output)
+    def up_to(self, outputs: Sequence[str]) -> "Program":
+        return replace(self, steps=tuple(prune(self.steps, outputs)), outputs=tuple(outputs))
+
+    def size(self, *names: str) -> int:
+        return sum(math.prod(self.shapes[name]) for name in names)
+
+    def split(self, rows: Array) -> dict[str, Array]:
+        """[..., the inputs' size] -> each input as [..., *its shape]."""
+        parts = np.split(rows, np.cumsum([self.size(name) for name in self.inputs[:-1]], dtype=int), axis=-1)
+        return {
+            name: part.reshape((*rows.shape[:-1], *self.shapes[name]))
+            for name, part in zip(self.inputs, parts, strict=True)
+        }
 
     def varies(self, name: str) -> bool:
         return bool(name) and name not in self.constants
@@ -106,8 +121,8 @@ class Program:
         return axes if axes or step.attributes.get("noop_with_empty_axes") else list(range(rank))
 
 
-def prune(steps: Sequence[Step], output: str) -> list[Step]:
-    needed, kept = {output}, []
+def prune(steps: Sequence[Step], outputs: Iterable[str]) -> list[Step]:
+    needed, kept = set(outputs), []
     for step in reversed(steps):
         if needed.intersection(step.outputs):
             needed.update(step.reads)

@@ -35,16 +35,15 @@ class Session:
 
 @dataclass(frozen=True, repr=False)
 class Runnable:
-    """A serialised ONNX model, and the names of the input and the output that we use."""
+    """A serialised ONNX model, and the names of the outputs that we use."""
 
     content: bytes
-    input: str
-    output: str
+    outputs: tuple[str, ...]
     file: str  # for messages
 
-    def __call__(self, value: Array, others: Mapping[str, Array]) -> Array:
+    def __call__(self, feeds: Mapping[str, Array]) -> list[Array]:
         try:
-            return self._session.run([self.output], {**others, self.input: value})[0]
+            return self._session.run(self.outputs, feeds)
         except RunError as error:
             raise RunError(f"{self.file}: {error}") from None
 

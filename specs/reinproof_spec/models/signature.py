@@ -1,6 +1,7 @@
 """A model's inputs and outputs, and their agreement with what the spec says of them."""
 
 import math
+from collections.abc import Sequence
 from itertools import dropwhile
 from typing import Any
 
@@ -8,36 +9,112 @@ import numpy as np
 import onnx
 
 from reinproof_spec.arrays import Array
-from reinproof_spec.errors import InputError
-from reinproof_spec.language.spec import Network, Shape, TensorDeclaration
+from reinproof_spec.errors import InputError, Place
+from reinproof_spec.language.networks import SOURCE_FORMS
+from reinproof_spec.language.spec import InputSource, Network, Shape, TensorDeclaration
 from reinproof_spec.limits import MAX_TENSOR_SIZE
-from reinproof_spec.models.program import Program
+from reinproof_spec.models.inputs import converted
+from reinproof_spec.models.program import Program, prune
+from reinproof_spec.models.tracing import in_order, without_functions
 
 
-def chosen_output(graph: onnx.GraphProto, network: Network) -> str:
-    names = [output.name for output in graph.output]
+def chosen_output(model: onnx.ModelProto, network: Network) -> str:
+    """The output that the spec names, or else the first, or else the only one that depends on an input."""
+    names = [output.name for output in model.graph.output]
     declared = network.declaration.output.onnx_name if network.declaration else None
-    name = network.output or declared or names[0]
-    if name not in names:
-        raise InputError(f"there is no output {name!r}. The outputs are {', '.join(map(repr, names))}")
-    return name
+    if name := network.output or declared:
+        _require_among(name, names, "output", network.place)
+        return name
+    steps, (feeds, _) = in_order(without_functions(model).graph), input_values(model.graph, network)
+    steps = [step for step in steps if step.operator not in ("Shape", "Size")]
+    states = fed_back(model.graph, network)
+    candidates = [
+        name
+        for name in names
+        if name not in states
+        and (name in feeds or any(read in feeds for step in prune(steps, [name]) for read in step.reads))
+    ]
+    if len(candidates) > 1 and candidates[0] != names[0]:
+        listed = ", ".join(map(repr, candidates))
+        raise InputError(f'the outputs {listed} all depend on the input. Pick one with (output "NAME")')
+    return (candidates or names)[0]
 
 
-def example_feeds(graph: onnx.GraphProto, network: Network) -> dict[str, Array]:
-    """Ones, at batch 1, for each input that is not a weight."""
+def input_values(graph: onnx.GraphProto, network: Network) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Of the inputs that are not weights: ones, at batch 1, for each that varies, and each constant."""
     weights = {tensor.name for tensor in graph.initializer}
+    inputs = [value for value in graph.input if value.name not in weights]
+    for source in network.sources:
+        _require_among(source.input, [value.name for value in inputs], "input", source.place)
+    sources = {source.input: source for source in network.sources}
     declared = network.declaration.input.shape if network.declaration else ()
-    return {
-        value.name: np.ones(_input_shape(value, declared), _input_dtype(value))
-        for value in graph.input
-        if value.name not in weights
-    }
+    feeds, fixed = {}, {}
+    for value in inputs:
+        source = sources.get(value.name)
+        example = np.ones(_input_shape(value, declared, source), _input_dtype(value))
+        if source and source.kind == "constant":
+            fixed[value.name] = _constant(source, example)
+        else:
+            feeds[value.name] = example
+    return feeds, fixed
+
+
+def fed_back(graph: onnx.GraphProto, network: Network) -> list[str]:
+    """The output that gives each memory its next state, in the order of the file's inputs."""
+    memories = {source.input: source for source in network.sources if source.kind == "memory"}
+    for source in memories.values():
+        _require_among(source.name, [output.name for output in graph.output], "output", source.place)
+    return [memories[value.name].name for value in graph.input if value.name in memories]
+
+
+def bound_inputs(network: Network, program: Program, varying: Sequence[str]) -> tuple[str, ...]:
+    """Of the inputs that vary, those that have a source, and the one that takes the stage's value."""
+    sources = {source.input: source for source in network.sources}
+    unbound = [name for name in program.inputs if name not in sources]
+    if len(unbound) > 1:
+        listed = ", ".join(f"{name!r} {list(program.shapes[name])}" for name in unbound)
+        raise InputError(
+            f"the output needs the inputs {listed}, and only one can take the stage's value. For the others, "
+            f'write in the network form (input "{unbound[-1]}" SOURCE), where SOURCE is {SOURCE_FORMS}'
+        )
+    for source in (source for source in network.sources if source.kind == "memory"):
+        taken, given = (program.size(name) for name in (source.input, source.name))
+        if taken != given or not program.varies(source.name):
+            raise InputError(
+                f"the output {source.name!r} cannot be the next state of the input {source.input!r}, which "
+                f"needs {taken} numbers that depend on the inputs",
+                source.place,
+            )
+    return tuple(name for name in varying if name in sources or name in unbound)
 
 
 def check_declaration(network: Network, program: Program) -> None:
-    if network.declaration:
-        _check_tensor(network.declaration.input, "input", program.input, program)
-        _check_tensor(network.declaration.output, "output", program.output, program)
+    """A declaration describes the input that takes the stage's value, or else the one that it names."""
+    if declaration := network.declaration:
+        sourced = {source.input for source in network.sources}
+        described = min(program.inputs, key=lambda it: (it in sourced, it != declaration.input.onnx_name))
+        _check_tensor(declaration.input, "input", described, program)
+        _check_tensor(declaration.output, "output", program.outputs[0], program)
+
+
+def _require_among(name: str, names: Sequence[str], role: str, place: Place | None) -> None:
+    if name not in names:
+        raise InputError(f"there is no {role} {name!r}. The {role}s are {', '.join(map(repr, names))}", place)
+
+
+def _constant(source: InputSource, example: Array) -> Array:
+    numbers, name = np.array(source.numbers), source.input
+    if numbers.size not in (1, example.size):
+        raise InputError(
+            f"the input {name!r} takes {example.size} numbers, but its constant has {numbers.size}",
+            source.place,
+        )
+    held = converted(numbers, example.dtype)
+    if not (np.isfinite(held) if example.dtype.kind == "f" else held == numbers).all():
+        raise InputError(
+            f"the input {name!r} is {example.dtype}, and cannot hold this constant", source.place
+        )
+    return np.resize(held, example.shape)
 
 
 def _input_dtype(value: onnx.ValueInfoProto) -> np.dtype[Any]:
@@ -51,9 +128,11 @@ def _input_dtype(value: onnx.ValueInfoProto) -> np.dtype[Any]:
     )
 
 
-def _input_shape(value: onnx.ValueInfoProto, declared: Shape) -> Shape:
+def _input_shape(value: onnx.ValueInfoProto, declared: Shape, source: InputSource | None) -> Shape:
     tensor = value.type.tensor_type
     lengths = [max(dimension.dim_value, 0) for dimension in tensor.shape.dim]  # 0 where it is left open
+    if source and len(lengths) == 3 and lengths[0] and lengths[2]:
+        lengths[1] = lengths[1] or 1  # recurrent state has its batch axis second
     if not tensor.HasField("shape") or 0 in lengths[1:]:
         if not declared or (lengths and len(lengths) != len(declared)):
             raise InputError(

@@ -1,4 +1,4 @@
-"""From an ONNX model to a `Program`, refusing whatever is not a function of one observation.
+"""From an ONNX model to a `Program`, refusing whatever is not a function of its inputs.
 
 onnxruntime runs the model once and shows every tensor. That gives each shape, and the value of each
 tensor that does not depend on the input's values, without a second implementation of any operator.
@@ -22,40 +22,45 @@ _STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _SAMPLERS = frozenset(
     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 )
-_RECURRENT = frozenset({"GRU", "LSTM", "RNN"})
 _SHAPED_BY_REAL_ARGUMENTS = frozenset({"OneHot", "Resize", "Upsample"})
 _TAKE_INFINITE_LIMITS = frozenset({"Clip", "Max", "Min", "Pad", "Where"})
 
 
-def trace(model: onnx.ModelProto, feeds: Mapping[str, Array], output: str) -> Program:
-    """The program for `output`. `feeds` has an example of each input that is not a weight."""
+def trace(
+    model: onnx.ModelProto, feeds: Mapping[str, Array], fixed: Mapping[str, Array], outputs: Sequence[str]
+) -> Program:
+    """The program for `outputs`, whose inputs are those of `feeds` that it reads.
+
+    `feeds` has an example of each input that varies, and `fixed` the value of each that does not.
+    """
     model = without_functions(model)
     opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 1)
-    steps = prune(_in_order(model.graph), output)
+    steps = prune(in_order(model.graph), outputs)
     for step in (nested for outer in steps for nested in outer.with_nested()):
         if step.node.domain not in _STANDARD_DOMAINS:
             raise step.refusal(
                 f"is from the custom domain {step.node.domain!r}. Export with standard ONNX operators, and "
                 "before any runtime's optimiser"
             )
-    weights = _weights(model.graph)
+    weights = {**_weights(model.graph), **fixed}
     values = {**weights, **feeds, **_run_once(steps, feeds, weights, opset)}
     steps, varying = _varying_steps(steps, feeds, values)
-    steps = prune(steps, output)
-    read = {name for step in steps for name in step.reads if name in values}
-    constants = {name: values[name] for name in read - varying}
+    steps = prune(steps, outputs)
+    read = {name for step in steps for name in step.reads if name in values}.union(outputs)
+    constants = {name: values[name] for name in read - varying if name in values}
     for step in steps:
         _require_deterministic(step, constants)
-        if step.operator == "Dropout" and not {*read, output}.isdisjoint(step.outputs[1:]):
+        if step.operator == "Dropout" and not read.isdisjoint(step.outputs[1:]):
             raise step.refusal("has its mask used, as in training. Call eval() before exporting the module")
-        _require_finite_float32(step, values, constants)
+        _require_finite_reals(step, values, constants)
     arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
-    if output not in arrays:
-        raise InputError(f"the output {output!r} is not a tensor. Export the scores as one")
+    for output in outputs:
+        if output not in arrays:
+            raise InputError(f"the output {output!r} is not a tensor. Export the scores as one")
     return Program(
         steps=tuple(steps),
-        input=_only_input(steps, [name for name in feeds if name in read or name == output], output),
-        output=output,
+        inputs=tuple(name for name in feeds if name in read),
+        outputs=tuple(outputs),
         constants=constants,
         shapes={name: value.shape for name, value in arrays.items()},
         dtypes={name: value.dtype for name, value in arrays.items()},
@@ -73,7 +78,7 @@ def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:
         raise InputError(f"the model's functions cannot be expanded: {error}") from None
 
 
-def _in_order(graph: onnx.GraphProto) -> list[Step]:
+def in_order(graph: onnx.GraphProto) -> list[Step]:
     steps = [Step(node) for node in graph.node]
     producers = {name: position for position, step in enumerate(steps) for name in step.outputs}
     needs = {
@@ -159,16 +164,18 @@ def _require_deterministic(outer: Step, constants: Mapping[str, Array]) -> None:
             raise step.refusal("is in training mode. Call eval() on the module before exporting it")
 
 
-def _require_finite_float32(step: Step, values: Mapping[str, Array], constants: Mapping[str, Array]) -> None:
+def _require_finite_reals(step: Step, values: Mapping[str, Array], constants: Mapping[str, Array]) -> None:
     for name in step.outputs:
         value = values[name]
         is_other_real = (
-            isinstance(value, np.ndarray) and value.dtype.kind not in "biu" and value.dtype != "f4"
+            isinstance(value, np.ndarray)
+            and value.dtype.kind not in "biu"
+            and value.dtype not in ("f4", "f8")
         )
         if is_other_real and step.operator not in RESHAPES:
             raise step.refusal(
-                f"computes in {value.dtype}, and only float32 is modelled. Call float() on the module before "
-                "exporting it"
+                f"computes in {value.dtype}, and only float32 and float64 are modelled. Call float() on the "
+                "module before exporting it"
             )
     numbers = {name: constants[name] for name in step.reads if name in constants}
     numbers |= {name: np.array(value) for name, value in step.attributes.items() if isinstance(value, float)}
@@ -180,21 +187,3 @@ def _require_finite_float32(step: Step, values: Mapping[str, Array], constants: 
                 f"has NaN or infinite values in {name!r}. Training may have diverged: export an earlier "
                 "checkpoint"
             )
-
-
-def _only_input(steps: Sequence[Step], inputs: Sequence[str], output: str) -> str:
-    if not inputs:
-        raise InputError(f'the output {output!r} ignores the input. Pick another with (output "NAME")')
-    if len(inputs) == 1:
-        return inputs[0]
-    for step in steps:
-        if step.operator in _RECURRENT:
-            raise step.refusal(
-                "carries recurrent state from step to step, which is not modelled. Export a policy that "
-                "takes the last K frames as one input, and use (history K)"
-            )
-    reader = next(step for step in steps if inputs[1] in step.reads)
-    raise reader.refusal(
-        f"reads a second input, {inputs[1]!r}. Export a model that takes one flat observation (Gymnasium's "
-        "FlattenObservation makes one), and use (history K) in place of recurrent state"
-    )

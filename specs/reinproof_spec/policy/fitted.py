@@ -97,6 +97,10 @@ def _fit(stage: Stage, shape: Shape, models: Mapping[str, Model], decoder: Actio
     match stage:
         case History():
             return Window(stage, shape, decoder.size)
+        case Network() if unbound := [it.source for it in models[stage.name].inputs if it.source]:
+            raise InputError(
+                f"a policy cannot yet feed an input from a ({unbound[0].kind} ...)", unbound[0].place
+            )
         case Network():
             return NetworkStage(stage, shape, models[stage.name])
         case Action() if (size := math.prod(shape)) != decoder.size:

@@ -198,14 +198,14 @@ def training_batch_norm(n, x):
         (lambda n, x: n.Cast(n.Dropout(x, outputs=2)[1], to=1), r"'dropout0' .* has its mask used"),
         (training_batch_norm, r"'batchnormalization0' .* training mode"),
         (lambda n, x: n.Cast(n.Cast(x, to=TensorProto.FLOAT16), to=1), r"'cast0' .* computes in float16"),
-        (lambda n, x: n.Tanh(n.Cast(x, to=TensorProto.DOUBLE)), r"'cast0' .* computes in float64"),
+        (lambda n, x: n.Tanh(n.Cast(x, to=TensorProto.FLOAT16)), r"'cast0' .* computes in float16"),
         (lambda n, x: n.Add(x, [0, np.nan, 0, 0]), r"'add0' .* NaN or infinite values in 'weight0'"),
         (lambda n, x: n.MatMul(x, np.full((4, 2), np.inf)), r"'matmul0' .* NaN or infinite"),
         (lambda n, x: n.Mul(x, n.Log(-1.0)), r"'mul1' .* NaN or infinite"),
         (lambda n, x: n.LeakyRelu(x, alpha=np.nan), r"'leakyrelu0' .* NaN or infinite values in 'alpha'"),
         (lambda n, x: n.Clip(x, np.nan), r"'clip0' .* NaN"),
-        (lambda n, x: n.ArgMin(x, axis=1), r"'argmin0' .* not one ArgMax"),
-        (lambda n, x: n.ArgMax(x, axis=0), r"'argmax0' .* not one ArgMax"),
+        (lambda n, x: n.ArgMin(x, axis=1), r"'argmin0' .* not the ArgMax"),
+        (lambda n, x: n.ArgMax(x, axis=0), r"'argmax0' .* not the ArgMax"),
         (lambda n, x: n.ArgMax(x, axis=1, select_last_index=1), r"'argmax0' .* breaks ties"),
         (lambda n, x: n.Cast(n.Shape(x), to=1), "ignores the input"),
         (lambda n, x: n.Slice(x, [0], [0]), "output has 0 numbers"),
@@ -226,7 +226,7 @@ def test_recurrent_state_is_refused(tmp_path):
     net = Net([1, 1, 4])
     net.inputs.append(helper.make_tensor_value_info("state", TensorProto.FLOAT, [1, 1, 2]))
     output = net.GRU(net.input, np.ones((1, 6, 4)), np.ones((1, 6, 2)), "", "", "state", hidden_size=2)
-    with pytest.raises(InputError, match=r"'gru0' \(GRU\) carries recurrent state"):
+    with pytest.raises(InputError, match="only one can take"):
         load(net.save(tmp_path / "net.onnx", output))
 
 

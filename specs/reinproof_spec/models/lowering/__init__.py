@@ -9,10 +9,10 @@ from reinproof_spec.graph.builder import Builder, Tensor
 from reinproof_spec.graph.evaluation import evaluate, rounding_scale
 from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.lowering import elementwise, layers, layout
-from reinproof_spec.models.lowering.operands import ActionDecoder, Operands
+from reinproof_spec.models.lowering.operands import Operands, Rule
 from reinproof_spec.models.program import Program
 
-RULES: dict[str, ActionDecoder] = elementwise.RULES | layers.RULES | layout.RULES
+RULES: dict[str, Rule] = elementwise.RULES | layers.RULES | layout.RULES
 
 _WINDOWED = ("AveragePool", "Conv", "ConvTranspose", "MaxPool")
 _ONE_HOT = "Make the observation one-hot in the environment, and export the layers that follow"
@@ -30,9 +30,9 @@ _WAY_OUT = (
 )
 
 
-def lower_program(program: Program, value: Tensor) -> Tensor:
-    """Append the program to the value's graph, and return its flat output."""
-    tensors = {program.input: value.reshape(*program.shapes[program.input])}
+def lower_program(program: Program, value: Tensor) -> list[Tensor]:
+    """Append the program to the value's graph, and return each of its outputs, flattened."""
+    tensors = {name: value.view(index) for name, index in program.split(value.index.ravel()).items()}
     for step in program.steps:
         if step.operator not in RULES:
             raise step.refusal(f"cannot be bounded. {_WAYS_OUT.get(step.operator, _WAY_OUT)}")
@@ -48,9 +48,9 @@ def lower_program(program: Program, value: Tensor) -> Tensor:
             if not 0 < tensor.index.size <= MAX_TENSOR_SIZE:
                 raise step.refusal(f"must give between 1 and {MAX_TENSOR_SIZE:,} numbers to be bounded")
             tensors[name] = tensor.reshape(*program.shapes[name])
-    if program.output not in tensors:
+    if not all(name in tensors for name in program.outputs):
         raise program.steps[-1].refusal(f"gives a side output, which cannot be bounded. {_WAY_OUT}")
-    return tensors[program.output].reshape(-1)
+    return [tensors[name].reshape(-1) for name in program.outputs]
 
 
 def require_same_windows(program: Program) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from reinproof_spec.graph import functions
 from reinproof_spec.graph.builder import Tensor, combine
-from reinproof_spec.models.lowering.operands import ActionDecoder, Operands
+from reinproof_spec.models.lowering.operands import Operands, Rule
 
 
 def _signed_sum(operands: Operands, signs: Sequence[float]) -> Tensor:
@@ -103,7 +103,7 @@ def _hard_sigmoid(x: Tensor, slope: float, offset: float) -> Tensor:
     return functions.clip(combine([(x, slope)], offset, roundings=4), 0.0, 1.0)
 
 
-RULES: dict[str, ActionDecoder] = {
+RULES: dict[str, Rule] = {
     "Abs": lambda o: functions.absolute_value(o.x),
     "Add": _sum,
     "Clip": _clip,

@@ -12,7 +12,7 @@ from reinproof_spec.graph.matrices import as_matrix, from_matrix, window_positio
 from reinproof_spec.graph.nodes import Convolution, Dense, LinearMap
 from reinproof_spec.language.spec import Shape
 from reinproof_spec.limits import MAX_TENSOR_SIZE
-from reinproof_spec.models.lowering.operands import ActionDecoder, Operands
+from reinproof_spec.models.lowering.operands import Operands, Rule
 
 _EPSILON = float(np.float32(1e-5))
 
@@ -192,7 +192,7 @@ def _gathered(x: Tensor, axes: Sequence[int]) -> Tensor:
     return x.view(moved.reshape(*moved.shape[: moved.ndim - len(axes)], -1))
 
 
-def _reduction(function: Callable[[Tensor], Tensor]) -> ActionDecoder:
+def _reduction(function: Callable[[Tensor], Tensor]) -> Rule:
     def rule(operands: Operands) -> Tensor:
         is_pool = operands.step.operator.startswith("Global")
         axes = range(2, len(operands.x.shape)) if is_pool else operands.program.reduced_axes(operands.step)
@@ -239,7 +239,7 @@ def _normalized(operands: Operands, axis: int, weight: Floats, bias: Floats) -> 
     return combine([(standard.reshape(*x.shape), weight)], bias, roundings=4)
 
 
-RULES: dict[str, ActionDecoder] = {
+RULES: dict[str, Rule] = {
     "AveragePool": _average_pool,
     "BatchNormalization": _batch_normalization,
     "Conv": _conv,

@@ -3,9 +3,9 @@
 import numpy as np
 
 from reinproof_spec.graph import functions
-from reinproof_spec.graph.builder import Tensor
+from reinproof_spec.graph.builder import Tensor, combine
 from reinproof_spec.limits import MAX_TENSOR_SIZE
-from reinproof_spec.models.lowering.operands import ActionDecoder, Operands
+from reinproof_spec.models.lowering.operands import Operands, Rule
 from reinproof_spec.models.program import RESHAPES
 
 
@@ -15,7 +15,7 @@ def _reshape(operands: Operands) -> Tensor:
 
 
 def _cast(operands: Operands) -> Tensor:
-    """Only the model's input can have another type, and its rounding to float32 is already counted."""
+    """Float64 arithmetic has float32's allowances. The rounding of a model's input is already counted."""
     source, target = (
         operands.program.dtypes[name] for name in (operands.step.inputs[0], operands.step.output)
     )
@@ -23,6 +23,11 @@ def _cast(operands: Operands) -> Tensor:
         raise operands.step.refusal(
             f"rounds to {target}, which cannot be bounded. Keep the values in float32"
         )
+    origin = operands.step.inputs[0]
+    while (step := operands.program.producers.get(origin)) and step.operator in RESHAPES:
+        origin = step.inputs[0]
+    if source == np.float64 and target == np.float32 and origin not in operands.program.inputs:
+        return combine([(operands.x, 1.0)], roundings=1)
     return operands.x
 
 
@@ -68,7 +73,7 @@ def _require_fixed_arguments(operands: Operands) -> None:
 _MOVES = (
     "Concat DepthToSpace Expand Gather GatherElements GatherND Pad Slice SpaceToDepth Split Tile Transpose"
 )
-RULES: dict[str, ActionDecoder] = {
+RULES: dict[str, Rule] = {
     **dict.fromkeys(RESHAPES, _reshape),
     **dict.fromkeys(_MOVES.split(), _move),
     "Cast": _cast,

@@ -69,4 +69,4 @@ class Operands:
         )
 
 
-ActionDecoder = Callable[[Operands], Tensor | list[Tensor]]
+Rule = Callable[[Operands], Tensor | list[Tensor]]
