@@ -46,11 +46,13 @@ class Digest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Annotations(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    network: str
+    """`network` is null for the spec's reference."""
+
+    network: str | None
 
 
 class Subject(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A file of one of the spec's networks. The name is for people: no file is opened by it."""
+    """A network's file, or the spec's reference. The name is for people: no file is opened by it."""
 
     name: str
     digest: Digest
@@ -61,8 +63,16 @@ class Subject(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return self.digest.sha256
 
     @property
-    def network(self) -> str:
+    def network(self) -> str | None:
         return self.annotations.network
+
+    @property
+    def is_reference(self) -> bool:
+        return self.network is None
+
+    @property
+    def role(self) -> str:
+        return "reference" if self.is_reference else f"network {self.network}"
 
 
 class Predicate(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

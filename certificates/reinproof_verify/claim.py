@@ -24,6 +24,7 @@ class Claim(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     attack_radius: float | None = None
     bound: float | None = None
     confidence: float | None = None
+    reference_steps: int | None = None  # on which the policy acts as its recorded agent does
 
 
 class Stated(Protocol):

@@ -17,7 +17,7 @@ from reinproof_verify.certificate import Certificate
 
 Loader = Callable[[Network, Path], Model]
 
-_BESIDE = ("*.onnx", "*/*.onnx", "*/*/*.onnx", "*/*/*/*.onnx")
+_BESIDE = ("*", "*/*", "*/*/*", "*/*/*/*")
 
 
 def load_subjects(
@@ -30,7 +30,8 @@ def load_subjects(
     """`folder` is where to look for the models if `spec` is the certificate's own."""
     networks, signed = networks_of(spec), dict[str, list[str]]()
     for subject in certificate.subjects:
-        signed.setdefault(subject.network, []).append(subject.sha256)
+        if subject.network is not None:
+            signed.setdefault(subject.network, []).append(subject.sha256)
     names = sorted(network.name for network in networks)
     message = f"the subjects cover the networks {list(signed)}, but the spec has {names}"
     require(list(signed) == names, message, SubjectError)
@@ -55,7 +56,7 @@ def _digests(model: Model) -> list[str]:
 
 def _find_model(network: Network, digests: list[str], folder: Path, load: Loader) -> Path:
     # Two exports can have the same graph file, and differ only in their external weights.
-    for path in _files_with_digest(folder, digests[0]):
+    for path in files_with_digest(folder, digests[0], ".onnx"):
         if _digests(load(network, path)) == digests:
             return path
     raise MissingModelError(
@@ -64,9 +65,9 @@ def _find_model(network: Network, digests: list[str], folder: Path, load: Loader
     )
 
 
-def _files_with_digest(folder: Path, digest: str) -> Iterator[Path]:
+def files_with_digest(folder: Path, digest: str, suffix: str) -> Iterator[Path]:
     for pattern in _BESIDE:
-        for path in sorted(filter(Path.is_file, folder.glob(pattern))):
+        for path in sorted(filter(Path.is_file, folder.glob(pattern + suffix))):
             with suppress(OSError), path.open("rb") as file:
                 if hashlib.file_digest(file, "sha256").hexdigest() == digest:
                     yield path

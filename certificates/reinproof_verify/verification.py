@@ -13,6 +13,7 @@ from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Spec
 from reinproof_spec.models import load_model
 from reinproof_spec.problem import Problem
+from reinproof_spec.reference.recording import Recording
 from reinproof_verify.answers import (
     QUESTIONS,
     Answer,
@@ -35,6 +36,7 @@ from reinproof_verify.columns import Columns
 from reinproof_verify.keys import key_id
 from reinproof_verify.model_files import Loader, load_subjects
 from reinproof_verify.options import check_sample
+from reinproof_verify.reference import load_reference, require_reference
 from reinproof_verify.subject import require_assumptions, require_simulator, same_spec, signed_spec
 
 
@@ -71,10 +73,12 @@ def verify(
             covered = same_spec(read_spec(spec, certificate.format_version), covered)
         if BACKENDS[covered.backend].has_simulator:
             warm()
-        problem = load_subjects(
-            certificate, covered, networks, None if spec else certificate_path.parent, load
-        )
-        for answer in _check(certificate, problem, ReplayOptions(workers, sample, fresh, progress)):
+        folder = None if spec else certificate_path.parent
+        problem = load_subjects(certificate, covered, networks, folder, load)
+        recording = load_reference(certificate, covered, folder)
+        for answer in _check(
+            certificate, problem, recording, ReplayOptions(workers, sample, fresh, progress)
+        ):
             answers.append(answer)
     except InvalidError as error:
         answers += [Answer()] * (len(QUESTIONS) - len(answers))
@@ -110,7 +114,9 @@ def trusted_signer(envelope: Envelope, trusted_keys: Sequence[Ed25519PublicKey])
     return ", ".join(signers)
 
 
-def _check(certificate: Certificate, problem: Problem, options: ReplayOptions) -> Iterator[Answer]:
+def _check(
+    certificate: Certificate, problem: Problem, recording: Recording | None, options: ReplayOptions
+) -> Iterator[Answer]:
     """Yields the `subject` answer, and then the back end's two."""
     backend, facts = BACKENDS[problem.spec.backend], None
     if backend.has_simulator:
@@ -119,7 +125,9 @@ def _check(certificate: Certificate, problem: Problem, options: ReplayOptions) -
         facts = inspect_simulator(cast(Spec, problem.spec).environment, options.workers)
     require_simulator(certificate.simulator, facts.record if facts else None)
     require_assumptions(certificate, backend.assumptions(problem.spec, facts))
+    require_reference(certificate.claim, problem, recording, options.workers)
     files = ", ".join(file.name for model in problem.models.values() for file in model.files)
+    files += f", {recording.path.name}" if recording else ""
     yield Answer(True, f"the spec, the assumptions and the digests of {files} match")
     check: Check = resolve_name(backend.check)
     yield from check(problem, certificate.claim, Columns(certificate.evidence), options)

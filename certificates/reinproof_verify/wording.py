@@ -29,6 +29,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def agent_comparison(steps: int | None) -> str:
+    """A claim's `reference_steps`, in a sentence."""
+    if steps:
+        return f"The policy was compared with its agent on {counted(steps, 'recorded step')}, and agrees."
+    cause = "the spec declares no reference" if steps is None else "its reference cannot tell policies apart"
+    return f"The policy was not compared with its agent: {cause}."
+
+
 def attacks(spec: Spec, radius: float) -> str:
     perturbation = spec.perturbation
     if perturbation.target == "action":

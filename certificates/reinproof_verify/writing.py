@@ -28,19 +28,24 @@ from reinproof_verify.columns import COLUMN_TYPES, Column
 
 if TYPE_CHECKING:
     from reinproof_spec.models import Model
+    from reinproof_spec.reference.recording import Recording
     from reinproof_spec.simulators import SimulatorRecord
 
 STATEMENT_TYPE: Final = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE: Final = "urn:reinproof:certificate"
 
 
-def subjects_of(models: Mapping[str, Model]) -> tuple[Subject, ...]:
-    """Every file of every network, in the order of the networks' names."""
-    return tuple(
+def subjects_of(models: Mapping[str, Model], recording: Recording | None = None) -> tuple[Subject, ...]:
+    """Every file of every network, in the order of the networks' names, and then the reference."""
+    reference = (
+        (Subject(recording.path.name, Digest(recording.sha256), Annotations(None)),) if recording else ()
+    )
+    networks = tuple(
         Subject(file.name, Digest(file.sha256), Annotations(network))
         for network in sorted(models)
         for file in models[network].files
     )
+    return networks + reference
 
 
 def build_statement(

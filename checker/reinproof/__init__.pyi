@@ -8,6 +8,7 @@ from .commands.checking import check as check
 from .commands.deployment import load_policy as load_policy
 from .commands.export import export_vnnlib as export_vnnlib
 from .commands.inspection import show as show
+from .commands.recording import record as record
 from .commands.regression import Baseline as Baseline
 from .commands.regression import Comparison as Comparison
 from .commands.regression import regress as regress

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from reinproof_spec.errors import InputError
 from reinproof_verify.backends import summarize
+from reinproof_verify.output.results import Conclusion
 
 if TYPE_CHECKING:  # too slow to import for `show` or a spec error
     from reinproof.output.panels import Panel
@@ -68,6 +69,10 @@ class Unverified:
     @property
     def summary(self) -> str:
         return summarize(self.spec, self.contents)
+
+    @property
+    def agent_comparison(self) -> str:
+        return Conclusion(claim=self.contents.claim).agent_comparison
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,6 +35,10 @@ MAX_COMPARISONS = 1_000_000
 MAX_CASE_NUMBERS = 20_000_000
 MAX_RATIONAL_BITS = 4_096
 
+# A recording for declare-reference.
+MAX_REFERENCE_STEPS = 100_000
+MAX_REFERENCE_BYTES = 256 * 2**20  # packed, and also unpacked
+
 # A certificate.
 MAX_TREE_NODES = 5_000_000
 MAX_EVIDENCE_BYTES = 256 * 2**20

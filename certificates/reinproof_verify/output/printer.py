@@ -46,8 +46,8 @@ class Printer:
         if audit.error:
             self.complain(audit.error)
         elif not as_json:
-            if audit.summary:
-                self.say_indented(audit.summary)
+            for sentence in filter(None, [audit.summary, audit.agent_comparison]):
+                self.say_indented(sentence)
             for question, answer in audit.answers.items():
                 self.say(f"  {question:<9}{_MARKS[answer.holds]:<7}{answer.detail}")
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from reinproof_verify.output.failures import explain
 from reinproof_verify.output.status import Status
+from reinproof_verify.wording import agent_comparison
 
 if TYPE_CHECKING:  # `--help` has no time for these
     from reinproof_spec.language.spec import BackendName
@@ -62,6 +63,16 @@ class Conclusion:
         return self.claim.confidence if self.claim else None
 
     @property
+    def reference_steps(self) -> int | None:
+        """On how many recorded steps the policy acts as its agent does. None without a reference."""
+        return self.claim.reference_steps if self.claim else None
+
+    @property
+    def agent_comparison(self) -> str:
+        """`reference_steps` in a sentence, if the claim is about a policy."""
+        return agent_comparison(self.reference_steps) if self.backend not in (None, "network") else ""
+
+    @property
     def message(self) -> str | None:
         return explain(self.error) if self.error else None
 
@@ -70,7 +81,17 @@ class Conclusion:
         return _STATUS_OF_VERDICT[self.verdict]
 
     def to_json(self) -> dict[str, object]:
-        names = ("verdict", "backend", "radius", "attack_radius", "bound", "confidence", "message", "summary")
+        names = (
+            "verdict",
+            "backend",
+            "radius",
+            "attack_radius",
+            "bound",
+            "confidence",
+            "reference_steps",
+            "message",
+            "summary",
+        )
         return {name: getattr(self, name) for name in names} | {"seconds": round(self.seconds, 3)}
 
 

@@ -55,10 +55,13 @@ def show(certificate: options.Certificate) -> None:
         contents = shown.contents
         terminal.say_headline("NOT VERIFIED", Status.UNKNOWN, f"{certificate} says of itself:")
         sections = {
-            f"Claim: {contents.claim.verdict}, by {contents.claim.backend}": [shown.summary],
+            f"Claim: {contents.claim.verdict}, by {contents.claim.backend}": [
+                shown.summary,
+                *filter(None, [shown.agent_comparison]),
+            ],
             "Assumptions": [f"- {assumption}" for assumption in contents.assumptions],
             "Signer": contents.key_ids,
-            "Subjects": [f"sha256:{it.sha256}  {it.name} (network {it.network})" for it in contents.subjects],
+            "Subjects": [f"sha256:{it.sha256}  {it.name} ({it.role})" for it in contents.subjects],
             "Simulator": [f"{it.id}, {it.version}" for it in [contents.simulator] if it],
         }
         for title, lines in sections.items():

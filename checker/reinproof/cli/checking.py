@@ -90,7 +90,8 @@ def _print_result(terminal: Terminal, result: Result, as_json: bool) -> None:
         if result.stale:
             terminal.remark(f"The earlier certificate is kept as {result.stale}")
     elif not as_json:
-        terminal.say_indented(result.summary)
+        for sentence in filter(None, [result.summary, result.agent_comparison]):
+            terminal.say_indented(sentence)
         if result.was_stopped:
             terminal.say("  The run was stopped early; more time may prove more.")
         terminal.say(f"  {result.certificate} ({result.backend}, {result.seconds:.1f} s)")

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
@@ -138,8 +138,11 @@ class Checker(Session):
 
     def _certify(self, spec: Spec | NetworkQuery, certificate: Path) -> "tuple[Finding, bool]":
         self.require_no_interrupt(spec.path)
+        import msgspec
+
         from reinproof.backend import Run
         from reinproof.backends import backend_named
+        from reinproof_spec.reference.recording import declared_recording
         from reinproof_verify.writing import build_statement, subjects_of
 
         signer = self.signer
@@ -148,6 +151,11 @@ class Checker(Session):
             self.pool.warm(spec.environment)  # while this process imports its own libraries
         problem = self.load_problem(spec)
         require_writable_folder(certificate.parent, "choose another with --out")
+        recording, steps = declared_recording(spec), None
+        if recording:
+            from reinproof.preflight.reference import compared_steps
+
+            steps = compared_steps(problem, recording, self.pool)
         checkpoint = _beside(certificate, "partial")
         certify = backend_named(spec.backend).certifier()
         # The clock starts here, so that the first spec does not pay for importing torch.
@@ -156,8 +164,9 @@ class Checker(Session):
             self.pool, deadline, self.interrupted, self.progress, self.announce, self.device, checkpoint
         )
         finding = certify(problem, run)
+        finding = replace(finding, claim=msgspec.structs.replace(finding.claim, reference_steps=steps))
         was_stopped = run.should_stop()
-        subjects = subjects_of(problem.models)
+        subjects = subjects_of(problem.models, recording)
         statement = build_statement(
             spec.text, subjects, finding.claim, finding.evidence, finding.assumptions, finding.simulator
         )

@@ -9,7 +9,9 @@ from typing import Literal
 from reinproof_spec.errors import ReinproofError
 
 Level = Literal["ok", "warning", "error"]
-Topic = Literal["models", "simulator", "policy", "operators", "observations", "return", "predicate", "cost"]
+Topic = Literal[
+    "models", "simulator", "policy", "reference", "operators", "observations", "return", "predicate", "cost"
+]
 
 
 @dataclass(frozen=True)

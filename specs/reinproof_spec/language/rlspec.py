@@ -9,7 +9,7 @@ from reinproof_spec.language.dispatch import choose_backend
 from reinproof_spec.language.dynamics.starts import read_plant
 from reinproof_spec.language.predicates import read_predicate
 from reinproof_spec.language.queries import read_perturbation, read_reward, read_safety
-from reinproof_spec.language.spec import Environment, Expression, RewardQuery, SafetyQuery, Spec
+from reinproof_spec.language.spec import Environment, Expression, Reference, RewardQuery, SafetyQuery, Spec
 from reinproof_spec.language.stages import read_policy
 from reinproof_spec.language.syntax import Document, Form, Node
 
@@ -18,6 +18,7 @@ SPEC_FORMS = (
     "declare-environment",
     "declare-dynamics",
     "declare-policy",
+    "declare-reference",
     "declare-unsafe",
     "declare-goal",
     "declare-perturbation",
@@ -66,6 +67,7 @@ def read_rlspec(document: Document, forms: Sequence[Form], path: Path) -> Spec:
         policy,
         perturbation,
         query,
+        reference=_reference(clauses.form("declare-reference")) if "declare-reference" in clauses else None,
         path=path,
         text=document.text,
         format_version=document.format_version,
@@ -84,3 +86,8 @@ def _unsafe_and_goal(
         for head in ("declare-unsafe", "declare-goal")
     )
     return unsafe, goal
+
+
+def _reference(form: Form) -> Reference:
+    file = values.string(form.take('"FILE"')[0], "the recording's path")
+    return Reference(file.replace("\\", "/"), place=form.place)

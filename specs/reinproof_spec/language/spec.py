@@ -174,6 +174,13 @@ Stage = GaussianNoise | History | Scale | Normalize | Network | Median | Action 
 
 
 @dataclass(frozen=True)
+class Reference(Located):
+    """A recording of the deployed agent. Its identity is its digest, so `file` takes no part in equality."""
+
+    file: str = field(compare=False)
+
+
+@dataclass(frozen=True)
 class Perturbation(Located):
     """With `errors`, which `(radius [...])` gives, every radius is a multiple of that list."""
 
@@ -272,6 +279,7 @@ class Spec(Source):
     policy: tuple[Stage, ...]
     perturbation: Perturbation
     query: SafetyQuery | RewardQuery
+    reference: Reference | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

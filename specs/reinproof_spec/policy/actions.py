@@ -82,26 +82,26 @@ class ContinuousDecoder:
         return len(self.low)
 
     @property
-    def _spacing(self) -> Floats | float:
+    def spacing(self) -> Floats | float:
         half_width = self.high / 2 - self.low / 2
         return _GRID if self.rescaled else _GRID * np.where(half_width > 0, np.minimum(1, half_width), 1)
 
     def decide(self, outputs: Floats) -> Array:
-        spacing = self._spacing
+        spacing = self.spacing
         rounded = np.rint(outputs / spacing) * spacing + 0.0  # adding 0 turns -0 into 0
         if self.rescaled:
             rounded = self.low + (np.clip(rounded, -1, 1) + 1) * (self.high - self.low) / 2
         return np.clip(rounded, self.low, self.high).astype(self.dtype)
 
     def near_tie(self, outputs: Floats, error: float) -> Booleans:
-        spacing = self._spacing
+        spacing = self.spacing
         steps = outputs / spacing
         near = (0.5 - np.abs(steps - np.rint(steps))) * spacing <= float32_margin(outputs, error)
         return np.logical_or.reduce(near, axis=1)
 
     def differ(self, left: Floats, right: Floats) -> Booleans:
         """The rows whose actions differ, and whose outputs are more than one grid step apart."""
-        far = np.abs(left - right) > self._spacing
+        far = np.abs(left - right) > self.spacing
         return np.logical_or.reduce(far & (self.decide(left) != self.decide(right)), axis=1)
 
     def scores(self, outputs: Floats) -> Floats:

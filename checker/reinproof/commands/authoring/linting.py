@@ -4,6 +4,7 @@ from reinproof.backends import backend_named
 from reinproof.commands.session import Session
 from reinproof.output.descriptions import describe
 from reinproof.preflight.findings import LintLog, Preflight
+from reinproof.preflight.reference import reference_finding
 from reinproof_spec.language.spec import NetworkQuery, Spec
 from reinproof_spec.problem import load_problem
 from reinproof_verify.wording import counted
@@ -27,4 +28,6 @@ def run_preflight(spec: Spec | NetworkQuery, session: Session) -> Preflight:
     if problem and log.passed:
         with log.attempt("policy"):
             backend_named(spec.backend).lint(problem, session.pool, log)
+        with log.attempt("reference"):
+            log.findings += filter(None, [reference_finding(problem, session.pool)])
     return Preflight(spec.path, describe(spec), tuple(log.findings), log.nominal_return)

@@ -15,6 +15,7 @@ from reinproof.commands.results import Result
 from reinproof.output.files import PathLike, Paths, as_paths
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
+from reinproof_spec.reference.recording import declared_recording
 from reinproof_verify.answers import CannotReplayError, MissingModelError, SignerError
 from reinproof_verify.certificate import read_envelope
 from reinproof_verify.keys import read_trusted_keys
@@ -131,8 +132,10 @@ def regress(
 
 def _covers(old: Unverified, checker: Checker, spec_path: Path) -> bool:
     spec = read_spec(spec_path)
-    models = [subject.sha256 for subject in subjects_of(checker.load_problem(spec).models)]
-    return spec == old.spec and models == [subject.sha256 for subject in old.contents.subjects]
+    subjects = subjects_of(checker.load_problem(spec).models, declared_recording(spec))
+    return spec == old.spec and [subject.sha256 for subject in subjects] == [
+        subject.sha256 for subject in old.contents.subjects
+    ]
 
 
 def _check(checker: Checker, spec_path: Path, certificate: Path) -> Result:

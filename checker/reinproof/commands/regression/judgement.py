@@ -43,4 +43,5 @@ def judge(old: Unverified, new: Unverified, tolerance: float) -> tuple[Change, s
 
 
 def _have_same_models(old: Certificate, new: Certificate) -> bool:
-    return [it.sha256 for it in old.subjects] == [it.sha256 for it in new.subjects]
+    before, after = ([it.sha256 for it in each.subjects if not it.is_reference] for each in (old, new))
+    return before == after

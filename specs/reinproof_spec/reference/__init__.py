@@ -1,0 +1,1 @@
+"""`declare-reference`: episodes recorded from the deployed agent, which the spec's policy must reproduce."""
