@@ -9,7 +9,8 @@ import numpy as np
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.frame_stack import FrameStack, WindowFunction
-from reinproof_spec.graph.builder import Builder, Tensor
+from reinproof_spec.graph.builder import Builder, Tensor, combine
+from reinproof_spec.graph.evaluation import evaluate
 from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.language.spec import Action
 from reinproof_spec.models import Model
@@ -24,16 +25,21 @@ class Controller(FrameStack):
         super().__init__(policy)
         self.takes_integers = policy.takes_integers
         body = [stage for stage in policy.stages if stage.declared != Action("argmax")]
-        self._scores = WindowFunction(body, self.window)
+        self._scores = WindowFunction(body)
         self._last = self._scores.all_frames[-1] if self._scores.all_frames else None
 
     @cached_property
     def graph(self) -> Graph:
         """From the input to scores that have the same best action, however the runtime rounds."""
         builder, scores = Builder(self.input_size), self._scores
-        frames, actions = map(builder.input.view, self.window.split(builder.input.index))
-        window = scores.history.lower(self._lower(scores.each_frame, frames), actions)
-        return builder.finish(self._lower(scores.all_frames, window))
+        frames, actions, padding = map(builder.input.view, self.split(builder.input.index))
+        values = self._lower(scores.each_frame, frames)
+        if padding.index.size and (blank := self._blank_frame()).any():
+            # A padding slot holds a raw frame of zeros, so this cancels what the stages made of it.
+            values = combine([(values, 1.0), (padding, -blank)], roundings=1)
+        if scores.history:
+            values = scores.history.lower(values, actions)
+        return builder.finish(self._lower(scores.all_frames, values))
 
     def inputs(self, observations: Sequence[Array], actions: Sequence[int]) -> Floats:
         window, receiver = super().inputs(observations, actions), self.fitted.receiver
@@ -47,11 +53,17 @@ class Controller(FrameStack):
 
     def act(self, inputs: Array) -> int:
         """The action that the unedited models choose on one input, at batch 1."""
-        scores = self._scores(np.asarray(inputs, np.float64), Model.run_as_exported).ravel()
+        scores = self._scores(self.split(np.asarray(inputs, np.float64)), Model.run_as_exported).ravel()
         if not np.isfinite(scores).all():
             raise RunError("a score of the policy is NaN or infinite")
         chosen = isinstance(self._last, NetworkStage) and self._last.model.ends_in_argmax
         return int(scores[0] if chosen else scores.argmax())
+
+    def _blank_frame(self) -> Floats:
+        """The graph's value at the history, for a raw frame of zeros."""
+        builder = Builder(self.frame_size)
+        graph = builder.finish(self._lower(self._scores.each_frame, builder.input.reshape(1, -1)))
+        return evaluate(graph, np.zeros((1, self.frame_size)))
 
     def _lower(self, stages: Sequence[FunctionStage[Any]], values: Tensor) -> Tensor:
         for stage in stages:

@@ -1,66 +1,94 @@
 """What a policy remembers of a path: its last K raw frames, as one flat input."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Booleans, Floats
+from reinproof_spec.arrays import Array, Booleans, Floats, Integers
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.language.spec import History
+from reinproof_spec.language.stages import find_stage
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.stages import FittedStage, FunctionStage, Runner
 from reinproof_spec.policy.window import Window
 
 
+class Slots(NamedTuple):
+    """The parts of an input, each with a row for every slot. A part that the policy lacks has no columns."""
+
+    frames: Array
+    actions: Array
+    padding: Array  # under (pad zeros), 1 in a slot that comes before the episode's first frame
+
+
 class FrameStack:
-    """The input of a policy with discrete actions: a `Window` of raw frames, wherever its history stands."""
+    """The input of a policy with discrete actions: K equal slots of raw frames, wherever its history stands.
+
+    `perturbable` marks the frames' coordinates. `attackable` leaves out those that are zero padding.
+    """
 
     def __init__(self, policy: FittedPolicy) -> None:
         self.fitted, self.action_count = policy, policy.decoder.size
-        history = next((stage for stage in policy.declared if isinstance(stage, History)), History(1))
-        self.window = Window(history, policy.observation_shape, self.action_count)
-        self.frames, self.frame_size = history.frames, self.window.input_size
-        frames, actions = self.window.split(np.zeros(self.window.output_shape(), bool))
-        self.perturbable: Booleans = self.window.join(~frames, actions)[0]
+        self.history = history = find_stage(policy.declared, History) or History(1)
+        self.frames, self.frame_size = history.frames, int(np.prod(policy.observation_shape))
+        widths = (self.frame_size, history.with_actions * policy.decoder.size, history.pad == "zeros")
+        self._ends = np.cumsum(widths)
+        self.perturbable: Booleans = np.tile(np.arange(self._ends[-1]) < self.frame_size, self.frames)
         self.input_size = len(self.perturbable)
+
+    def split(self, inputs: Array) -> Slots:
+        """Views of one input, or of each in a batch."""
+        slots = inputs.reshape(*inputs.shape[:-1], self.frames, -1)
+        return Slots(*np.split(slots, self._ends[:-1], axis=-1))
+
+    def attackable(self, inputs: Floats) -> Booleans:
+        is_frame = ~self.split(inputs).padding.any(axis=-1)
+        return self.perturbable & is_frame.repeat(self._ends[-1], axis=-1)
+
+    def steps_in_slots(self, step: int) -> Integers:
+        """Which step's frame each slot holds at this step of a path, or -1 for zero padding."""
+        return np.arange(step + 1 - self.frames, step + 1).clip(min=-(self.history.pad == "zeros"))
 
     def inputs(self, observations: Sequence[Array], actions: Sequence[int]) -> Floats:
         """The input at the end of a path, where `actions[-1]` led to `observations[-1]`.
 
         Give the whole path, or at least its last K observations and actions.
         """
-        recent = observations[-self.frames :]
-        taken = [*[-1] * len(recent), *actions[-self.frames :]][-len(recent) :]  # -1 encodes as zeros
-        window = np.empty((1, 0))
-        for observation, action in zip(recent, self.fitted.decoder.encode(np.array(taken)), strict=True):
-            frame = np.asarray(observation, np.float64).reshape(1, self.frame_size)
-            window = self.window.push(window if window.size else None, frame, action[None])
-        if not np.isfinite(window).all():
+        recent, inputs = observations[-self.frames :], np.zeros(self.input_size)
+        slots, missing = self.split(inputs), self.frames - len(recent)
+        slots.frames[missing:] = [np.ravel(observation) for observation in recent]
+        slots.padding[:missing] = 1
+        if self.history.pad == "first":
+            slots.frames[:missing] = slots.frames[missing]
+        if self.history.with_actions and len(taken := actions[-self.frames :]):
+            slots.actions[-len(taken) :] = self.fitted.decoder.encode(np.array(taken))
+        if not np.isfinite(inputs).all():
             raise RunError("the simulator gave an observation that is NaN or infinite")
-        return window[0]
+        return inputs
 
     def representable(self, inputs: Array) -> Floats:
         return self.fitted.representable(inputs)
 
 
 class WindowFunction:
-    """Stages without noise, as a function of a window of raw frames.
+    """Stages without noise, as a function of the slots.
 
     Those before the history apply to each frame on its own, and those after it to all frames together.
     """
 
-    def __init__(self, stages: Sequence[FittedStage[Any]], raw: Window) -> None:
-        self.raw, self.history = raw, next((stage for stage in stages if isinstance(stage, Window)), raw)
-        at = stages.index(self.history) if self.history in stages else None
-        self.each_frame = [] if at is None else function_stages(stages[:at])
-        self.all_frames = function_stages(stages if at is None else stages[at + 1 :])
+    def __init__(self, stages: Sequence[FittedStage[Any]]) -> None:
+        self.history = next((stage for stage in stages if isinstance(stage, Window)), None)
+        at = stages.index(self.history) if self.history else -1
+        self.each_frame = function_stages(stages[: max(at, 0)])
+        self.all_frames = function_stages(stages[at + 1 :])
 
-    def __call__(self, inputs: Floats, run: Runner) -> Array:
+    def __call__(self, slots: Slots, run: Runner) -> Array:
         """A batch of one result. Each network is given one row at a time."""
-        frames, actions = self.raw.split(inputs)
-        computed = np.vstack([apply_all(self.each_frame, frame[None], run) for frame in frames])
-        return apply_all(self.all_frames, self.history.join(computed, actions), run)
+        values = np.vstack([apply_all(self.each_frame, frame[None], run) for frame in slots.frames])
+        if self.history:
+            values = self.history.join(np.where(slots.padding.any(axis=1)[:, None], 0, values), slots.actions)
+        return apply_all(self.all_frames, values, run)
 
 
 def function_stages(stages: Sequence[FittedStage[Any]]) -> list[FunctionStage[Any]]:

@@ -50,7 +50,11 @@ def test_a_config_saved_on_windows_reads_the_same(tmp_path):
         (SPEC, "distil", r"task.rlspec:2:\d+: distil drives in highway-v0"),
         (SPEC.replace("q.onnx", "../q.onnx"), "dqn", "at or below the spec's folder"),
         (SPEC.replace("q.onnx", "task.rlspec"), "dqn", "needs an .onnx file of its own"),
-        (road_spec('(history 2) (network q "q.onnx")'), "distil", "optional .history K with-actions."),
+        (
+            road_spec('(history 2 (pad first)) (network q "q.onnx")'),
+            "distil",
+            "optional .history K .pad first. with-actions.",
+        ),
     ],
     ids=["action", "simulator", "outside", "suffix", "stages"],
 )

@@ -6,7 +6,9 @@ from reinproof_spec.errors import RunError
 from reinproof_train import train
 from tests.trainers.worlds import STEPS, Pointer, pointer_spec, train_on, write_config
 
-NOISY = pointer_spec('(gaussian-noise 0.3) (history 2) (network q "models/q.onnx") (action argmax)')
+NOISY = pointer_spec(
+    '(gaussian-noise 0.3) (history 2 (pad first)) (network q "models/q.onnx") (action argmax)'
+)
 RANDOM = pointer_spec('(network q "q.onnx") (action argmax) (random-action 0.05)', "action l0")
 CONTINUOUS = pointer_spec(
     '(gaussian-noise 0.1) (network q "q.onnx") (action rescaled)', options='(option "continuous" true)'
@@ -39,7 +41,9 @@ def test_learns_to_point(trainer_workers, tmp_path, spec, config):
 
 
 def test_filter_search_averages_the_noise_away(trainer_workers, tmp_path):
-    spec = pointer_spec('(gaussian-noise 1.5) (history 8 with-actions) (network q "q.onnx") (action argmax)')
+    spec = pointer_spec(
+        '(gaussian-noise 1.5) (history 8 (pad first) with-actions) (network q "q.onnx") (action argmax)'
+    )
     trained = train_on(
         trainer_workers, tmp_path, spec, FILTER_SEARCH.replace("episodes = 8", "episodes = 32")
     )

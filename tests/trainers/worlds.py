@@ -39,7 +39,9 @@ def pointer_spec(policy, perturbation="observation l2", options=""):
       (radius 1) (at-least 1))"""
 
 
-def road_spec(policy='(history 2 with-actions) (network driver "driver.onnx")', norm="linf", terms=""):
+def road_spec(
+    policy='(history 2 (pad first) with-actions) (network driver "driver.onnx")', norm="linf", terms=""
+):
     return f"""(spec-version <1.0>)
     (declare-environment "two-way-v0"
       (option "config.observation.type" "GrayscaleObservation")

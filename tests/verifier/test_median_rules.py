@@ -102,7 +102,7 @@ def test_fewer_samples_than_the_spec_claims_are_rejected(desk, honest):
 
 @pytest.mark.parametrize(
     ("before", "stretch", "size"),
-    [("(scale -2)", 2, 1), ("(normalize 0 0.5 9)", 2, 1), ("(history 2)", 2**0.5, 2)],
+    [("(scale -2)", 2, 1), ("(normalize 0 0.5 9)", 2, 1), ("(history 2 (pad first))", 2**0.5, 2)],
 )
 def test_stages_before_the_noise_stretch_the_radius(desk, safe, before, stretch, size):
     write_mlp(desk.folder / "recent.onnx", [([[0, 1], [0, 0], [0, -1]], HOMING[1])])
@@ -113,7 +113,9 @@ def test_stages_before_the_noise_stretch_the_radius(desk, safe, before, stretch,
 
 def test_each_remembered_median_has_its_own_box(desk, safe):
     write_mlp(desk.folder / "recent.onnx", [([[0, 1], [0, 0], [0, -1]], HOMING[1])])
-    certificate = certified(desk, smoothed(after='(history 2) (network q "recent.onnx")'), medians=2)
+    certificate = certified(
+        desk, smoothed(after='(history 2 (pad first)) (network q "recent.onnx")'), medians=2
+    )
     desk.accepts(certificate)
     for position in 0, 1:
         desk.rejects(with_entry(certificate, "reason.upper", position, 0), "too narrow", "replay")

@@ -136,7 +136,7 @@ def test_a_simulator_without_fingerprints_merges_nothing(desk, issue):
 
 def test_a_merge_needs_the_same_history(desk, issue):
     write_mlp(desk.folder / "recent.onnx", [([[0, 1], [0, 0], [0, -1]], HOMING[1])])
-    policy = '(history 2) (network q "recent.onnx")'
+    policy = '(history 2 (pad first)) (network q "recent.onnx")'
     desk.rejects(issue(walk(policy=policy)), "the policy's inputs differ", "replay")
 
 
@@ -144,7 +144,7 @@ def test_a_merge_needs_the_same_history(desk, issue):
 def test_each_frame_has_its_own_ball_and_actions_are_fixed(desk, issue, norm):
     slot = np.array([[1, 9, 9, 9], [0, 0, 0, 0], [-1, 9, 9, 9]])
     write_mlp(desk.folder / "both.onnx", [(np.hstack([slot, slot]), HOMING[1])])
-    policy = '(history 2 with-actions) (network q "both.onnx")'
+    policy = '(history 2 (pad first) with-actions) (network q "both.onnx")'
     text = walk("(seeds 0) (search-up-to 1)", horizon=1, norm=f"{norm} per-step", policy=policy)
     below, above = 0.249, 0.251
     desk.accepts(issue(text, tree_columns([0, 2, 0], (), below), below))

@@ -11,7 +11,17 @@ import numpy as np
 from scipy.special import betaincc, betaincinv, ndtr, ndtri
 
 from reinproof_spec.arrays import Floats, Integers
-from reinproof_spec.language.spec import History, Normalize, Scale, Smoothing, Stage
+from reinproof_spec.language.spec import (
+    ForKey,
+    History,
+    Normalize,
+    Reshape,
+    Scale,
+    Slice,
+    Smoothing,
+    Stage,
+    Transpose,
+)
 from reinproof_spec.smoothing import TRIALS, SmoothedPolicy
 from reinproof_verify.answers import ReplayError, require_each
 from reinproof_verify.binomial import lower_limit
@@ -101,4 +111,8 @@ def _stretch(stage: Stage) -> float:
             return 1 / min(stage.std)
         case History():
             return math.sqrt(stage.frames)
+        case Transpose() | Reshape() | Slice():
+            return 1
+        case ForKey():
+            return max(1, _stretch(stage.stage))
     return math.inf

@@ -59,5 +59,6 @@ class Exclusions:
         lower, upper = center.copy(), center.copy()
         lower[controller.perturbable] = np.maximum(frames - radius, floor).ravel()
         upper[controller.perturbable] = np.minimum(frames + radius, ceiling).ravel()
+        lower, upper = (np.where(controller.attackable(center), end, center) for end in (lower, upper))
         ball = Ball(center[None], np.array([radius]), self._frames)
         return Regions(lower[None], upper[None], ball if self._loop.perturbation.norm == "l2" else None)

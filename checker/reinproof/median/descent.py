@@ -7,6 +7,7 @@ This returns its last.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +18,9 @@ from reinproof.median.bounder import BoxBounder
 from reinproof.median.replica import Replica, replicate
 from reinproof.search import Forest, Threat
 from reinproof_spec.arrays import Array, Floats, Integers
+from reinproof_spec.frame_stack import apply_all
+from reinproof_spec.models import Model
+from reinproof_spec.policy.stages import FunctionStage
 from reinproof_spec.smoothing import SmoothedPolicy
 
 _STEPS, _FIRST_STEP_SIZE, _LAST_STEP_SIZE = 12, 0.7, 0.15  # sizes are shares of the radius
@@ -52,12 +56,13 @@ class PathDescent:
         centers = np.stack([policy.centers(row) for row in inputs])
         # Each coordinate of a center depends on one number of a frame, so one difference gives all slopes.
         nudge = 1e-6 * (np.abs(inputs).max() or 1)
-        nudged = np.stack([policy.centers(row + nudge * policy.perturbable) for row in inputs])
+        nudged = np.stack([policy.centers(row + nudge * policy.attackable(row)) for row in inputs])
         self._centers, self._slopes = _float32(centers), _float32((nudged - centers) / nudge)
         sources = _sources(policy, loop.threat.window_places(self._steps))
         self._sources = torch.as_tensor(sources.reshape(centers.shape))
         self._unattacked = _float32(loop.bounder.medians(inputs))
         self._is_median = torch.as_tensor(policy.controller.perturbable)
+        self._is_free = torch.as_tensor(policy.controller.attackable(self._unattacked.numpy()))
         self._draws = min(max(_NUMBERS_A_STEP // centers.size, _FEWEST_DRAWS), _MOST_DRAWS)
         self._generator = torch.Generator().manual_seed(0)
 
@@ -92,15 +97,22 @@ class PathDescent:
         # The median's own gradient is that of a single draw, so the mean's stands in for it.
         mean, values = samples.mean(0), self._unattacked.clone()
         values[:, self._is_median] = mean + (samples.median(0).values - mean).detach()
-        return self._scorer.network.as_float32(values)
+        return self._scorer.network.as_float32(values.where(self._is_free, self._unattacked))
 
 
 def _sources(policy: SmoothedPolicy, places: Integers) -> Integers:
     """For each coordinate of each step's centers, the place in the flat frames that it depends on."""
-    # A past action depends on no frame. Its slope is 0, so any place will do.
-    sources = np.zeros((len(places), policy.input_size), np.int64)
-    sources[:, policy.perturbable] = places
-    return sources if policy.smooths_whole_input else sources[:, policy.perturbable]
+    before = policy.before_noise
+
+    def moved(stages: Sequence[FunctionStage[Any]], rows: Array) -> Array:
+        return apply_all([stage for stage in stages if stage.only_rearranges], rows, Model.run)
+
+    # A past action and zero padding depend on no frame. Their slope is 0, so any place will do.
+    rows = moved(before.each_frame, places.reshape(-1, policy.frame_size))
+    if before.history:
+        actions = policy.split(np.zeros(policy.input_size, np.int64)).actions
+        rows = np.vstack([before.history.join(frames, actions) for frames in np.split(rows, len(places))])
+    return moved(before.all_frames, rows).astype(np.int64)
 
 
 def _float32(values: Array) -> Tensor:

@@ -7,6 +7,7 @@ from reinproof_spec.language.spec import (
     Constant,
     Environment,
     Expression,
+    ForKey,
     GaussianNoise,
     History,
     Median,
@@ -17,12 +18,15 @@ from reinproof_spec.language.spec import (
     OptionValue,
     Perturbation,
     RandomAction,
+    Reshape,
     RewardQuery,
     SafetyQuery,
     SampledStarts,
     Scale,
+    Slice,
     Spec,
     Stage,
+    Transpose,
     Variable,
 )
 from reinproof_spec.language.terms import OPERATORS
@@ -161,9 +165,21 @@ def _stage(stage: Stage) -> str:
         case GaussianNoise():
             return f"adds Gaussian noise of sigma {_value(stage.sigma)}"
         case History():
-            return (
-                f"keeps the last {_count(stage.frames, 'frame')}{' with their actions' * stage.with_actions}"
+            padding = "the first frame" if stage.pad == "first" else "zeros"
+            axes = "".join(
+                f", joined on axis {axis}{'' if key is None else f' for {_value(key)}'}"
+                for key, axis in stage.along
             )
+            frames = _count(stage.frames, "frame") + " with their actions" * stage.with_actions
+            return f"keeps the last {frames} (padded with {padding}{axes})"
+        case Transpose():
+            return f"puts the axes in the order {list(stage.axes)}"
+        case Reshape():
+            return f"reshapes to {list(stage.shape)}"
+        case Slice():
+            return f"keeps entries {stage.start} to {stage.stop - 1}"
+        case ForKey():
+            return f"{_stage(stage.stage)} for {_value(stage.key)}"
         case Scale():
             return f"scales by {_value(stage.factor)}"
         case Normalize():

@@ -10,7 +10,7 @@ from reinproof.output.charts import data_url
 from reinproof.output.panels import Cell, Frame, Panel, Step
 from reinproof.workers import Workers
 from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.language.spec import History, Network, Spec
+from reinproof_spec.language.spec import History, Network, Reshape, Slice, Spec, Transpose
 from reinproof_spec.models import Model
 from reinproof_spec.perturbation import FrameLimits, perturbed_frame
 from reinproof_verify.safety.evidence import Counterexample
@@ -26,7 +26,9 @@ def counterexample_panel(
 ) -> Panel:
     actions = attack.actions
     observations, limits, last_state = workers.submit(_replay, spec, seed, actions).result()
-    first = next(stage for stage in spec.policy if not isinstance(stage, History))
+    first = next(
+        stage for stage in spec.policy if not isinstance(stage, History | Transpose | Reshape | Slice)
+    )
     receiver = models.get(first.name) if isinstance(first, Network) else None
     receive = receiver.receive if receiver else np.asarray
     steps = []

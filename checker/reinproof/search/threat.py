@@ -38,7 +38,10 @@ class Threat:
         floor, ceiling = inputs.copy(), inputs.copy()
         floor[..., self.frame_stack.perturbable] = np.tile(self.low, self.frame_stack.frames)
         ceiling[..., self.frame_stack.perturbable] = np.tile(self.high, self.frame_stack.frames)
-        return np.minimum(floor, inputs), np.maximum(ceiling, inputs)
+        free = self.frame_stack.attackable(inputs)
+        return np.where(free, np.minimum(floor, inputs), inputs), np.where(
+            free, np.maximum(ceiling, inputs), inputs
+        )
 
     def frame(self, observation: Array, scale: float, offset: Array) -> Floats:
         """What the policy sees in place of an observation."""
@@ -47,12 +50,9 @@ class Threat:
         return frame.reshape(clean.shape)
 
     def window_places(self, steps: int) -> Integers:
-        """For each step of a path, where its perturbable coordinates lie in the path's flat frames."""
-        window, windows = None, []
-        for places in np.arange(steps * self.frame_size, dtype=float).reshape(steps, 1, self.frame_size):
-            window = self.frame_stack.window.push(window, places, None)
-            windows.append(window[0, self.frame_stack.perturbable])
-        return np.array(windows, np.int64)
+        """For each step of a path, where its frames' coordinates lie in the path's; -1 for zero padding."""
+        held = np.array([self.frame_stack.steps_in_slots(step) for step in range(steps)])[..., None]
+        return np.where(held < 0, -1, held * self.frame_size + np.arange(self.frame_size)).reshape(steps, -1)
 
     def no_offsets(self, steps: int) -> Array:
         return np.zeros((steps, self.frame_size), self._offset_type)

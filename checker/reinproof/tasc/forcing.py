@@ -136,7 +136,7 @@ class _PathForcer:
     def _force_all_steps(self, radius: float) -> Floats | None:
         """A frame stays in the history, so it must serve several steps at once."""
         scorer, threat, (steps, size) = self._scorer, self._threat, self._clean.shape
-        sources = threat.window_places(steps)
+        sources = scorer.tensor(threat.window_places(steps))
         inputs, perturbable = (
             scorer.tensor(self._inputs).float(),
             scorer.tensor(self._controller.perturbable),
@@ -144,7 +144,7 @@ class _PathForcer:
 
         def scores_along_path(frames: Tensor) -> Tensor:
             windows = inputs.repeat(len(frames), 1, 1)
-            windows[:, :, perturbable] = frames[:, scorer.tensor(sources)]
+            windows[:, :, perturbable] = frames[:, sources] * (sources >= 0)
             return scorer.network.as_float32(windows.flatten(0, 1)).reshape(len(frames), -1)
 
         floor, ceiling = np.tile(threat.low, steps), np.tile(threat.high, steps)

@@ -116,8 +116,28 @@ class GaussianNoise(Located):
 
 @dataclass(frozen=True)
 class History(Located):
+    """`along` pairs a key, or None for every key, with the axis on which its frames are joined."""
+
     frames: int
     with_actions: bool = False
+    pad: Literal["first", "zeros"] = "first"
+    along: tuple[tuple[str | None, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class Transpose(Located):
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Reshape(Located):
+    shape: Shape  # one length may be -1
+
+
+@dataclass(frozen=True)
+class Slice(Located):
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True)
@@ -145,6 +165,14 @@ class InputSource(Located):
 
 
 @dataclass(frozen=True)
+class ForKey(Located):
+    """A stage that acts on one key of the value, and leaves the others alone."""
+
+    key: str
+    stage: Scale | Normalize | Transpose | Reshape
+
+
+@dataclass(frozen=True)
 class Network(Located):
     """An ONNX model. Its identity is its digest, so `file` takes no part in equality."""
 
@@ -152,6 +180,7 @@ class Network(Located):
     file: str = field(compare=False)
     output: str | None = None
     declaration: NetworkDeclaration | None = None
+    takes_any_shape: bool = field(default=False, compare=False, kw_only=True)  # as in format 1
     sources: tuple[InputSource, ...] = ()
 
 
@@ -170,7 +199,20 @@ class RandomAction(Located):
     probability: float
 
 
-Stage = GaussianNoise | History | Scale | Normalize | Network | Median | Action | RandomAction
+Stage = (
+    GaussianNoise
+    | History
+    | Scale
+    | Normalize
+    | Transpose
+    | Reshape
+    | Slice
+    | ForKey
+    | Network
+    | Median
+    | Action
+    | RandomAction
+)
 
 
 @dataclass(frozen=True)

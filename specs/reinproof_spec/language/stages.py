@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Final, TypeVar, cast
 
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import values
@@ -11,23 +11,28 @@ from reinproof_spec.language.declarations import read_declaration
 from reinproof_spec.language.networks import read_network
 from reinproof_spec.language.spec import (
     Action,
+    ForKey,
     GaussianNoise,
     History,
     Median,
     Network,
     Normalize,
     RandomAction,
+    Reshape,
     Scale,
+    Slice,
     Stage,
+    Transpose,
 )
 from reinproof_spec.language.syntax import Brackets, Form, quoted, suggestion
-from reinproof_spec.limits import MAX_HISTORY, MAX_MEDIAN_DRAWS, MAX_STAGES
+from reinproof_spec.limits import MAX_HISTORY, MAX_MEDIAN_DRAWS, MAX_STAGES, MAX_TENSOR_RANK, MAX_TENSOR_SIZE
 
 Kind = TypeVar("Kind", bound=Stage)
+_PADS: Final = ("first", "zeros")
 
 
 def find_stage(stages: Sequence[Stage], kind: type[Kind]) -> Kind | None:
-    """The first stage of a kind. Only `scale`, `normalize` and `network` can occur twice."""
+    """The first stage of a kind. Only those that are plain functions can occur twice."""
     return next((stage for stage in stages if isinstance(stage, kind)), None)
 
 
@@ -35,7 +40,7 @@ def read_policy(form: Form, declarations: Sequence[Form]) -> tuple[Stage, ...]:
     """The stages, with each `declare-network` attached to the network that it names."""
     if len(form.items) > MAX_STAGES:
         raise form.error(f"this policy has more than the limit of {MAX_STAGES} stages")
-    repeatable = ("scale", "normalize", "network")
+    repeatable = ("scale", "normalize", "transpose", "reshape", "slice", "for-key", "network")
     once = [head for head in _READERS if head not in repeatable]
     clauses = Clauses(form, "declare-policy", form.items, once=once, many=repeatable)
     stages = [_READERS[item.head](item) for item in form.items if isinstance(item, Form)]
@@ -43,6 +48,8 @@ def read_policy(form: Form, declarations: Sequence[Form]) -> tuple[Stage, ...]:
     clauses.form("action", "argmax | continuous | rescaled")
     _check_ending(stages)
     _check_median(stages)
+    if form.document.format_version == 1:
+        stages = [replace(it, takes_any_shape=True) if isinstance(it, Network) else it for it in stages]
     return _attach(stages, declarations)
 
 
@@ -53,10 +60,72 @@ def _noise(form: Form) -> Stage:
 
 
 def _history(form: Form) -> Stage:
-    frames, *flag = form.take("K", optional="with-actions")
-    if flag:
-        values.keyword(flag[0], "with-actions", ("with-actions",))
-    return History(values.integer(frames, "the history", 1, MAX_HISTORY), bool(flag), place=form.place)
+    if not form.items:
+        raise form.error("write (history K (pad first)) or (history K (pad zeros))")
+    frames = values.integer(form.items[0], "the history", 1, MAX_HISTORY)
+    flags = [item for item in form.items[1:] if not isinstance(item, Form)]
+    for flag in flags:
+        values.keyword(flag, "with-actions", ("with-actions",))
+    forms = (item for item in form.items[1:] if isinstance(item, Form))
+    clauses = Clauses(form, "history", forms, once=("pad",), many=("along",))
+    if form.document.format_version == 1 and "pad" not in clauses:
+        return History(frames, bool(flags), place=form.place)
+    if "pad" not in clauses:
+        first, zeros = (f"(history {frames} (pad {it}){' with-actions' * bool(flags)})" for it in _PADS)
+        raise form.error(
+            f"say what fills the older frames when an episode starts: {first} repeats the first frame, as "
+            f"Gymnasium and reinproof 0.1 do; {zeros} is what Stable-Baselines3 does, mostly with (along -1)"
+        )
+    along: dict[str | None, int] = {}
+    for clause in clauses.every("along"):
+        axis, *rest = clause.take("AXIS", optional='(key "KEY")')
+        keyed = Clauses(clause, "along", rest, once=("key",))
+        key = values.string(keyed.value("key", '"KEY"'), "the key") if rest else None
+        if flags or key in along:
+            raise clause.error(
+                "with-actions gives flat frames a new axis" if flags else "this is given twice"
+            )
+        along[key] = values.integer(axis, "the axis", -MAX_TENSOR_RANK, MAX_TENSOR_RANK)
+    pad = values.keyword(clauses.value("pad", "first | zeros"), "a kind of padding", _PADS)
+    axes = tuple(sorted(along.items(), key=lambda pair: pair[0] or ""))
+    return History(frames, bool(flags), pad, axes, place=form.place)
+
+
+def _integers(form: Form, what: str, least: int, most: int) -> tuple[int, ...]:
+    (node,) = form.take("[N, ...]")
+    if not isinstance(node, Brackets) or not 0 < len(node.items) <= MAX_TENSOR_RANK:
+        raise node.mismatch(f"a list in brackets of 1 to {MAX_TENSOR_RANK} whole numbers")
+    return tuple(values.integer(item, what, least, most) for item in node.items)
+
+
+def _transpose(form: Form) -> Stage:
+    axes = _integers(form, "an axis", -MAX_TENSOR_RANK, MAX_TENSOR_RANK)
+    order = tuple(axis + len(axes) * (axis < 0) for axis in axes)
+    if sorted(order) != list(range(len(axes))):
+        raise form.error(f"transpose must list each axis from 0 to {len(axes) - 1} once")
+    return Transpose(order, place=form.place)
+
+
+def _reshape(form: Form) -> Stage:
+    shape = _integers(form, "a length", -1, MAX_TENSOR_SIZE)
+    if 0 in shape or shape.count(-1) > 1:
+        raise form.error("each length must be above 0, except that one may be -1")
+    return Reshape(shape, place=form.place)
+
+
+def _slice(form: Form) -> Stage:
+    first, last = form.take("START", "STOP")
+    start = values.integer(first, "START", 0, MAX_TENSOR_SIZE)
+    return Slice(start, values.integer(last, "STOP", start + 1, MAX_TENSOR_SIZE), place=form.place)
+
+
+def _for_key(form: Form) -> Stage:
+    key, inner = form.take('"KEY"', "STAGE")
+    allowed = ("scale", "normalize", "transpose", "reshape")
+    if not (isinstance(inner, Form) and inner.head in allowed):
+        raise inner.mismatch(f"one of the stages {', '.join(allowed)}")
+    stage = cast("Scale | Normalize | Transpose | Reshape", _READERS[inner.head](inner))
+    return ForKey(values.string(key, "the key"), stage, place=form.place)
 
 
 def _scale(form: Form) -> Stage:
@@ -101,6 +170,10 @@ _READERS: dict[str, Callable[[Form], Stage]] = {
     "history": _history,
     "scale": _scale,
     "normalize": _normalize,
+    "transpose": _transpose,
+    "reshape": _reshape,
+    "slice": _slice,
+    "for-key": _for_key,
     "network": read_network,
     "median": _median,
     "action": _action,

@@ -17,11 +17,14 @@ from reinproof_spec.language.spec import (
     History,
     Median,
     Network,
+    Normalize,
     RandomAction,
+    Scale,
     Shape,
     Stage,
 )
 from reinproof_spec.policy.actions import ActionDecoder, action_decoder
+from reinproof_spec.policy.layouts import Parts, squeezed
 from reinproof_spec.policy.stages import FUNCTION_STAGES, FittedStage, NetworkStage
 from reinproof_spec.policy.window import Window
 
@@ -46,12 +49,15 @@ class FittedPolicy:
         models: Mapping[str, Model],
         observation_shape: Shape,
         decoder: ActionDecoder,
+        observation_parts: Parts | None = None,
     ) -> FittedPolicy:
         """Raises InputError at the first stage that cannot take the value before it."""
-        fitted, shape = [], observation_shape
+        fitted: list[FittedStage[Any]] = []
+        shape, parts = observation_shape, observation_parts or {}
         for stage in stages:
-            fitted.append(_fit(stage, shape, models, decoder))
-            shape = fitted[-1].output_shape()
+            fitted.append(replace(_fit(stage, shape, models, decoder), parts=parts))
+            shape, parts = fitted[-1].output_shape(), fitted[-1].output_parts()
+        _require_known_channels(fitted)
         return cls(tuple(fitted), observation_shape, decoder)
 
     @property
@@ -65,6 +71,10 @@ class FittedPolicy:
         return replace(self, stages=tuple(kept))
 
     @property
+    def output_shape(self) -> Shape:
+        return self.stages[-1].output_shape() if self.stages else self.observation_shape
+
+    @property
     def widest(self) -> int:
         """The size of the largest value."""
         return max(map(math.prod, [self.observation_shape, *(stage.output_shape() for stage in self.stages)]))
@@ -72,7 +82,7 @@ class FittedPolicy:
     @property
     def receiver(self) -> NetworkStage | None:
         """The network that is given the raw frames, if no stage computes on them first."""
-        first = next((stage for stage in self.stages if not isinstance(stage, Window)), None)
+        first = next((it for it in self.stages if not (isinstance(it, Window) or it.only_rearranges)), None)
         return first if isinstance(first, NetworkStage) else None
 
     @property
@@ -91,6 +101,21 @@ def fit_policy(
     """Fit a whole policy, whose `action` stage must suit the action space."""
     decoder = action_decoder(next(stage for stage in stages if isinstance(stage, Action)), action_space)
     return FittedPolicy.of(stages, models, observation_shape, decoder)
+
+
+def _require_known_channels(stages: Sequence[FittedStage[Any]]) -> None:
+    """An image as wide and as high as it has channels fits a network whether or not it is transposed."""
+    first = next(
+        (it for it in stages if not isinstance(it.declared, GaussianNoise | Scale | Normalize)), None
+    )
+    if isinstance(first, NetworkStage) and not first.declared.takes_any_shape:
+        shape = first.input_shape
+        if len(shape) == 3 and len(set(shape)) == 1 and squeezed(first.model.input_shape) == shape:
+            raise InputError(
+                f"shape {list(shape)} does not show which axis holds the channels. Before the network, write "
+                "(transpose [2, 0, 1]) if the agent moves the last axis first, or else (transpose [0, 1, 2])",
+                first.declared.place,
+            )
 
 
 def _fit(stage: Stage, shape: Shape, models: Mapping[str, Model], decoder: ActionDecoder) -> FittedStage[Any]:

@@ -133,7 +133,8 @@ class Policy:
                         return self._run(end + 1, stop, values, precise=precise)
                 values = values + stage.declared.sigma * self._noise.normal(*values.shape)
             elif isinstance(stage, Window):
-                values = self._window = stage.push(self._window, values, self._last_action)
+                self._window = stage.push(self._window, values, self._last_action)
+                values = stage.arrange(self._window)
             elif isinstance(stage, FunctionStage):
                 values = np.asarray(stage.apply(values, _in_float64 if precise else _in_float32), np.float64)
         return values

@@ -10,17 +10,28 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.errors import InputError
 from reinproof_spec.graph import functions
 from reinproof_spec.graph.builder import Tensor, combine
-from reinproof_spec.language.spec import Network, Normalize, Scale, Shape, Stage
+from reinproof_spec.language.spec import (
+    ForKey,
+    Network,
+    Normalize,
+    Reshape,
+    Scale,
+    Shape,
+    Slice,
+    Stage,
+    Transpose,
+)
+from reinproof_spec.policy.layouts import Parts, part_of, positions, require_same_layout
 
 if TYPE_CHECKING:
     from reinproof_spec.models import Model
@@ -36,6 +47,7 @@ class FittedStage(Generic[Declared]):
 
     declared: Declared
     input_shape: Shape
+    parts: Parts = field(default_factory=dict, kw_only=True)
 
     @property
     def input_size(self) -> int:
@@ -44,6 +56,14 @@ class FittedStage(Generic[Declared]):
     def output_shape(self) -> Shape:
         """Raises InputError if the stage cannot take a value of its input's shape."""
         return self.input_shape
+
+    def output_parts(self) -> Parts:
+        return self.parts
+
+    @property
+    def only_rearranges(self) -> bool:
+        """Whether each number of its output is a copy of one of its input."""
+        return False
 
     @staticmethod
     def lipschitz(declared: Declared) -> float:
@@ -104,18 +124,107 @@ class NormalizeStage(FunctionStage[Normalize]):
         return np.array(self.declared.mean, np.float64), np.array(self.declared.std, np.float64)
 
 
+class Rearrangement(FunctionStage[Declared]):
+    """A stage that picks numbers of its input, none of them twice."""
+
+    @abstractmethod
+    def pick(self, values: Integers) -> Integers:
+        """The stage, on one value in its own shape. Raises ValueError if that shape does not suit it."""
+
+    @cached_property
+    def _order(self) -> Integers:
+        try:
+            return self.pick(positions(self.input_shape))
+        except ValueError as error:
+            message = f"the value at this stage has shape {list(self.input_shape)}: {error}"
+            raise InputError(message, self.declared.place) from None
+
+    @property
+    def only_rearranges(self) -> bool:
+        return True
+
+    def output_shape(self) -> Shape:
+        return self._order.shape
+
+    def output_parts(self) -> Parts:
+        return {}
+
+    def apply(self, values: Array, run: Runner) -> Array:
+        return values.take(self._order.ravel(), axis=1)
+
+    def lower(self, values: Tensor) -> Tensor:
+        return values.view(values.index[:, self._order.ravel()])
+
+    @staticmethod
+    def lipschitz(declared: Declared) -> float:
+        return 1
+
+
+class TransposeStage(Rearrangement[Transpose]):
+    def pick(self, values: Integers) -> Integers:
+        if values.ndim != len(self.declared.axes):
+            raise ValueError(f"transpose must list {values.ndim} axes")
+        return values.transpose(self.declared.axes)
+
+
+class ReshapeStage(Rearrangement[Reshape]):
+    def pick(self, values: Integers) -> Integers:
+        return values.reshape(self.declared.shape)
+
+
+class SliceStage(Rearrangement[Slice]):
+    def pick(self, values: Integers) -> Integers:
+        if not values.ndim or self.declared.stop > values.shape[-1]:
+            raise ValueError(f"its last axis ends before {self.declared.stop}")
+        return values[..., self.declared.start : self.declared.stop]
+
+
+class ForKeyStage(FunctionStage[ForKey]):
+    """The inner stage's result takes the positions of its input."""
+
+    @cached_property
+    def _part(self) -> Integers:
+        return part_of(self.parts, self.declared.key, self.declared.place)
+
+    @cached_property
+    def _inner(self) -> FunctionStage[Any]:
+        return FUNCTION_STAGES[type(self.declared.stage)](self.declared.stage, self._part.shape)
+
+    @property
+    def only_rearranges(self) -> bool:
+        return self._inner.only_rearranges
+
+    def output_parts(self) -> Parts:
+        return {**self.parts, self.declared.key: self._part.reshape(self._inner.output_shape())}
+
+    def apply(self, values: Array, run: Runner) -> Array:
+        result, part = np.array(values, np.float64), self._part.ravel()
+        result[:, part] = self._inner.apply(result[:, part], run)
+        return result
+
+    def lower(self, values: Tensor) -> Tensor:
+        order, part = positions(values.shape), self._part.ravel()
+        changed = self._inner.lower(values.view(values.index[:, part]))
+        order[:, part] = order.size + positions(changed.shape)
+        return functions.select([values, changed], order, np.zeros(order.shape))
+
+    @staticmethod
+    def lipschitz(declared: ForKey) -> float:
+        return max(1, FUNCTION_STAGES[type(declared.stage)].lipschitz(declared.stage))
+
+
 @dataclass(frozen=True, eq=False)
 class NetworkStage(FunctionStage[Network]):
     model: Model
 
     def output_shape(self) -> Shape:
-        if (size := math.prod(self.model.input_shape)) != self.input_size:
-            raise InputError(
-                f"network {self.declared.name} takes {size} numbers "
-                f"(shape {list(self.model.input_shape)}), but the value at this stage has {self.input_size}",
-                self.declared.place,
-            )
-        return self.model.output_shape
+        network, model = self.declared, self.model
+        wanted = (model.input_size,) if network.takes_any_shape else model.input_shape
+        require_same_layout(f"network {network.name}", wanted, self.input_shape, network.place)
+        return model.output_shape
+
+    def output_parts(self) -> Parts:
+        return {}
 
     def apply(self, values: Array, run: Runner) -> Array:
         return run(self.model, values)
@@ -132,5 +241,9 @@ class NetworkStage(FunctionStage[Network]):
 FUNCTION_STAGES: dict[type[Stage], type[FunctionStage[Any]]] = {
     Scale: ScaleStage,
     Normalize: NormalizeStage,
+    Transpose: TransposeStage,
+    Reshape: ReshapeStage,
+    Slice: SliceStage,
+    ForKey: ForKeyStage,
 }
 """The stages that need nothing but their input's shape."""

@@ -57,7 +57,7 @@ class SmoothedPolicy(FrameStack):
         first, last = declared.index(noise), declared.index(median)
         self.sigma, self.draws, self.before = noise.sigma, median.draws, declared[:first]
         self.size = stages[last].input_size
-        self._before = WindowFunction(stages[:first], self.window)
+        self.before_noise = WindowFunction(stages[:first])
         inner = function_stages(stages[first + 1 : last])
         self.smoothed = Smoothed(noise.sigma, inner, stages[first].input_size, self.size)
         after = FittedPolicy(stages[last + 1 :], stages[last].input_shape, policy.decoder)
@@ -68,8 +68,8 @@ class SmoothedPolicy(FrameStack):
     def centers(self, inputs: Floats) -> Floats:
         """The values to which the noise is added at one input: a row for each median."""
         if self.smooths_whole_input:
-            return self._before(inputs, Model.run)
-        return apply_all(self._before.all_frames, self.window.split(inputs)[0], Model.run)
+            return self.before_noise(self.split(inputs), Model.run)
+        return apply_all(self.before_noise.all_frames, self.split(inputs).frames, Model.run)
 
     def controller_inputs(self, inputs: Floats, medians: Array) -> Floats:
         """What the controller is given at one input, if its centers have these medians."""
@@ -77,4 +77,5 @@ class SmoothedPolicy(FrameStack):
         values[self.controller.perturbable] = np.ravel(medians)
         if not self.smooths_whole_input:
             values[~self.controller.perturbable] = inputs[~self.perturbable]
+            values[self.controller.perturbable & ~self.controller.attackable(values)] = 0
         return values

@@ -18,9 +18,9 @@ LINEAR = {
     "plain": (f"{AROUND} {DECIDE}", [1], [1], 0.5, 1),
     "scale": (f"(scale -4) {AROUND} {DECIDE}", [1], [1], 0.5, 4),
     "normalize": (f"(normalize 0 8 100) {AROUND} {DECIDE}", [1], [1], 0.5, 1 / 8),
-    "history": (f"(history 4) {AROUND} {DECIDE}", [0.5] * 4, [1], 0.5, 2),
+    "history": (f"(history 4 (pad first)) {AROUND} {DECIDE}", [0.5] * 4, [1], 0.5, 2),
     "all three": (
-        f"(scale 3) (history 4 with-actions) (normalize 0 2 100) {AROUND} {DECIDE}",
+        f"(scale 3) (history 4 (pad first) with-actions) (normalize 0 2 100) {AROUND} {DECIDE}",
         [0.5, 0, 0, 0] * 4,
         [1],
         0.5,
@@ -29,7 +29,7 @@ LINEAR = {
     "scale after the noise": (f"{NOISE} (scale 4) {SEE} (scale 0.25) {MEDIAN} {DECIDE}", [1], [1], 0.5, 1),
     "nothing smoothed": (f"{NOISE} {MEDIAN} {DECIDE}", [1], [1], 0.5, 1),
     "history after the median": (
-        f"{AROUND} (history 2 with-actions) {DECIDE}",
+        f"{AROUND} (history 2 (pad first) with-actions) {DECIDE}",
         [1],
         [0] * 4 + [1, 0, 0, 0],
         0.5,
@@ -107,7 +107,7 @@ def test_the_radius_passes_the_truth_no_more_often_than_the_confidence_allows(de
 def test_the_deployed_policy_has_the_certified_risk_and_the_counterexample_more(desk):
     desk.see([0.5] * 4)
     terms = "(samples 20000) (confidence 0.99) (risk 0.2)"
-    spec = desk.spec(f"(scale 2) (history 4) {NOISE} {SEE} (median 11) {DECIDE}", terms=terms)
+    spec = desk.spec(f"(scale 2) (history 4 (pad first)) {NOISE} {SEE} (median 11) {DECIDE}", terms=terms)
     claim, policy, runs = desk.check(spec).claim, load_policy(spec, seed=0), 600
 
     def falls(attack):

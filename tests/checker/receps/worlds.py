@@ -95,7 +95,7 @@ def pendulum(folder, **query):
         (random.normal(size=(48, 8)), random.normal(size=48)),
         (random.normal(size=(1, 48)) / 20, [0]),
         environment='"Pendulum-v1"',
-        policy="(gaussian-noise 0.1) (history 2 with-actions) {network} (action rescaled)",
+        policy="(gaussian-noise 0.1) (history 2 (pad first) with-actions) {network} (action rescaled)",
         **{"horizon": 40, "return_range": "-660 0", "radius": 0.1, "episodes": 60, "at_least": -660, **query},
     )
 

@@ -84,7 +84,9 @@ def test_branch_and_bound_closes_the_bracket_on_a_relu_policy(desk):
 def test_with_a_history_each_frame_is_perturbed_once(desk):
     older, newer = -0.5 * BALANCE, 1.5 * BALANCE
     balancer(desk.model, np.concatenate([older, newer]))
-    (start,) = desk.check(POLE, "(horizon 6) (seeds 0) (search-up-to 2)", stages="(history 2)").starts
+    (start,) = desk.check(
+        POLE, "(horizon 6) (seeds 0) (search-up-to 2)", stages="(history 2 (pad first))"
+    ).starts
     exact = exact_radius_with_history(0, 6, older, newer)
     assert 0.4 * exact < start.radius < exact <= start.attack_radius < 1.05 * exact
 
@@ -95,7 +97,9 @@ def test_past_actions_are_not_perturbed(desk):
     swing = np.outer([0, 50, 0], [1, 1, 1])
     write_mlp(desk.model, [(np.hstack([np.zeros((3, 1)), swing, weight, -swing]), bias)])
     claim = desk.check(
-        line(wall=0.5), "(horizon 1) (seeds 0) (search-up-to 9)", stages="(history 2 with-actions)"
+        line(wall=0.5),
+        "(horizon 1) (seeds 0) (search-up-to 9)",
+        stages="(history 2 (pad first) with-actions)",
     ).claim
     assert 0.49 < claim.radius < 0.5 < claim.attack_radius < 0.51
 
@@ -106,7 +110,7 @@ def test_paths_with_different_histories_are_not_merged(desk):
     world, query = line(wall=50), "(horizon 4) (seeds 0) (radius 20)"
     (plain,) = desk.check(world, query).starts
     write_mlp(desk.model, [(np.hstack([np.zeros((3, 4)), weight, np.zeros((3, 3))]), bias)])
-    (remembering,) = desk.check(world, query, stages="(history 2 with-actions)").starts
+    (remembering,) = desk.check(world, query, stages="(history 2 (pad first) with-actions)").starts
     assert np.bincount(plain.tree.depths).tolist() == [1, 3, 5, 7]
     assert np.bincount(remembering.tree.depths).tolist() == [1, 3, 9, 27]
 

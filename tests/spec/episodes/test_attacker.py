@@ -81,7 +81,7 @@ def test_slopes_are_measured_on_a_real_past(tmp_path, workers):
         ([[1, 0, 100, 100]], [-50]),
         ([[0], [1]], [60, 0]),
         environment='"RewardLedge-v0"',
-        policy="(gaussian-noise 1) (history 1 with-actions) {network} (action argmax)",
+        policy="(gaussian-noise 1) (history 1 (pad first) with-actions) {network} (action argmax)",
         horizon=3,
         return_range="0 3",
         radius=1,

@@ -17,7 +17,7 @@ def philox(seed, *counter):
 
 def test_an_episode_is_what_the_format_page_says(tmp_path, workers):
     """Written from the page, one step at a time, with Gymnasium's own simulator."""
-    stages = "(gaussian-noise 0.7) (history 2) {network} (action argmax) (random-action 0.1)"
+    stages = "(gaussian-noise 0.7) (history 2 (pad first)) {network} (action argmax) (random-action 0.1)"
     episodes = Episodes(problem_of(cartpole(tmp_path, stages, frames=2, seed=7, discount=0.99)), workers)
     push = np.float32(np.tile([0.1, 0.5, 3.0, 1.5], 2) / 2)
 

@@ -26,20 +26,22 @@ SAMPLED_STARTS = f"""{_CARTPOLE}(declare-policy
 """
 
 MEDIAN = f"""{_CARTPOLE}(declare-policy
-  (history 2) (gaussian-noise 0.25) (network g "g.onnx") (median 101) (network q "q.onnx") (action argmax))
+  (history 2 (pad first)) (gaussian-noise 0.25) (network g "g.onnx") (median 101)
+  (network q "q.onnx") (action argmax))
 (declare-unsafe (> S[2] 0.2))
 (declare-perturbation observation l2 per-step)
 (certify-safety (horizon 5) (seeds 3) (search-up-to 1) (samples 10000) (confidence 0.99) (risk 1e-3))
 """
 
-REWARD = f"""{_CARTPOLE}(declare-policy (gaussian-noise 0.2) (history 5) (network q "q.onnx") (action argmax))
+REWARD = f"""{_CARTPOLE}(declare-policy (gaussian-noise 0.2) (history 5 (pad first))
+  (network q "q.onnx") (action argmax))
 (declare-perturbation observation l2 per-episode)
 (certify-reward (horizon 200) (return-range 0 200) (episodes 10000) (confidence 0.99)
   (radius 0.2) (at-least 150))
 """
 
 ACTIONS = f"""{_CARTPOLE}(declare-policy
-  (history 3 with-actions) (network q "q.onnx") (action argmax) (random-action 0.2))
+  (history 3 (pad first) with-actions) (network q "q.onnx") (action argmax) (random-action 0.2))
 (declare-perturbation action l0 per-episode)
 (certify-reward (horizon 50) (return (never (> S[2] 0.2))) (episodes 1000) (confidence 0.95)
   (radius 3) (at-least 0.4) (divergence renyi) (discount 1) (seed 5))

@@ -23,7 +23,7 @@ TOO_MUCH = {
     "levels": lambda: "(and " * 1_000_000,
     "at most 1,200 characters": lambda: edit(REWARD, "150", "1" * 1_000_000),
     "range of float64": lambda: edit(REWARD, "150", "1e-" + "9" * 1000),
-    "stages": lambda: edit(REWARD, "(history 5)", "(scale 2)" * 1000),
+    "stages": lambda: edit(REWARD, "(history 5 (pad first))", "(scale 2)" * 1000),
     "values": lambda: edit(REWARD, "[4]", "[100000, 100000]"),
     "dimensions": lambda: edit(REWARD, "[4]", f"[{'1 ' * 1000}]"),
     "cases": lambda: UNIT + f"(assert {CHOICE})" * 1000,

@@ -15,7 +15,14 @@ from reinproof_spec.policy.stages import FUNCTION_STAGES
 from reinproof_verify.median.rules import _stretch
 from testkit.models import load, write_random_mlp
 
-EXAMPLES = {spec.Scale: spec.Scale(-3.0), spec.Normalize: spec.Normalize((1.0,), (0.5, 1, 2, 4, 8, 16), 2.0)}
+EXAMPLES = {
+    spec.Scale: spec.Scale(-3.0),
+    spec.Normalize: spec.Normalize((1.0,), (0.5, 1, 2, 4, 8, 16), 2.0),
+    spec.Transpose: spec.Transpose((1, 0)),
+    spec.Reshape: spec.Reshape((3, -1)),
+    spec.Slice: spec.Slice(1, 3),
+    spec.ForKey: spec.ForKey("b", spec.Scale(0.5)),
+}
 
 
 def test_every_stage_of_the_language_has_a_meaning():
@@ -25,7 +32,7 @@ def test_every_stage_of_the_language_has_a_meaning():
 
 @pytest.mark.parametrize("declared", EXAMPLES.values())
 def test_a_stage_is_the_same_function_on_arrays_and_as_a_graph(declared):
-    (stage,) = FittedPolicy.of([declared], {}, (2, 3), DiscreteDecoder(2)).stages
+    (stage,) = FittedPolicy.of([declared], {}, (2, 3), DiscreteDecoder(2), {"b": np.array([4, 1])}).stages
     rows = np.random.default_rng(0).normal(scale=3, size=(200, 6))
     builder, values = Builder(6), stage.apply(rows, None)
     graph = builder.finish(stage.lower(builder.input.reshape(1, -1)))

@@ -39,9 +39,12 @@ class InputLayout:
 
     @staticmethod
     def of(task: Task) -> "InputLayout":
-        history = find_stage(task.spec.policy, History) or History(1)
-        slot = math.prod(task.observation_shape) + history.with_actions * task.decoder.size
-        return InputLayout(history.frames, slot, history.with_actions * (task.decoder.choices or 0))
+        before = _before_network(task)
+        history, size = find_stage(before.declared, History), math.prod(before.output_shape)
+        if not history or history.along or any(stage.only_rearranges for stage in before.stages):
+            return InputLayout(1, size, 0)
+        one_hot = history.with_actions * (task.decoder.choices or 0)
+        return InputLayout(history.frames, size // history.frames, one_hot)
 
     def zero_padding(self, inputs: Values) -> Values:
         """Zero the slots that have no action, which pad the history with copies of the first frame.
@@ -81,6 +84,11 @@ class Actor(nn.Module):
         return self.layers(self.standardised(inputs))
 
 
+def _before_network(task: Task) -> FittedPolicy:
+    other_stages = [stage for stage in task.spec.policy if not isinstance(stage, Network | Action)]
+    return FittedPolicy.of(other_stages, {}, task.observation_shape, task.decoder)
+
+
 def play_round(
     task: Task, actor: Actor, episodes: int, explore: float, current: Round
 ) -> tuple[Columns, Figures]:
@@ -94,9 +102,7 @@ def play_round(
 def play(task: Task, actor: Actor, seeds: list[int], explore: float) -> Columns:
     """Transitions between the network's inputs. The action is the intended one, before any random-action."""
     decoder, random = task.decoder, np.random.default_rng([1, *seeds])
-    other_stages = [stage for stage in task.spec.policy if not isinstance(stage, Network | Action)]
-    fitted = FittedPolicy.of(other_stages, {}, task.observation_shape, decoder)
-    policy = Policy(fitted, FreshNoise(derive_seed(seeds)), reproducible=False)
+    policy = Policy(_before_network(task), FreshNoise(derive_seed(seeds)), reproducible=False)
     simulator = open_batch(task.spec.environment, fast_adapter_for)
     observations = simulator.reset(seeds).observation
     inputs = policy.outputs(observations).astype(np.float32)

@@ -100,10 +100,10 @@ def _require_drivable(task: Task, method: str) -> None:
             f"{method} needs a GrayscaleObservation, {NARROWEST_FRAME} or more pixels long, of stack_size 1",
             environment.place,
         )
-    lacks_actions = any(isinstance(stage, History) and not stage.with_actions for stage in policy)
-    if lacks_actions or [type(stage) for stage in policy] not in _POLICIES:
+    other_history = any(isinstance(it, History) and it != History(it.frames, True, "first") for it in policy)
+    if other_history or [type(stage) for stage in policy] not in _POLICIES:
         raise InputError(
-            f"{method} trains one or two networks, after an optional (history K with-actions); "
+            f"{method} trains one or two networks, after an optional (history K (pad first) with-actions); "
             "or two, as gaussian-noise, network, median, network",
             policy[0].place,
         )

@@ -91,7 +91,10 @@ def _policy(study: Study, path: Path) -> list[str]:
     if history := study.history:
         flag = " with-actions" * history.with_actions
         lines.append(
-            _noted(f"  (history {history.frames}{flag})", "oldest first; inferred from the input's size")
+            _noted(
+                f"  (history {history.frames} (pad first){flag})",
+                "oldest first; inferred from the input's size",
+            )
         )
     lines.append("  ; Add any preprocessing that training used and the model lacks:")
     lines.append("  ; (scale 1/255), or (normalize [MEAN, ...] [STD, ...] 10)")

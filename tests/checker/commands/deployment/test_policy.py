@@ -96,7 +96,7 @@ def test_history_holds_the_executed_action_not_the_intended_one(tmp_path):
         tmp_path,
         ([[0, 0, 1, 0], [0, 0, 0, 1]], [0, 0]),  # intend the last action again
         environment='"RewardLedge-v0"',
-        policy="(history 1 with-actions) {network} (action argmax) (random-action 0.999999)",
+        policy="(history 1 (pad first) with-actions) {network} (action argmax) (random-action 0.999999)",
         perturbation="action l0 per-episode",
         horizon=1,
         return_range="0 1",

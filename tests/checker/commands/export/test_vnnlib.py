@@ -21,7 +21,7 @@ from tests.spec.models.oracles import runtime_outputs
 
 SPEC = """(spec-version <1.0>)
 (declare-environment "CartPole-v1" (declare-state S Real [4] "state"))
-(declare-policy (scale 2) (history 2 with-actions) (network q "q.onnx") (action argmax))
+(declare-policy (scale 2) (history 2 (pad first) with-actions) (network q "q.onnx") (action argmax))
 (declare-unsafe (> (abs S[2]) 0.09))
 (declare-perturbation observation linf per-step)
 (certify-safety (horizon 6) (seeds 0 1) (search-up-to 0.02))
