@@ -72,7 +72,7 @@ def sample_nodes(samples, waves, perception):
             fit_policy(spec.policy, models, visits[0].observation.shape, explorer.facts.action_space)
         )
         sampler = WorkerSampler(policy.smoothed, query.smoothing, workers)
-        ranks = Ranks(policy, query, query.smoothing)
+        ranks = Ranks(policy, spec, query.smoothing)
         boxes = Boxes(policy.smoothed, query.smoothing, ranks, sampler, Run(workers))
 
         def clock():

@@ -5,6 +5,8 @@ from __future__ import annotations
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import TYPE_CHECKING
 
+from reinproof_spec.sensors import MOST_SENSORS_LISTED, sensors_of
+
 if TYPE_CHECKING:
     from reinproof_spec.language.spec import Spec
     from reinproof_verify.claim import Claim
@@ -42,7 +44,28 @@ def attacks(spec: Spec, radius: float) -> str:
     if perturbation.target == "action":
         return f"changes to {counted(int(radius), 'action')} per episode"
     kind = f"clipped {perturbation.norm}" if perturbation.clipped else perturbation.norm
-    return f"{kind} attacks up to {rounded_down(radius)} {perturbation.scope.replace('-', ' ')}"
+    size = attack_size(spec, radius, named=True)
+    return f"{kind} attacks up to {size} {perturbation.scope.replace('-', ' ')}"
+
+
+def attack_size(spec: Spec, radius: float, *, up: bool = False, named: bool = False) -> str:
+    """A radius in the observation's own units: one number, or each sensor's error."""
+    rounding, listed = ROUND_CEILING if up else ROUND_FLOOR, spec.perturbation.errors
+    if listed is None or radius == 0:
+        return _rounded(_decimal(radius), _DIGITS, rounding)
+
+    def size(error: float) -> str:
+        return _rounded(Context(prec=40).multiply(_decimal(radius), _decimal(error)), _DIGITS, rounding)
+
+    if len(listed.values) > MOST_SENSORS_LISTED:
+        text = f"[{size(min(listed.values))} to {size(max(listed.values))}, by sensor]"
+    elif named:
+        sensors = zip(sensors_of(spec.environment, len(listed.values)), listed.values, strict=True)
+        text = f"[{', '.join(f'{it.name} {size(error)} {it.unit}'.rstrip() for it, error in sensors)}]"
+    else:
+        text = f"[{', '.join(map(size, listed.values))}]"
+    is_shared = named and spec.perturbation.norm != "linf"
+    return f"{text} (each alone, and less where several move)" if is_shared else text
 
 
 def shortfall(claim: Claim) -> str:

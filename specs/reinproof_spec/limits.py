@@ -7,6 +7,7 @@ MAX_NESTING = 100
 MAX_NUMBER_LENGTH = 1_200  # any float64, written out exactly, is shorter
 MAX_TENSOR_RANK = 32
 MAX_TENSOR_SIZE = 10_000_000
+SENSOR_RANGE = (1e-30, 1e30)  # of a listed error or sigma, so that squares neither overflow nor vanish
 
 # The first run of a model. Each limit grows with the size of its weights.
 MAX_MODEL_SECONDS = 10

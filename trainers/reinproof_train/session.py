@@ -13,6 +13,7 @@ from reinproof.workers import Workers
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Action, Network, RewardQuery, Spec
+from reinproof_spec.perturbation import for_each_sensor
 from reinproof_spec.policy.actions import action_decoder
 from reinproof_spec.simulators import inspect_simulator
 from reinproof_train.config import Config, ControlPhase, config_error
@@ -98,6 +99,7 @@ def _inspect(spec: Spec, config: Config, workers: Workers) -> Task:
     facts.require_horizon(spec.query.horizon, spec.query.place)
     if facts.observation_space.shape is None:
         raise InputError("the observation must be one array", spec.environment.place)
+    for_each_sensor(spec.perturbation.errors or 1.0, facts.observation_space.shape)  # checks the length
     decoder = action_decoder(
         next(stage for stage in spec.policy if isinstance(stage, Action)), facts.action_space
     )

@@ -12,11 +12,11 @@ from reinproof_verify.bounds.rows import Rows, dense
 
 @dataclass(frozen=True, eq=False)
 class Ball:
-    """Each frame lies within `radius` of the center's, in l2."""
+    """Each frame lies within `radius` of the center's, in l2, with each coordinate divided by its error."""
 
     center: Floats  # [regions, inputs]
     radius: Floats  # [regions]
-    frames: Floats  # [inputs, frames]: 1 where the input is a perturbable coordinate of the frame
+    frames: Floats  # [inputs, frames]: the square of its error, where the input belongs to the frame; else 0
 
     def norm(self, matrix: Matrix) -> Floats:
         """By Cauchy-Schwarz in each frame, a row moves by at most the radius times this."""
@@ -94,10 +94,10 @@ def _box_multiplier(matrix: Floats, a: Floats, d: Floats, lower: Floats, upper: 
 
 
 def _ball_multiplier(matrix: Floats, a: Floats, d: Floats, ball: Ball, owners: Integers) -> Floats:
-    perturbable = ball.frames.sum(axis=1)
-    length = np.linalg.norm(a * perturbable, axis=1)
-    along = np.vecdot(matrix * perturbable, a) / length
-    across = np.sqrt(np.maximum(np.vecdot(matrix * perturbable, matrix) - along**2, 0))
+    weights = ball.frames.sum(axis=1)
+    length = np.sqrt(np.vecdot(a * weights, a))
+    along = np.vecdot(matrix * weights, a) / length
+    across = np.sqrt(np.maximum(np.vecdot(matrix * weights, matrix) - along**2, 0))
     distance = -(np.vecdot(a, ball.center[owners]) + d) / length
     chord = np.sqrt(ball.frames.shape[1] * ball.radius[owners] ** 2 - distance**2)
     return (-along - distance * across / chord) / length

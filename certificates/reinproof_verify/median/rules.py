@@ -6,6 +6,8 @@ spec's confidence, the chance that an attacked run leaves the tree's boxes is at
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from scipy.special import betaincc, betaincinv, ndtr, ndtri
@@ -15,6 +17,7 @@ from reinproof_spec.language.spec import (
     ForKey,
     History,
     Normalize,
+    PerSensor,
     Reshape,
     Scale,
     Slice,
@@ -22,22 +25,23 @@ from reinproof_spec.language.spec import (
     Stage,
     Transpose,
 )
+from reinproof_spec.perturbation import unit_radius
 from reinproof_spec.smoothing import TRIALS, SmoothedPolicy
 from reinproof_verify.answers import ReplayError, require_each
 from reinproof_verify.binomial import lower_limit
 from reinproof_verify.median.replay import BoxUse
 from reinproof_verify.safety.evidence import Counterexample
+from reinproof_verify.safety.loop import Loop
 
 _RANK_TOLERANCE = 2.0**-19
 
 
-def sound_tails(
-    ranks: Integers, radii: Floats, policy: SmoothedPolicy, terms: Smoothing, horizon: int, starts: int
-) -> Floats:
+def sound_tails(ranks: Integers, radii: Floats, loop: Loop, terms: Smoothing, starts: int) -> Floats:
     """For each reason, the chance of a sample beyond an end. Its rank must be the greatest sound one."""
-    ends, half, count = 2 * policy.size * horizon, (policy.draws + 1) / 2, terms.samples
+    policy = cast(SmoothedPolicy, loop.policy)
+    ends, half, count = 2 * policy.size * loop.query.horizon, (policy.draws + 1) / 2, terms.samples
     with np.errstate(all="ignore"):
-        shifts = math.prod(map(_stretch, policy.before)) * radii / policy.sigma
+        shifts = _shifts(radii, policy, loop.perturbation.errors)
     quantiles = ndtri(betaincinv(half, half, terms.risk / ends)) - shifts
     tails, level = ndtr(quantiles), (1 - terms.confidence) / (ends * starts)
     # betaincc(j, n - j + 1, p) is the chance of fewer than j successes in n trials.
@@ -100,6 +104,14 @@ def require_fresh_trials(
         lambda i: f"seed {paths[i][0]}: only {followed[i]} fresh trials follow the counterexample",
         ReplayError,
     )
+
+
+def _shifts(radii: Floats, policy: SmoothedPolicy, errors: PerSensor | None) -> Floats:
+    """How many deviations an attack of each radius can move the center of the noise."""
+    before = policy.before
+    if errors and before and isinstance(before[0], Normalize):
+        errors, before = replace(errors, values=tuple(np.divide(errors.values, before[0].std))), before[1:]
+    return math.prod(map(_stretch, before)) * radii / unit_radius(errors, policy.sigma)
 
 
 def _stretch(stage: Stage) -> float:

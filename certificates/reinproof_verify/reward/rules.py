@@ -7,6 +7,7 @@ import numpy as np
 
 from reinproof_spec.arrays import Floats, Integers
 from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery, Spec
+from reinproof_spec.perturbation import shift_of
 from reinproof_verify.answers import ReplayError, require, require_each
 from reinproof_verify.reward import bands
 from reinproof_verify.reward.budgets import NO_ATTACK, Budget, GaussianShift, RandomisedResponse
@@ -23,7 +24,8 @@ _LARGEST_L0_BUDGET = 2000
 def budget_at(spec: Spec, action_count: int | None, radius: float) -> Budget:
     """Dispatch puts the noise first under an attack on observations, and random-action last under l0."""
     if spec.perturbation.target == "observation":
-        return GaussianShift(radius / cast(GaussianNoise, spec.policy[0]).sigma)
+        sigma = cast(GaussianNoise, spec.policy[0]).sigma
+        return GaussianShift(shift_of(radius, spec.perturbation.errors, sigma))
     chance, others = cast(RandomAction, spec.policy[-1]).probability, cast(int, action_count) - 1
     unlikely, likely = sorted([1 - chance, chance / others])
     return RandomisedResponse(likely, unlikely, min(math.floor(radius), spec.query.horizon))

@@ -1,10 +1,11 @@
 """The reasons for excluded actions, and the property that each must prove: the action never scores best."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
-from reinproof_spec.arrays import Integers
+from reinproof_spec.arrays import Floats, Integers
 from reinproof_verify.answers import require_each
 from reinproof_verify.bounds.margins import Property
 from reinproof_verify.bounds.proofs import read_refutations
@@ -37,8 +38,6 @@ class Exclusions:
         self._refutations = [known[proof] for proof in proofs.tolist()]
         actions = np.eye(controller.action_count)
         self._rows = [np.delete(actions - action, index, axis=0) for index, action in enumerate(actions)]
-        self._frames = np.eye(controller.frames).repeat(controller.input_size // controller.frames, axis=0)
-        self._frames *= controller.perturbable[:, None]
 
     def properties(self, node: Node, region_of: Callable[[Node, int], Regions]) -> Iterator[Property]:
         """`region_of` gives the controller's possible inputs at a node, for a reason."""
@@ -52,13 +51,20 @@ class Exclusions:
 
     def ball(self, node: Node, reason: int) -> Regions:
         """The region of a policy without noise: the attacker's own ball, around each frame."""
-        controller, radius = self._loop.controller, self.radii[reason]
+        controller, radius, errors = self._loop.controller, self.radii[reason], self._loop.limits.errors
         center = node.inputs(controller)
         frames = center[controller.perturbable].reshape(controller.frames, -1)
         floor, ceiling = self._loop.limits.around(frames)
         lower, upper = center.copy(), center.copy()
-        lower[controller.perturbable] = np.maximum(frames - radius, floor).ravel()
-        upper[controller.perturbable] = np.minimum(frames + radius, ceiling).ravel()
+        lower[controller.perturbable] = np.maximum(frames - radius * errors, floor).ravel()
+        upper[controller.perturbable] = np.minimum(frames + radius * errors, ceiling).ravel()
         lower, upper = (np.where(controller.attackable(center), end, center) for end in (lower, upper))
-        ball = Ball(center[None], np.array([radius]), self._frames)
+        ball = Ball(center[None], np.array([radius]), self._squared_errors)
         return Regions(lower[None], upper[None], ball if self._loop.perturbation.norm == "l2" else None)
+
+    @cached_property
+    def _squared_errors(self) -> Floats:
+        controller = self._loop.controller
+        squares = np.zeros((controller.input_size, controller.frames))
+        squares[controller.perturbable] = np.kron(np.eye(controller.frames), self._loop.limits.errors**2).T
+        return squares

@@ -125,9 +125,10 @@ def _perturbed(name: str, clean: Floats, path: Counterexample, step: int, loop: 
     floor, ceiling = loop.limits.around(clean)
     message = f"{name}: the frame leaves the observation space"
     require(((floor <= frame) & (frame <= ceiling)).all(), message, ReplayError)
-    # Images repeat a few pairs of values many times, and exact arithmetic is slow.
-    pairs, counts = np.unique(np.stack([frame, clean], axis=1), axis=0, return_counts=True)
-    squares = [(Fraction(moved) - Fraction(original)) ** 2 for moved, original in pairs.tolist()]
+    # Images repeat a few values many times, and exact arithmetic is slow.
+    sensors = np.stack([frame, clean, loop.limits.errors], axis=1)[loop.limits.errors > 0]
+    distinct, counts = np.unique(sensors, axis=0, return_counts=True)
+    squares = [((Fraction(x) - Fraction(y)) / Fraction(error)) ** 2 for x, y, error in distinct.tolist()]
     square = max(squares) if loop.perturbation.norm == "linf" else sum(map(mul, squares, counts.tolist()))
     require(
         square <= Fraction(path.radius) ** 2,

@@ -11,12 +11,12 @@ from reinproof_spec.language.spec import (
 )
 from reinproof_verify.assumptions import ARITHMETIC, SEED, SIMULATOR, WITNESS
 from reinproof_verify.wording import (
+    attack_size,
     attacks,
     counted,
     percent,
     requirement,
     rounded_down,
-    rounded_up,
     shortfall,
 )
 
@@ -43,8 +43,9 @@ def sentence(spec: Spec, stated: Stated, *, if_safe: str = "", if_broken: str = 
     if claim.attack_radius == 0:
         text += f"; the policy reaches an unsafe state with no attack{if_broken}"
     elif claim.attack_radius is not None:
-        text += f"; an attack of {rounded_up(claim.attack_radius)} reaches an unsafe state{if_broken}"
-    return f"{text} (required: {requirement(query.radius, claim)})."
+        size = attack_size(spec, claim.attack_radius, up=True)
+        text += f"; an attack of {size} reaches an unsafe state{if_broken}"
+    return f"{text} (required: {attack_size(spec, query.radius, up=claim.verdict != 'certified')})."
 
 
 def assumptions(spec: Spec, facts: SimulatorFacts, *about_the_policy: str) -> tuple[str, ...]:

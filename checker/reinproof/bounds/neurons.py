@@ -154,7 +154,7 @@ def _extremes_in_fields(
 
 def row_norms(network: Network, index: int, ball: Ball) -> Tensor:
     """Return each neuron's Lipschitz constant in the ball's radius, for a node linear in the input."""
-    key = (index, ball.frames, ball.perturbable.cpu().numpy().tobytes())
+    key = (index, ball.frames, ball.scales.cpu().numpy().tobytes())
     known = _ROW_NORMS.setdefault(network, {})
     if key not in known:
         size, norms = network.nodes[index].size, []

@@ -60,7 +60,7 @@ class ReceptiveFields:
             gather(region.l2.center, 0),
             region.l2.radius[members],
             1,
-            gather(region.l2.perturbable, 0).unsqueeze(1),
+            gather(region.l2.scales, 0).unsqueeze(1),
         )
         return (
             inside,

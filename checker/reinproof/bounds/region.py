@@ -20,21 +20,28 @@ class LinearForm(NamedTuple):
 
 @dataclass(frozen=True)
 class Ball:
-    """The input is `frames` equal slices, each with its perturbable part within the radius of the center."""
+    """The input is `frames` equal slices, each `center + scales * z` for a z no longer than the radius."""
 
     center: Tensor  # [batch, inputs]
     radius: Tensor  # [batch]
     frames: int
-    perturbable: Tensor  # [inputs]
+    scales: Tensor  # [inputs]
 
     def frame_norms(self, vectors: Tensor) -> Tensor:
-        return (vectors * self.perturbable).unflatten(-1, (self.frames, -1)).norm(dim=-1)
+        return (vectors * self.scales).unflatten(-1, (self.frames, -1)).norm(dim=-1)
 
     def unit(self, vectors: Tensor) -> Tensor:
-        """Scale the perturbable part of each frame to length 1."""
+        """The z of length 1, in each frame, that most raises these linear functions."""
         lengths = self.frame_norms(vectors).clamp(min=torch.finfo(vectors.dtype).tiny)
-        return (
-            (vectors * self.perturbable).unflatten(-1, (self.frames, -1)) / lengths.unsqueeze(-1)
+        return ((vectors * self.scales).unflatten(-1, (self.frames, -1)) / lengths.unsqueeze(-1)).flatten(-2)
+
+    def pull_in(self, points: Tensor) -> Tensor:
+        """Move each frame that is outside straight towards the center, as far as the surface."""
+        z = torch.where(self.scales > 0, (points - self.center) / self.scales, 0.0)
+        z = z.unflatten(-1, (self.frames, -1))
+        lengths = z.norm(dim=-1, keepdim=True).clamp(min=torch.finfo(z.dtype).tiny)
+        return self.center + self.scales * (
+            z / lengths * lengths.minimum(self.radius.view(-1, 1, 1))
         ).flatten(-2)
 
     def minimum(self, coefficients: Tensor) -> Tensor:
@@ -43,10 +50,10 @@ class Ball:
 
     def best_multiplier(self, coefficients: Tensor, cut: LinearForm) -> Tensor:
         """Return the cut's optimal Lagrange multiplier on the ball, in closed form."""
-        normal = cut.coefficients * self.perturbable
+        normal = cut.coefficients * self.scales
         length = normal.norm(dim=-1, keepdim=True)
-        along = dot(coefficients, normal) / length
-        across = (coefficients.square() @ self.perturbable - along.square()).relu().sqrt()
+        along = dot(coefficients, normal * self.scales) / length
+        across = (coefficients.square() @ self.scales.square() - along.square()).relu().sqrt()
         height = -((cut.coefficients * self.center).sum(-1) + cut.constant).unsqueeze(-1) / length
         rim = (self.frames * self.radius.unsqueeze(-1).square() - height.square()).sqrt()
         return (-along - height * across / rim) / length
@@ -70,14 +77,14 @@ class Region:
         norm: str,
         *,
         frames: int = 1,
-        perturbable: Tensor | Array | None = None,
+        scales: Tensor | Array | None = None,
         floor: Values | None = None,
         ceiling: Values | None = None,
     ) -> "Region":
         """Return the balls around `center`, in its type and on its device.
 
-        Only `perturbable` coordinates vary. `floor` and `ceiling` clip the ball, but never cut off its
-        center, so the region is never empty.
+        `scales` stretches the ball along each coordinate, and one of 0 does not vary. `floor` and `ceiling`
+        clip the ball, but never cut off its center, so the region is never empty.
         """
         if norm not in ("linf", "l2"):
             raise ValueError(f"no bounds over {norm} balls")
@@ -87,14 +94,14 @@ class Region:
             return torch.as_tensor(values, dtype=middle.dtype, device=middle.device)
 
         radii = like_center(radius).expand(len(middle))
-        mask = middle.new_ones(middle.shape[1]) if perturbable is None else like_center(perturbable)
-        half_width = radii.unsqueeze(-1) * mask
+        stretch = middle.new_ones(middle.shape[1]) if scales is None else like_center(scales)
+        half_width = radii.unsqueeze(-1) * stretch
         lower, upper = middle - half_width, middle + half_width
         if floor is not None:
             lower = lower.maximum(like_center(floor)).minimum(middle)
         if ceiling is not None:
             upper = upper.minimum(like_center(ceiling)).maximum(middle)
-        return Region(lower, upper, Ball(middle, radii, frames, mask) if norm == "l2" else None)
+        return Region(lower, upper, Ball(middle, radii, frames, stretch) if norm == "l2" else None)
 
     def __len__(self) -> int:
         return len(self.lower)
@@ -108,7 +115,7 @@ class Region:
         """Convert the type for a heuristic search. The cut is dropped, which only enlarges a region."""
         ball = self.l2
         if ball is not None:
-            ball = Ball(ball.center.to(dtype), ball.radius.to(dtype), ball.frames, ball.perturbable.to(dtype))
+            ball = Ball(ball.center.to(dtype), ball.radius.to(dtype), ball.frames, ball.scales.to(dtype))
         return Region(self.lower.to(dtype), self.upper.to(dtype), ball)
 
     def minimum(self, coefficients: Tensor) -> Tensor:
@@ -141,16 +148,15 @@ class Region:
         corner = torch.where(coefficients > 0, self.lower, self.upper)
         if self.l2 is None:
             return corner
-        on_sphere = self.l2.center - self.l2.radius.unsqueeze(-1) * self.l2.unit(coefficients)
+        on_sphere = self.l2.center - self.l2.radius.unsqueeze(-1) * self.l2.scales * self.l2.unit(
+            coefficients
+        )
         return torch.where((coefficients * (on_sphere - corner)).sum(-1, keepdim=True) > 0, on_sphere, corner)
 
     def project(self, points: Tensor) -> Tensor:
         """Move [..., batch, inputs] points into the region."""
         if self.l2 is not None:
-            offsets = points - self.l2.center
-            lengths = self.l2.frame_norms(offsets).minimum(self.l2.radius.unsqueeze(-1))
-            stretch = lengths.repeat_interleave(points.shape[-1] // self.l2.frames, dim=-1)
-            points = self.l2.center + self.l2.unit(offsets) * stretch
+            points = self.l2.pull_in(points)
         return points.clamp(self.lower, self.upper)
 
     def _uncut_minimum(self, coefficients: Tensor) -> Tensor:

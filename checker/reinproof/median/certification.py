@@ -26,7 +26,7 @@ def certify_smoothed(problem: Problem, run: Run, settings: SearchSettings = DEFA
     if not smoothing:
         raise InputError("the median-smoothing back end answers only certify-safety queries with samples")
     policy = SmoothedPolicy(task.policy)
-    ranks = Ranks(policy, query, smoothing)
+    ranks = Ranks(policy, task.spec, smoothing)
     run.announce(ranks.require_enough_samples())
     sampler = choose_sampler(policy.smoothed, smoothing, run)
     bounder = BoxBounder(policy, Boxes(policy.smoothed, smoothing, ranks, sampler, run), settings)

@@ -7,13 +7,13 @@ This returns its last.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from reinproof.bounds import Region
+from reinproof.bounds.region import Ball
 from reinproof.median.bounder import BoxBounder
 from reinproof.median.replica import Replica, replicate
 from reinproof.search import Forest, Threat
@@ -64,6 +64,7 @@ class PathDescent:
         self._is_median = torch.as_tensor(policy.controller.perturbable)
         self._is_free = torch.as_tensor(policy.controller.attackable(self._unattacked.numpy()))
         self._draws = min(max(_NUMBERS_A_STEP // centers.size, _FEWEST_DRAWS), _MOST_DRAWS)
+        self._sigma = _float32(np.array(policy.smoothed.sigma))
         self._generator = torch.Generator().manual_seed(0)
 
     def __call__(self, radius: float) -> Floats:
@@ -75,8 +76,8 @@ class PathDescent:
         return self._pgd(radius)
 
     def _pgd(self, radius: float) -> Floats:
-        floor, ceiling = np.tile(self._threat.low, self._steps), np.tile(self._threat.high, self._steps)
-        region = Region.ball(self._clean, radius, "l2", frames=self._steps, floor=floor, ceiling=ceiling)
+        region = self._threat.path_region(self._clean, radius)
+        ball = cast(Ball, region.l2)
         frames, momentum = region.project(self._frames), torch.zeros_like(self._frames)
         for step_size in np.geomspace(_FIRST_STEP_SIZE, _LAST_STEP_SIZE, _STEPS).tolist():
             with torch.enable_grad():
@@ -84,15 +85,14 @@ class PathDescent:
                 # Steps whose action does not yet win get nine times the weight of those where it does.
                 (gradient,) = torch.autograd.grad(slacks.relu().sum() + slacks.sum() / 8, frames)
             momentum.lerp_(gradient.nan_to_num(), 0.5)
-            direction = torch.nn.functional.normalize(momentum.reshape(self._steps, -1), eps=1e-300)
-            frames = region.project(frames.detach() - step_size * radius * direction.reshape(1, -1))
+            frames = region.project(frames.detach() - step_size * radius * ball.scales * ball.unit(momentum))
         self._frames = frames
         return frames.numpy().reshape(self._steps, -1)
 
     def _scores(self, frames: Tensor) -> Tensor:
         """From the path's flat frames to each step's scores, under new noise at each call."""
         centers = self._centers + self._slopes * (frames - self._clean).flatten().float()[self._sources]
-        noise = self._policy.sigma * torch.randn((self._draws, *centers.shape), generator=self._generator)
+        noise = self._sigma * torch.randn((self._draws, *centers.shape), generator=self._generator)
         samples = self._replica((centers + noise).flatten(0, 2)).reshape(self._draws, self._steps, -1)
         # The median's own gradient is that of a single draw, so the mean's stands in for it.
         mean, values = samples.mean(0), self._unattacked.clone()

@@ -33,14 +33,13 @@ class MedianSmoothing(TreeBackend):
         from reinproof.median.ranks import Ranks
         from reinproof_spec.smoothing import SmoothedPolicy
 
-        _, query = safety_query(spec)
         with log.attempt("operators"):
             smoothed = SmoothedPolicy(policy)
             with log.attempt("operators"):
                 _ = smoothed.controller.graph
                 log.ok("operators", "Every operator after the median can be bounded.")
             with log.attempt("cost"):
-                log.ok("cost", Ranks(smoothed, query, _smoothing(spec)).require_enough_samples())
+                log.ok("cost", Ranks(smoothed, spec, _smoothing(spec)).require_enough_samples())
 
     def policy_runs_a_state(self, spec: Spec) -> float:
         return _smoothing(spec).samples / cast(Median, find_stage(spec.policy, Median)).draws

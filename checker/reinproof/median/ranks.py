@@ -11,10 +11,11 @@ A run has 2dT ends of boxes, which share the risk; the starts share the confiden
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 from scipy.special import betaincc, betainccinv, betaincinv, ndtr, ndtri
 
 from reinproof.search import round_down
@@ -22,11 +23,14 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import (
     GaussianNoise,
     History,
+    Normalize,
     SafetyQuery,
     Smoothing,
+    Spec,
     Stage,
 )
 from reinproof_spec.limits import MAX_SAMPLES
+from reinproof_spec.perturbation import for_each_sensor, unit_radius
 from reinproof_spec.policy.stages import FUNCTION_STAGES, FittedStage
 from reinproof_spec.policy.window import Window
 from reinproof_spec.smoothing import SmoothedPolicy
@@ -37,23 +41,30 @@ from reinproof_verify.wording import rounded_down, rounded_up
 _ROUNDING = 2.0**-20
 
 
-def radius_of_one_deviation(stages: Sequence[Stage]) -> float:
-    """Sigma, over the most that the stages before the noise can stretch an attack."""
+def radius_of_one_deviation(spec: Spec) -> float:
+    """Sigma, over the most that the sensors' errors and the stages before the noise can stretch an attack."""
+    stages, errors = spec.policy, spec.perturbation.errors
     noise = next(stage for stage in stages if isinstance(stage, GaussianNoise))
+    if errors and isinstance(first := stages[0], Normalize):
+        # Sensor by sensor, since the largest error seldom has the least deviation.
+        errors, stages = replace(errors, values=tuple(np.divide(errors.values, first.std))), stages[1:]
     classes: dict[type[Stage], type[FittedStage[Any]]] = {History: Window, **FUNCTION_STAGES}
     stretch = math.prod(classes[type(stage)].lipschitz(stage) for stage in stages[: stages.index(noise)])
     if not 1e-200 < stretch < 1e200:
         raise InputError(f"the stages before the noise stretch an attack {stretch:g} times", noise.place)
-    return noise.sigma / stretch
+    return unit_radius(errors, noise.sigma) / stretch
 
 
 class Ranks:
-    def __init__(self, policy: SmoothedPolicy, query: SafetyQuery, smoothing: Smoothing) -> None:
+    def __init__(self, policy: SmoothedPolicy, spec: Spec, smoothing: Smoothing) -> None:
+        query = cast(SafetyQuery, spec.query)
+        for_each_sensor(spec.perturbation.errors or 1.0, policy.fitted.observation_shape)  # checks the length
         self._query, self._samples = query, smoothing.samples
         ends, majority = 2 * policy.size * query.horizon, (policy.draws + 1) // 2
         self._level = (1 - smoothing.confidence) / (ends * len(start_seeds(query)))
         self._unattacked = float(ndtri(betaincinv(majority, majority, smoothing.risk / ends))) - _ROUNDING
-        self._deviation = radius_of_one_deviation(policy.fitted.declared)
+        self._deviation = radius_of_one_deviation(spec)
+        self._unit = " times the listed errors" if spec.perturbation.errors else ""
         self.at = cache(self._greatest_rank)
 
     @property
@@ -72,7 +83,7 @@ class Ranks:
     def require_enough_samples(self) -> str:
         """Say how the samples compare with what the requirement needs, or refuse too few."""
         radius, needed = self._query.radius, self.samples_needed(self._query.radius)
-        asked = f"radius {rounded_up(radius)} at this risk and confidence needs"
+        asked = f"radius {rounded_up(radius)}{self._unit} at this risk and confidence needs"
         reach = f"{self._samples:,} reach " + (rounded_down(self.reach) if self.reach >= 0 else "no radius")
         if self.at(radius):
             return f"{asked.capitalize()} at least {needed:,} samples a state; {reach} at most."

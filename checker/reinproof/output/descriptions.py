@@ -16,7 +16,7 @@ from reinproof_spec.language.spec import (
     Normalize,
     Operation,
     OptionValue,
-    Perturbation,
+    PerSensor,
     RandomAction,
     Reshape,
     RewardQuery,
@@ -30,6 +30,7 @@ from reinproof_spec.language.spec import (
     Variable,
 )
 from reinproof_spec.language.terms import OPERATORS
+from reinproof_spec.sensors import MOST_SENSORS_LISTED, sensors_of
 
 _MOST_SEEDS_LISTED = 10
 _ACTIONS = {
@@ -48,9 +49,10 @@ def describe(spec: Spec | NetworkQuery) -> str:
             f"({_count(len(spec.cases), 'case')})?"
         )
     query = spec.query
-    attack = _attack(spec.perturbation, query.radius)
-    question = _safety(query, attack) if isinstance(query, SafetyQuery) else _reward(query, attack)
-    policy = ", then ".join(_stage(stage) for stage in spec.policy)
+    attack = _attack(spec, query.radius)
+    unit = " times those errors" if spec.perturbation.errors else ""
+    question = _safety(query, attack, unit) if isinstance(query, SafetyQuery) else _reward(query, attack)
+    policy = ", then ".join(_stage(stage, spec.environment) for stage in spec.policy)
     return f"In {_environment(spec.environment)}, {question} The policy {policy}."
 
 
@@ -99,15 +101,24 @@ def _environment(environment: Environment) -> str:
     return f"{environment.id} ({options})" if options else environment.id
 
 
-def _attack(attacker: Perturbation, radius: float) -> str:
+def _per_sensor(environment: Environment, listed: PerSensor) -> str:
+    if len(listed.values) > MOST_SENSORS_LISTED:
+        return f"{_value(min(listed.values))} to {_value(max(listed.values))}, by sensor,"
+    sensors = zip(sensors_of(environment, len(listed.values)), listed.values, strict=True)
+    return f"[{', '.join(f'{it.name} {_value(number)} {it.unit}'.rstrip() for it, number in sensors)}]"
+
+
+def _attack(spec: Spec, radius: float) -> str:
+    attacker = spec.perturbation
     if attacker.target == "action":
         return f"an attacker replaces up to {_count(int(radius), 'intended action')} in an episode"
     scope = "at each step" if attacker.scope == "per-step" else "over the whole episode"
     inside = ", inside the observation space" if attacker.clipped else ""
-    return f"an attacker moves the observations by up to {_value(radius)} in {attacker.norm} {scope}{inside}"
+    size = _per_sensor(spec.environment, attacker.errors) if attacker.errors else _value(radius)
+    return f"an attacker moves the observations by up to {size} in {attacker.norm} {scope}{inside}"
 
 
-def _safety(query: SafetyQuery, attack: str) -> str:
+def _safety(query: SafetyQuery, attack: str, unit: str) -> str:
     starts, smoothing = query.starts, query.smoothing
     if isinstance(starts, AllStarts):
         origin = "every state that a reset can give" if starts.is_reset else "every start in the given box"
@@ -129,7 +140,7 @@ def _safety(query: SafetyQuery, attack: str) -> str:
     else:
         sentences.append(f"An episode may {'' if query.allows_termination else 'not '}end early.")
     if query.search_up_to is not None:
-        sentences.append(f"The largest safe radius is also sought, up to {_value(query.search_up_to)}.")
+        sentences.append(f"The largest safe radius is also sought, up to {_value(query.search_up_to)}{unit}.")
     if isinstance(starts, SampledStarts):
         sentences.append(_sampling(_count(starts.count, "sampled start"), starts.confidence))
     if smoothing:
@@ -160,10 +171,11 @@ def _sampling(sample: str, confidence: float) -> str:
     return f"The answer rests on {sample}, with confidence {_value(confidence)}."
 
 
-def _stage(stage: Stage) -> str:
+def _stage(stage: Stage, environment: Environment) -> str:
     match stage:
-        case GaussianNoise():
-            return f"adds Gaussian noise of sigma {_value(stage.sigma)}"
+        case GaussianNoise(sigma=sigma):
+            size = _per_sensor(environment, sigma) if isinstance(sigma, PerSensor) else _value(sigma)
+            return f"adds Gaussian noise of sigma {size}"
         case History():
             padding = "the first frame" if stage.pad == "first" else "zeros"
             axes = "".join(
@@ -179,7 +191,7 @@ def _stage(stage: Stage) -> str:
         case Slice():
             return f"keeps entries {stage.start} to {stage.stop - 1}"
         case ForKey():
-            return f"{_stage(stage.stage)} for {_value(stage.key)}"
+            return f"{_stage(stage.stage, environment)} for {_value(stage.key)}"
         case Scale():
             return f"scales by {_value(stage.factor)}"
         case Normalize():

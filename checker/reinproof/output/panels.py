@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Cell:
     text: str
     shift: float = 0.0  # the coordinate's perturbation as a share of the largest one, from -1 to 1
+    sensor: str = ""  # its name and unit
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from reinproof_spec.language.spec import Perturbation
 from reinproof_verify.wording import counted
 
 _TIME_UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
@@ -17,3 +18,13 @@ def duration(seconds: float) -> str:
         return "under a second"
     size, unit = next(((size, unit) for size, unit in _TIME_UNITS if seconds >= 2 * size), (1, "second"))
     return f"about {counted(round(seconds / size), unit)}"
+
+
+FAILURES = ("an unsafe state", "an early end of the episode", "the horizon without the goal")
+"""What a counterexample reaches, by the code of its failure."""
+
+
+def radius_unit(attacker: Perturbation) -> str:
+    """For an axis, such as "linf per step"."""
+    multiple = ", in multiples of the listed errors" if attacker.errors else ""
+    return f"{attacker.norm} {attacker.scope.replace('-', ' ')}{multiple}"

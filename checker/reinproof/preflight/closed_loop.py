@@ -7,7 +7,8 @@ from reinproof.preflight.dry_run import DryRun, dry_run
 from reinproof.preflight.findings import LintFinding, LintLog
 from reinproof.preflight.judgement import WatchedSet
 from reinproof.workers import Workers
-from reinproof_spec.language.spec import Spec
+from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import SimulatorFacts, check_conformance, inspect_simulator
@@ -18,6 +19,7 @@ EPISODES, RANDOM_EPISODES = 10, 40
 def inspect_for(spec: Spec, workers: Workers) -> SimulatorFacts:
     facts = inspect_simulator(spec.environment, workers)
     facts.require_horizon(spec.query.horizon, spec.query.place)
+    FrameLimits.of(spec.perturbation, facts.observation_space)  # refuses a list of the wrong length
     return facts
 
 
@@ -33,7 +35,10 @@ class ClosedLoopTrial:
         self._nominal = workers.submit(dry_run, environment, policy, range(EPISODES), steps, None)
         if watched:
             horizon, predicate = spec.query.horizon, watched.predicate
-            self._asked = workers.submit(dry_run, environment, policy, watched.seeds, horizon, predicate)
+            safety = spec.query if isinstance(spec.query, SafetyQuery) else None
+            self._asked = workers.submit(
+                dry_run, environment, policy, watched.seeds, horizon, predicate, safety
+            )
             self._random = workers.submit(
                 dry_run, environment, None, range(RANDOM_EPISODES), steps, predicate
             )
@@ -47,6 +52,7 @@ class ClosedLoopTrial:
             with log.attempt("predicate"):
                 runs = self._asked.result(), self._random.result()
                 log.findings += judgement.of_predicate(self._spec, self._watched, *runs)
+                log.findings += judgement.of_requirement(self._spec, runs[0])
         return nominal
 
     def _try_replay(self, nominal: DryRun, log: LintLog, remarks_on_search: bool) -> None:

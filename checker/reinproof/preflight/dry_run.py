@@ -11,8 +11,8 @@ import numpy as np
 from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.language.evaluate import holds
-from reinproof_spec.language.spec import Environment, Expression
-from reinproof_spec.language.status import with_progress
+from reinproof_spec.language.spec import Environment, Expression, SafetyQuery
+from reinproof_spec.language.status import Status, judge, with_progress
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_spec.simulators import Simulator, open_simulator
@@ -29,6 +29,7 @@ class Episode:
     terminated: bool = False
     is_whole: bool = False  # false if the time ran out first
     first_hit: int | None = None  # the first step at which the predicate held
+    status: Status = Status.GOING_ON  # under the requirement, if there is one
 
 
 @dataclass
@@ -64,8 +65,12 @@ def dry_run(
     seeds: Sequence[int],
     steps: int,
     predicate: Expression | None,
+    requirement: SafetyQuery | None = None,
 ) -> DryRun:
-    """Play from each seed until the time is up. With no policy, actions are random or held, by turns."""
+    """Play from each seed until the time is up. With no policy, actions are random or held, by turns.
+
+    With a requirement, an episode stops once it has failed or is done.
+    """
     simulator = open_simulator(environment, fast_adapter_for)
     shape = simulator.observation_space.shape
     record = DryRun([], np.full(shape, np.inf), np.full(shape, -np.inf))
@@ -79,11 +84,14 @@ def dry_run(
             record.low = np.minimum(record.low, latest.observation)
             record.high = np.maximum(record.high, latest.observation)
             state = {name: value[None] for name, value in latest.state.items()}
-            values = with_progress(state, step, np.array([latest.terminated]))
+            values = with_progress(state, step, terminated := np.array([latest.terminated]))
             if predicate and episode.first_hit is None and holds(predicate, values, 1)[0]:
                 episode.first_hit = step
             episode.terminated = latest.terminated
-            episode.is_whole = step == steps or latest.terminated or latest.truncated
+            if requirement:
+                episode.status = Status(judge(requirement, state, step, terminated)[0])
+            is_over = latest.terminated or latest.truncated or episode.status != Status.GOING_ON
+            episode.is_whole = step == steps or is_over
             started = time.process_time()
             if episode.is_whole or (record.steps and started > deadline):
                 break

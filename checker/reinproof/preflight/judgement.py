@@ -7,7 +7,16 @@ from reinproof.preflight.dry_run import DryRun
 from reinproof.preflight.emptiness import is_contradiction
 from reinproof.preflight.findings import Level, LintFinding
 from reinproof_spec.arrays import Floats
-from reinproof_spec.language.spec import Expression, Spec
+from reinproof_spec.language.spec import (
+    Constant,
+    Expression,
+    Operation,
+    RewardQuery,
+    SafetyQuery,
+    Spec,
+    Variable,
+)
+from reinproof_spec.language.status import Status
 from reinproof_verify.wording import counted
 
 
@@ -16,7 +25,7 @@ class WatchedSet:
     """The set of states that a spec asks about, and the seeds from which to look for it."""
 
     title: str
-    predicate: Expression
+    predicate: Expression | None
     seeds: Sequence[int]
     seeds_must_avoid_it: bool = False
 
@@ -63,8 +72,10 @@ def of_predicate(
 ) -> Iterator[LintFinding]:
     """`asked` is the policy from the spec's starts to its horizon. `random_play` goes anywhere."""
     query, subject, are_listed = spec.query, watched.title, watched.seeds_must_avoid_it
-    if is_contradiction(watched.predicate, spec.environment.states):
-        yield LintFinding("predicate", "error", f"{subject} is empty: its conditions contradict each other.")
+    if watched.predicate is None:
+        return
+    if cause := _why_empty(spec, watched.predicate):
+        yield LintFinding("predicate", "error", f"{subject} is empty: {cause}.")
         return
     hits = sorted(
         (episode.first_hit, episode.seed) for episode in asked.episodes if episode.first_hit is not None
@@ -81,18 +92,78 @@ def of_predicate(
         share = f"{len(hits)} of {counted(len(asked.episodes), 'episode')}"
         yield LintFinding("predicate", "ok", f"{subject} is reached in {share} with no attack.")
     else:
-        yield _of_reach(subject, random_play, query.horizon)
+        yield _of_reach(subject, random_play, query)
 
 
-def _of_reach(subject: str, random_play: DryRun, horizon: int) -> LintFinding:
+def of_requirement(spec: Spec, asked: DryRun) -> Iterator[LintFinding]:
+    """The goal, and early ends. `asked` was played under the spec's safety requirement, if it has one."""
+    query = spec.query
+    if not isinstance(query, SafetyQuery):
+        return
+    ends = {
+        status: sorted((len(it.rewards), it.seed) for it in asked.episodes if it.status == status)
+        for status in Status
+    }
+    if query.goal and (cause := _why_goal_is_void(spec, query.goal, query.unsafe, ends[Status.DONE])):
+        yield LintFinding("predicate", "error", cause)
+        return
+    if early := ends[Status.ENDED_EARLY]:
+        hint = "" if query.goal else " If an episode may end, add (allow-termination), or declare a goal."
+        message = f"With no attack, the episode ends early, at step {early[0][0]} of seed {early[0][1]}."
+        yield LintFinding("predicate", "warning", f"{message} That is a violation.{hint}")
+    if missed := ends[Status.GOAL_MISSED]:
+        message = (
+            f"With no attack, seed {missed[0][1]} misses the goal within {counted(query.horizon, 'step')}."
+        )
+        yield LintFinding("predicate", "warning", message)
+    if (done := ends[Status.DONE]) and query.goal:
+        share = f"{len(done)} of {counted(len(asked.episodes), 'episode')}"
+        yield LintFinding(
+            "predicate", "ok", f"With no attack, {share} reach the goal, by step {done[-1][0]}."
+        )
+    elif done and done[0][0] < query.horizon:
+        message = (
+            f"With no attack, seed {done[0][1]} ends at step {done[0][0]}, and nothing later is claimed."
+        )
+        yield LintFinding("predicate", "ok", message)
+
+
+def _why_goal_is_void(
+    spec: Spec, goal: Expression, unsafe: Expression | None, arrivals: Sequence[tuple[int, int]]
+) -> str | None:
+    """`arrivals` are the steps and seeds at which the goal was reached, earliest first."""
+    if cause := _why_empty(spec, goal):
+        return f"The goal is empty: {cause}."
+    if unsafe and _why_empty(spec, Operation("and", (goal, Operation("not", (unsafe,))))):
+        return "The goal cannot be reached: every state in it is unsafe."
+    if arrivals and arrivals[0][0] == 0:
+        return f"The goal holds at the start, from seed {arrivals[0][1]}, so that run tests nothing."
+    return None
+
+
+def _why_empty(spec: Spec, predicate: Expression) -> str | None:
+    states, horizon = spec.environment.states, float(spec.query.horizon)
+    if is_contradiction(predicate, states):
+        return "its conditions contradict each other"
+    in_time = [
+        Operation(sign, (Variable("step"), Constant(end))) for sign, end in ((">=", 0.0), ("<=", horizon))
+    ]
+    is_declared = any(state.name == "step" for state in states)
+    if not is_declared and is_contradiction(Operation("and", (predicate, *in_time)), states):
+        return "it holds at no step up to the horizon"
+    return None
+
+
+def _of_reach(subject: str, random_play: DryRun, query: SafetyQuery | RewardQuery) -> LintFinding:
     hits = [episode.first_hit for episode in random_play.episodes if episode.first_hit is not None]
     if hits:
-        is_late = min(hits) > horizon
+        is_late = min(hits) > query.horizon
         late = ", which is past the horizon: a longer one would ask more of the policy" * is_late
         return LintFinding(
             "predicate", "ok", f"{subject} is not empty: random play met it by step {min(hits)}{late}."
         )
-    ended = any(episode.terminated for episode in random_play.episodes)
+    may_end = isinstance(query, RewardQuery) or query.allows_termination
+    ended = may_end and any(episode.terminated for episode in random_play.episodes)
     return LintFinding(
         "predicate",
         "warning",

@@ -14,11 +14,12 @@ from scipy.special import ndtr, ndtri
 
 from reinproof_spec.arrays import Floats
 from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery, Spec
+from reinproof_spec.perturbation import shift_of, unit_radius
 
 
 @dataclass(frozen=True)
 class GaussianBudget:
-    """N(0, 1) against N(shift, 1), where shift = radius / sigma. An l1 ball lies inside the l2 ball."""
+    """N(0, 1) against N(shift, 1), for the worst ratio of radius to sigma over the sensors."""
 
     shift: float
 
@@ -90,7 +91,7 @@ def budget_at(spec: Spec, radius: float, actions: int | None) -> Budget:
     """The budget that `radius` buys against the spec's noise. `actions` counts the discrete actions."""
     match spec.perturbation.target, spec.policy, spec.query:
         case "observation", (GaussianNoise(sigma=sigma), *_), _:
-            return GaussianBudget(radius / sigma)
+            return GaussianBudget(shift_of(radius, spec.perturbation.errors, sigma))
         case "action", (*_, RandomAction(probability=probability)), RewardQuery(horizon=horizon) if actions:
             return ActionBudget(math.floor(min(radius, horizon)), probability, actions)
     raise ValueError("the policy has no noise that answers this perturbation")
@@ -99,7 +100,11 @@ def budget_at(spec: Spec, radius: float, actions: int | None) -> Budget:
 def curve_radii(spec: Spec, query: RewardQuery) -> Floats:
     """The budgets of a certificate's curve: the spec's own, and a grid that runs to where little is left."""
     if isinstance(noise := spec.policy[0], GaussianNoise) and spec.perturbation.target == "observation":
-        grid = np.arange(101) * max(4 * noise.sigma, 1.25 * query.radius) / 100
+        grid = (
+            np.arange(101)
+            * max(4 * unit_radius(spec.perturbation.errors, noise.sigma), 1.25 * query.radius)
+            / 100
+        )
         grid = grid[~np.isclose(grid, query.radius, atol=0)]
     else:
         grid = np.rint(np.linspace(0, min(query.horizon, max(8, 2 * query.radius)), 33))

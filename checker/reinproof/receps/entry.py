@@ -11,6 +11,7 @@ from reinproof.output.panels import Panel
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import (
     NetworkQuery,
+    Perturbation,
     RewardQuery,
     Spec,
 )
@@ -60,15 +61,15 @@ class Receps(Backend):
             )
 
     def comparison_panels(self, certificates: Mapping[int, Unverified]) -> list[Panel]:
-        """Budgets compare only within one norm."""
+        """Budgets compare only within one norm and one list of errors."""
         from reinproof.receps.panels import compared_curves
 
-        by_norm: dict[str, dict[int, Curve]] = {}
+        by_unit: dict[Perturbation, dict[int, Curve]] = {}
         for number, certificate in certificates.items():
             if (evidence := _read_evidence(certificate)) and evidence.curve:
                 spec, _ = _reward_query(certificate.spec)
-                by_norm.setdefault(spec.perturbation.norm, {})[number] = evidence.curve
-        return [compared_curves(norm, curves) for norm, curves in by_norm.items() if len(curves) > 1]
+                by_unit.setdefault(replace(spec.perturbation, clipped=False), {})[number] = evidence.curve
+        return [compared_curves(unit, curves) for unit, curves in by_unit.items() if len(curves) > 1]
 
     def compared_figure(self, claim: Claim) -> tuple[str, float | None]:
         return "bound", claim.bound

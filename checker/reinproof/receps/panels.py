@@ -6,7 +6,8 @@ import numpy as np
 
 from reinproof.output.charts import ATTACKED, INK, NEUTRAL, PROVED, chart_url, new_chart
 from reinproof.output.panels import Panel
-from reinproof_spec.language.spec import RewardQuery, Spec
+from reinproof.output.wording import radius_unit
+from reinproof_spec.language.spec import Perturbation, RewardQuery, Spec
 from reinproof_verify.reward.evidence import Curve, RewardEvidence
 from reinproof_verify.wording import counted
 
@@ -19,18 +20,18 @@ def reward_panels(
     return [_curves(spec, query, evidence, bound), _returns(query, evidence, bound)]
 
 
-def compared_curves(norm: str, curves: Mapping[int, Curve]) -> Panel:
+def compared_curves(attacker: Perturbation, curves: Mapping[int, Curve]) -> Panel:
     """`curves` is keyed by the number that the page gives each certificate."""
-    axes = new_chart(f"attacker's budget ({norm} per episode)", "certified mean return")
+    axes = new_chart(f"attacker's budget ({radius_unit(attacker)})", "certified mean return")
     for number, curve in curves.items():
         axes.plot(curve.radii, curve.values, linewidth=2, label=f"#{number}")
     axes.set_xlim(left=0)
-    return Panel(f"Certified curves, {norm}", "Higher is better.", chart_url(axes))
+    return Panel(f"Certified curves, {attacker.norm}", "Higher is better.", chart_url(axes))
 
 
 def _curves(spec: Spec, query: RewardQuery, evidence: RewardEvidence, bound: float | None) -> Panel:
     quantity = "probability" if query.event else "mean return"
-    axes = new_chart(f"attacker's budget ({spec.perturbation.norm} per episode)", quantity)
+    axes = new_chart(f"attacker's budget ({radius_unit(spec.perturbation)})", quantity)
     floor = query.return_range[0]
     caption = "No attack can push the mean into the green."
     if curve := evidence.curve:

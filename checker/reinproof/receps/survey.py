@@ -9,6 +9,7 @@ from reinproof_spec.episodes import Stream
 from reinproof_spec.episodes.rollout import Rollouts
 from reinproof_spec.language.spec import GaussianNoise, History
 from reinproof_spec.language.stages import find_stage
+from reinproof_spec.perturbation import for_each_sensor
 from reinproof_spec.policy import Policy
 
 _FRAMES_KEPT = 32
@@ -63,10 +64,11 @@ def survey(rollouts: Rollouts, episodes: int, shape: tuple[int, int]) -> Survey:
     if not (recorder.frames and shape[1] and isinstance(noise, GaussianNoise)):
         return Survey(np.concatenate([np.zeros(1), *recorder.gaps]), np.zeros(shape))
     frames = np.array([frame for _, frame in recorder.frames])
-    return Survey(np.concatenate(recorder.gaps), _slopes(rollouts, frames, noise.sigma))
+    sigmas = for_each_sensor(noise.sigma, rollouts.policy.observation_shape)
+    return Survey(np.concatenate(recorder.gaps), _slopes(rollouts, frames, sigmas))
 
 
-def _slopes(rollouts: Rollouts, frames: Floats, step: float) -> Floats:
+def _slopes(rollouts: Rollouts, frames: Floats, sigmas: Floats) -> Floats:
     """Central differences as wide as the noise, which approximate the slope of the smoothed scores.
 
     The pushed frame fills the whole history, as a push that lasts would. Neighbouring coordinates share a
@@ -92,7 +94,8 @@ def _slopes(rollouts: Rollouts, frames: Floats, step: float) -> Floats:
     differences = []
     probes = np.arange(len(frames) * groups)
     for part in np.array_split(probes, min(len(probes), 1 + len(probes) * size // _NUMBERS_AT_ONCE)):
-        clean, push = frames[part // groups], step * (group_of == (part % groups)[:, None])
+        clean, push = frames[part // groups], sigmas * (group_of == (part % groups)[:, None])
         differences.append(scores(clean, clean + push) - scores(clean, clean - push))
     mean = np.concatenate(differences).reshape(len(frames), groups, -1).mean(axis=0)
-    return (mean / (2 * step * np.bincount(group_of))[:, None])[group_of].T.copy()
+    widths = 2 * np.bincount(group_of, sigmas)
+    return (mean / np.where(widths > 0, widths, np.inf)[:, None])[group_of].T.copy()

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, cast
 
 from reinproof.backend import Backend, Unverified
 from reinproof.output.panels import Panel
-from reinproof.output.wording import listed
+from reinproof.output.wording import FAILURES, listed
 from reinproof_spec.language.spec import (
     NetworkQuery,
     SafetyQuery,
     SampledStarts,
     Spec,
 )
-from reinproof_verify.wording import rounded_up
+from reinproof_verify.wording import attack_size
 
 if TYPE_CHECKING:
     from reinproof.preflight.findings import LintLog
@@ -59,8 +59,9 @@ class TreeBackend(Backend):
         seed, attack = smallest
         if not attack.actions:
             return [f"Counterexample: the start state of seed {seed} is unsafe."]
-        cause = f"perturbations of at most {rounded_up(attack.radius)}" if attack.radius else "no attack"
-        path = f"actions {listed(attack.actions)} reach an unsafe state"
+        size = attack_size(cast(Spec, certificate.spec), attack.radius, up=True)
+        cause = f"perturbations of at most {size}" if attack.radius else "no attack"
+        path = f"actions {listed(attack.actions)} reach {FAILURES[attack.failure]}"
         return [
             f"Counterexample: from seed {seed}, with {cause}, {path}. {self.counterexample_caveat}".strip()
         ]

@@ -8,13 +8,15 @@ from matplotlib.image import imsave
 
 from reinproof.output.charts import data_url
 from reinproof.output.panels import Cell, Frame, Panel, Step
+from reinproof.output.wording import FAILURES
 from reinproof.workers import Workers
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.language.spec import History, Network, Reshape, Slice, Spec, Transpose
 from reinproof_spec.models import Model
 from reinproof_spec.perturbation import FrameLimits, perturbed_frame
+from reinproof_spec.sensors import sensors_of
 from reinproof_verify.safety.evidence import Counterexample
-from reinproof_verify.wording import rounded_up
+from reinproof_verify.wording import attack_size
 
 _MOST_STEPS = 12
 _MOST_NUMBERS = 64
@@ -31,6 +33,7 @@ def counterexample_panel(
     )
     receiver = models.get(first.name) if isinstance(first, Network) else None
     receive = receiver.receive if receiver else np.asarray
+    labels = _labels(spec, observations[0].size)
     steps = []
     for step in range(max(0, len(actions) - _MOST_STEPS), len(actions)):
         clean = observations[step].astype(float)
@@ -38,14 +41,15 @@ def counterexample_panel(
         steps.append(
             Step(
                 f"Step {step}: action {actions[step]}",
-                draw_frames(clean, seen.astype(float).reshape(clean.shape)),
+                draw_frames(clean, seen.astype(float).reshape(clean.shape), labels, limits.errors),
             )
         )
     state = "; ".join(
         f"{name} = {np.array2string(value, precision=4, threshold=12)}" for name, value in last_state.items()
     )
     caption = (
-        f"An attack of {rounded_up(attack.radius)} ends in an unsafe state: {state}. "
+        f"An attack of {attack_size(spec, attack.radius, up=True)} reaches {FAILURES[attack.failure]}"
+        f"{': ' * bool(state)}{state}. "
         "Red coordinates were raised and blue ones lowered."
     )
     if isinstance(first, Network) and not receiver and attack.scales.any():
@@ -57,8 +61,19 @@ def counterexample_panel(
     return Panel(f"A counterexample from seed {seed}", caption, steps=tuple(steps))
 
 
-def draw_frames(clean: Floats, seen: Floats) -> tuple[Frame, ...]:
-    return _as_numbers(clean, seen) if clean.size <= _MOST_NUMBERS else _as_pictures(clean, seen)
+def draw_frames(
+    clean: Floats, seen: Floats, labels: Sequence[str] = (), errors: Floats | float = 1.0
+) -> tuple[Frame, ...]:
+    """A number's colour shows its change as a share of its own sensor's error."""
+    if clean.size > _MOST_NUMBERS:
+        return _as_pictures(clean, seen)
+    shifts = _shifts((seen - clean).ravel() / np.where(errors, errors, 1))
+    return _as_numbers(clean, seen, shifts, labels or [""] * clean.size)
+
+
+def _labels(spec: Spec, count: int) -> list[str]:
+    sensors = sensors_of(spec.environment, count) if count <= _MOST_NUMBERS else ()
+    return [f"{sensor.name} ({sensor.unit})" if sensor.unit else sensor.name for sensor in sensors]
 
 
 def _replay(
@@ -73,21 +88,21 @@ def _replay(
     return [it.observation for it in transitions], limits, transitions[-1].state
 
 
-def _as_numbers(clean: Floats, seen: Floats) -> tuple[Frame, ...]:
+def _as_numbers(clean: Floats, seen: Floats, shifts: Floats, labels: Sequence[str]) -> tuple[Frame, ...]:
     width = clean.shape[-1] if clean.ndim > 1 else _NUMBERS_PER_ROW
 
     def grid(values: Floats, shifts: Floats) -> tuple[tuple[Cell, ...], ...]:
-        cells = [Cell(f"{value:.4f}", shift) for value, shift in zip(values.flat, shifts.flat, strict=True)]
+        cells = list(map(Cell, map("{:.4f}".format, values.flat), shifts, labels))
         return tuple(tuple(cells[start : start + width]) for start in range(0, len(cells), width))
 
-    perturbed = grid(seen, _shifts(clean, seen))
-    return Frame("clean", cells=grid(clean, 0 * clean)), Frame("perturbed", cells=perturbed)
+    perturbed = grid(seen, shifts)
+    return Frame("clean", cells=grid(clean, 0 * shifts)), Frame("perturbed", cells=perturbed)
 
 
 def _as_pictures(clean: Floats, seen: Floats) -> tuple[Frame, ...]:
     low, high = min(clean.min(), seen.min()), max(clean.max(), seen.max())
     scaled = [_plane((values - low) / (high - low or 1)) for values in (clean, seen)]
-    change = _plane(_shifts(clean, seen))
+    change = _plane(_shifts(seen - clean))
     return (
         Frame("clean", _picture(scaled[0], "gray", 0)),
         Frame("perturbed", _picture(scaled[1], "gray", 0)),
@@ -97,8 +112,8 @@ def _as_pictures(clean: Floats, seen: Floats) -> tuple[Frame, ...]:
     )
 
 
-def _shifts(clean: Floats, seen: Floats) -> Floats:
-    return (seen - clean) / (np.abs(seen - clean).max() or 1)
+def _shifts(change: Floats) -> Floats:
+    return change / (np.abs(change).max() or 1)
 
 
 def _plane(values: Floats) -> Floats:

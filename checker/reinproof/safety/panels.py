@@ -8,10 +8,11 @@ from matplotlib.ticker import MaxNLocator
 
 from reinproof.output.charts import ATTACKED, FAINT, INK, NEUTRAL, PROVED, chart_url, new_chart
 from reinproof.output.panels import Panel
+from reinproof.output.wording import radius_unit
 from reinproof_spec.arrays import Floats
 from reinproof_spec.language.spec import SafetyQuery, Spec
 from reinproof_verify.safety.evidence import EXCLUDED, INNER, LEAF, MERGED, LimitingPath, StartEvidence, Tree
-from reinproof_verify.wording import counted, rounded_down
+from reinproof_verify.wording import attack_size, counted
 
 _MOST_BRACKETS = 20
 _MOST_VECTOR_EDGES = 1500
@@ -22,9 +23,9 @@ def safety_panels(spec: Spec, query: SafetyQuery, starts: Sequence[StartEvidence
     panels = [_brackets(spec, query, by_weakness)]
     if weakest := next((start for start in by_weakness if start.tree), None):
         if weakest.tree:
-            panels.append(_tree(weakest, weakest.tree, query.horizon))
+            panels.append(_tree(spec, weakest, weakest.tree))
         if weakest.limit:
-            panels.append(_limit(weakest, weakest.limit))
+            panels.append(_limit(spec, weakest, weakest.limit))
     return panels
 
 
@@ -43,7 +44,7 @@ def _brackets(spec: Spec, query: SafetyQuery, by_weakness: Sequence[StartEvidenc
     end = 1.15 * np.nanmax([*proved, *attacked, query.radius]) or 1.0
     has_attack = ~np.isnan(attacked)
 
-    axes = new_chart(f"radius ({spec.perturbation.norm} per step)", "seed", max(3.0, 1 + 0.2 * len(shown)))
+    axes = new_chart(f"radius ({radius_unit(spec.perturbation)})", "seed", max(3.0, 1 + 0.2 * len(shown)))
     axes.barh(rows, proved, 0.55, color=PROVED, label="proved safe")
     axes.barh(rows, end - proved, 0.55, proved, color=FAINT, label="undecided")
     if has_attack.any():
@@ -64,7 +65,8 @@ def _brackets(spec: Spec, query: SafetyQuery, by_weakness: Sequence[StartEvidenc
     )
 
 
-def _tree(start: StartEvidence, tree: Tree, horizon: int) -> Panel:
+def _tree(spec: Spec, start: StartEvidence, tree: Tree) -> Panel:
+    horizon = spec.query.horizon
     heights, ends = _lay_out(tree)
     depths = np.asarray(tree.depths, float)
     axes = new_chart("step", "")
@@ -95,7 +97,7 @@ def _tree(start: StartEvidence, tree: Tree, horizon: int) -> Panel:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.spines["left"].set_visible(False)
     caption = (
-        f"Every state that an attack of {rounded_down(start.radius or 0)} might reach is safe: "
+        f"No run fails under an attack of {attack_size(spec, start.radius or 0)}: "
         f"{counted(len(tree.edges) + (tree.edges == LEAF).sum(), 'state')}, "
         f"with {counted((tree.edges == EXCLUDED).sum(), 'action')} excluded by bounds."
     )
@@ -130,10 +132,10 @@ def _route(tree: Tree, limit: LimitingPath, heights: Floats) -> list[float]:
     return heights[nodes].tolist()
 
 
-def _limit(start: StartEvidence, limit: LimitingPath) -> Panel:
+def _limit(spec: Spec, start: StartEvidence, limit: LimitingPath) -> Panel:
     radii = np.array([radius or 0.0 for radius in limit.radii])
     steps = np.arange(len(radii))
-    axes = new_chart("step", "excluded up to radius")
+    axes = new_chart("step", f"excluded up to {'this multiple' if spec.perturbation.errors else 'radius'}")
     axes.bar(steps, radii, 0.6, color=[ATTACKED if radius == radii.max() else NEUTRAL for radius in radii])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.margins(y=0.15)
@@ -143,7 +145,7 @@ def _limit(start: StartEvidence, limit: LimitingPath) -> Panel:
                 f"a={action}", (step, radius), (0, 3), textcoords="offset points", ha="center", size=8
             )
     caption = (
-        "These actions lead to an unsafe state. An attacker must force every one, "
+        "These actions make the run fail. An attacker must force every one, "
         "so the hardest, in red, sets the radius. An action with no bar was never excluded."
     )
     return Panel(f"The path that limits seed {start.seed}", caption, chart_url(axes))

@@ -1,10 +1,13 @@
 """What an attacker may do to a frame, in the exact terms of docs/format/safety.md."""
 
+from collections import Counter
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
 import numpy as np
+from torch import Tensor
 
+from reinproof.bounds import Region
 from reinproof.search.settings import DEFAULT_SETTINGS, SearchSettings
 from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.frame_stack import FrameStack
@@ -32,6 +35,17 @@ class Threat:
         self._offset_type = np.int8 if self.frame_size > settings.max_float_offsets else np.float32
         self._limits = FrameLimits.of(spec.perturbation, observation_space)
         self.low, self.high = self._limits.low, self._limits.high
+        self._errors = self._limits.errors
+        self.has_one_error = spec.perturbation.errors is None
+        self.input_errors = np.zeros(frame_stack.input_size)
+        """How far each input of the policy can move at radius 1."""
+        self.input_errors[frame_stack.perturbable] = np.tile(self._errors, frame_stack.frames)
+
+    def path_region(self, frames: Tensor, radius: float) -> Region:
+        """All that an attack can make of a path's frames, which are given as one row."""
+        steps = frames.shape[1] // self.frame_size
+        errors, low, high = (np.tile(each, steps) for each in (self._errors, self.low, self.high))
+        return Region.ball(frames, radius, self.norm, frames=steps, scales=errors, floor=low, ceiling=high)
 
     def limits(self, inputs: Floats) -> tuple[Floats, Floats]:
         """The floor and the ceiling within which an attacker must keep these inputs of the policy."""
@@ -59,7 +73,7 @@ class Threat:
 
     def encode(self, observation: Array, proposed: Floats, radius: float) -> tuple[float, Array] | None:
         """The scale and offset of an allowed frame near a flat one, or None if rounding leaves none."""
-        change = proposed - np.ravel(observation)
+        change = self._in_errors(proposed - np.ravel(observation))
         offset = self.no_offsets(1)[0]
         largest = float(np.abs(change).max())
         if largest == 0:
@@ -72,7 +86,12 @@ class Threat:
         return None
 
     def distance(self, observation: Array, frame: Floats) -> float:
-        return float(np.linalg.norm(np.ravel(frame - observation), 2 if self.norm == "l2" else np.inf))
+        change = self._in_errors(np.ravel(frame - observation))
+        return float(np.linalg.norm(change, 2 if self.norm == "l2" else np.inf))
+
+    def _in_errors(self, change: Floats) -> Floats:
+        """`frame` never moves a sensor whose error is 0."""
+        return change / np.where(self._errors > 0, self._errors, np.inf)
 
     def allows(self, observation: Array, frame: Floats, radius: float) -> bool:
         """Whether the frame is within the radius and the limits, in exact arithmetic."""
@@ -83,10 +102,11 @@ class Threat:
         distance = self.distance(clean, frame)
         if abs(distance - radius) > 1e-9 * radius:
             return distance < radius
-        pairs, counts = np.unique(frame.ravel() + 1j * clean.ravel(), return_counts=True)
-        gaps = [abs(Fraction(pair.real) - Fraction(pair.imag)) for pair in pairs.tolist()]
+        pairs = (frame.ravel() + 1j * clean.ravel())[self._errors > 0]
+        counts = Counter(zip(pairs.tolist(), self._errors[self._errors > 0].tolist(), strict=True))
+        gaps = [abs(Fraction(pair.real) - Fraction(pair.imag)) / Fraction(error) for pair, error in counts]
         if self.norm == "l2":
             return (
-                sum(n * gap**2 for n, gap in zip(counts.tolist(), gaps, strict=True)) <= Fraction(radius) ** 2
+                sum(n * gap**2 for n, gap in zip(counts.values(), gaps, strict=True)) <= Fraction(radius) ** 2
             )
         return max(gaps) <= radius

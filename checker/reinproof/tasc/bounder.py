@@ -26,7 +26,7 @@ class BallBounder:
             radii,
             self.threat.norm,
             frames=self.controller.frames,
-            perturbable=self.controller.perturbable,
+            scales=self.threat.input_errors,
             floor=floor,
             ceiling=ceiling,
         )

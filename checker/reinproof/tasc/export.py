@@ -88,10 +88,11 @@ def _replay_queries(
         for each, path, window in zip(batch, paths, windows, strict=True):
             centre = frame_stack.inputs([next(visits).observation for _ in window], path)
             floor, ceiling = threat.limits(centre)
+            within = f"{each.radius!r}{'' if threat.has_one_error else ' times the listed errors'}"
             yield BoxQuery(
                 name=f"start{each.start}-node{each.node}-action{each.action}",
-                remark=f"seed {each.seed}, after the actions {list(path)}, within {each.radius!r}",
-                lower=np.maximum(centre - each.radius, floor),
-                upper=np.minimum(centre + each.radius, ceiling),
+                remark=f"seed {each.seed}, after the actions {list(path)}, within {within}",
+                lower=np.maximum(centre - each.radius * threat.input_errors, floor),
+                upper=np.minimum(centre + each.radius * threat.input_errors, ceiling),
                 action=each.action,
             )

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from reinproof.backend import Run
-from reinproof.bounds import Effort, Property, Region, decide, pgd
+from reinproof.bounds import Effort, Property, decide, pgd
 from reinproof.search import AttackHints, ScoreNetwork, Trajectory, round_up
 from reinproof.tasc.bounder import BallBounder
 from reinproof_spec.arrays import Array, Floats, Integers
@@ -98,7 +98,7 @@ class _PathForcer:
             self._frames[step] = frames[-self._threat.frame_size :]
 
     def _attempt(self, radius: float) -> Counterexample | None:
-        if self._controller.takes_integers and self._threat.norm == "linf":
+        if self._controller.takes_integers and self._threat.norm == "linf" and self._threat.has_one_error:
             radius = float(np.floor(radius))
         independent = self._controller.frames == 1
         frames = self._force_each_step(radius) if independent else self._force_all_steps(radius)
@@ -147,9 +147,7 @@ class _PathForcer:
             windows[:, :, perturbable] = frames[:, sources] * (sources >= 0)
             return scorer.network.as_float32(windows.flatten(0, 1)).reshape(len(frames), -1)
 
-        floor, ceiling = np.tile(threat.low, steps), np.tile(threat.high, steps)
-        center = scorer.tensor(self._clean.reshape(1, -1))
-        region = Region.ball(center, radius, threat.norm, frames=steps, floor=floor, ceiling=ceiling)
+        region = threat.path_region(scorer.tensor(self._clean.reshape(1, -1)), radius)
         each = self._can_win(np.arange(steps), radius)
         can_win = Property(region, torch.block_diag(*each.rows)[None], each.limits.reshape(1, -1))
         can_win = can_win.to(torch.float32)

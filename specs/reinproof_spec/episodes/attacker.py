@@ -105,11 +105,12 @@ class Attacker:
 
     def _pushes(self, plan: AttackBatch, best: Integers, worst: Integers) -> Floats:
         # Halving, and scaling by the peak, keep extreme slopes from overflowing or underflowing the norm.
-        toward = plan.slopes[worst] / 2 - plan.slopes[best] / 2
+        errors = self._limits.errors
+        toward = (plan.slopes[worst] / 2 - plan.slopes[best] / 2) * (errors / errors.max())
         peaks = np.abs(toward).max(axis=1, keepdims=True)
         toward /= np.where(peaks > 0, peaks, 1)
         if self._norm == "l1":
             toward *= np.arange(toward.shape[1]) == np.abs(toward).argmax(axis=1, keepdims=True)
-            return toward * (_INSIDE * plan.radii / plan.attack_steps)[:, None]
+            return errors * toward * (_INSIDE * plan.radii / plan.attack_steps)[:, None]
         lengths = np.maximum(np.linalg.norm(toward, axis=1), 1)
-        return toward * (_INSIDE * plan.radii / np.sqrt(plan.attack_steps) / lengths)[:, None]
+        return errors * toward * (_INSIDE * plan.radii / np.sqrt(plan.attack_steps) / lengths)[:, None]

@@ -30,10 +30,8 @@ def choose_backend(
     query: SafetyQuery | RewardQuery, attacker: Perturbation, policy: Sequence[Stage]
 ) -> BackendName:
     """The back end, or an InputError with the reason and the nearest combination that works."""
-    noise = find_stage(policy, GaussianNoise)
-    for listed in (attacker.errors, noise and noise.sigma):
-        if isinstance(listed, PerSensor):
-            raise _refusal(listed, "no back end takes a number for each sensor", "give one number")
+    if noise := find_stage(policy, GaussianNoise):
+        _check_sigmas(query, attacker, noise, policy)
     if isinstance(query, SafetyQuery):
         return _safety_backend(query, attacker, policy)
     if median := find_stage(policy, Median):
@@ -51,6 +49,28 @@ def choose_backend(
 
 def _refusal(culprit: Located, reason: str, way_out: str) -> InputError:
     return InputError(f"{reason}: {way_out}", culprit.place)
+
+
+def _check_sigmas(
+    query: SafetyQuery | RewardQuery, attacker: Perturbation, noise: GaussianNoise, policy: Sequence[Stage]
+) -> None:
+    if not isinstance(noise.sigma, PerSensor):
+        return
+    if noise is not policy[0]:
+        raise _refusal(noise, "a sigma for each sensor is in the observation's own units", "put it first")
+    sigmas = noise.sigma.values
+    if attacker.errors and len(attacker.errors.values) != len(sigmas):
+        lengths = f"the radius lists {len(attacker.errors.values)} sensors, and the noise {len(sigmas)}"
+        raise _refusal(attacker.errors, lengths, "give each a number for every sensor")
+    if attacker.target == "action" or (isinstance(query, RewardQuery) and query.radius == 0):
+        return
+    for index, sigma in enumerate(sigmas):
+        if sigma == 0 and (attacker.errors is None or attacker.errors.values[index]):
+            raise _refusal(
+                noise.sigma,
+                f"sensor {index} (counting from 0) can be attacked, and has no noise to hide that",
+                "give it a sigma above 0, or an error of 0 in (radius [...])",
+            )
 
 
 def _safety_backend(query: SafetyQuery, attacker: Perturbation, policy: Sequence[Stage]) -> BackendName:

@@ -7,7 +7,7 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.language import values
 from reinproof_spec.language.clauses import Clauses
 from reinproof_spec.language.predicates import RESERVED_WORDS, TRUTH_VALUES
-from reinproof_spec.language.spec import Environment, Option, OptionValue, State
+from reinproof_spec.language.spec import Environment, Option, OptionValue, Sensor, State
 from reinproof_spec.language.syntax import Brackets, Form, Node, String, Word, quoted
 
 _INTEGER = re.compile(r"[+\u2212-]?[0-9_]+")
@@ -24,7 +24,9 @@ def read_environment(form: Form) -> Environment:
             "an id with ':' makes Gymnasium import a module, and a spec never names code: "
             "write the id alone, and pass the module with --import"
         )
-    clauses = Clauses(form, "declare-environment", form.items[1:], many=("option", "declare-state"))
+    clauses = Clauses(
+        form, "declare-environment", form.items[1:], once=("sensors",), many=("option", "declare-state")
+    )
     options = sorted(map(_option, clauses.every("option")), key=lambda option: option.key.split("."))
     for first, second in pairwise(options):
         if f"{second.key}.".startswith(f"{first.key}."):
@@ -36,7 +38,15 @@ def read_environment(form: Form) -> Environment:
     for earlier, state in pairwise(states):
         if state.name == earlier.name:
             raise InputError(f"the state {quoted(state.name)} is declared twice", state.place)
-    return Environment(identifier, tuple(options), tuple(states), place=form.place)
+    sensors = tuple(_sensor(item) for listed in clauses.every("sensors") for item in listed.items)
+    return Environment(identifier, tuple(options), tuple(states), sensors=sensors, place=form.place)
+
+
+def _sensor(node: Node) -> Sensor:
+    parts = node.items if isinstance(node, Brackets) else [node]
+    if len(parts) not in (1, 2):
+        raise node.error('write each sensor as "NAME" or ["NAME", "UNIT"]')
+    return Sensor(*(values.string(part, "a sensor's name or unit") for part in parts), place=node.place)
 
 
 def _option(form: Form) -> Option:

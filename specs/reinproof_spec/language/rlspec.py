@@ -26,7 +26,7 @@ SPEC_FORMS = (
     "certify-reward",
 )
 _MISPLACED = {
-    **dict.fromkeys(("declare-state", "option"), "it goes inside (declare-environment ...)"),
+    **dict.fromkeys(("declare-state", "option", "sensors"), "it goes inside (declare-environment ...)"),
     "allow-termination": "it goes inside (certify-safety ...)",
     "assert": "write (declare-unsafe PREDICATE); only a plain VNN-LIB query has assertions",
 }

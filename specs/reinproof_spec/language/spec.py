@@ -77,6 +77,14 @@ class State(Located):
 
 
 @dataclass(frozen=True)
+class Sensor(Located):
+    """One number of the observation."""
+
+    name: str
+    unit: str = ""
+
+
+@dataclass(frozen=True)
 class PerSensor(Located):
     """A number for each sensor, in row-major order. `shape` is that of the list as it was written."""
 
@@ -89,6 +97,7 @@ class Environment(Located):
     id: str
     options: tuple[Option, ...] = ()
     states: tuple[State, ...] = ()
+    sensors: tuple[Sensor, ...] = field(default=(), kw_only=True)
     dynamics: Dynamics | None = None
 
 

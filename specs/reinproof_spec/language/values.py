@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from reinproof_spec.language.spec import PerSensor, Shape
 from reinproof_spec.language.syntax import Brackets, Form, Node, String, Word, suggestion
-from reinproof_spec.limits import MAX_NUMBER_LENGTH, MAX_TENSOR_RANK, MAX_TENSOR_SIZE
+from reinproof_spec.limits import MAX_NUMBER_LENGTH, MAX_TENSOR_RANK, MAX_TENSOR_SIZE, SENSOR_RANGE
 
 Choice = TypeVar("Choice", bound=str)
 
@@ -99,6 +99,10 @@ def per_sensor(node: Brackets, what: str) -> PerSensor:
     numbers = tuple(non_negative(item, what) for item in items)
     if not any(numbers):
         raise node.error(f"{what} must be above 0 for at least one sensor")
+    least, most = SENSOR_RANGE
+    for item, number in zip(items, numbers, strict=True):
+        if number and not least <= number <= most:
+            raise item.error(f"{what} must be 0, or from {least:g} to {most:g}")
     return PerSensor(numbers, tuple(dimensions), place=node.place)
 
 

@@ -25,7 +25,7 @@ from reinproof_spec.language.spec import (
 )
 from reinproof_spec.policy.actions import ActionDecoder, action_decoder
 from reinproof_spec.policy.layouts import Parts, squeezed
-from reinproof_spec.policy.stages import FUNCTION_STAGES, FittedStage, NetworkStage
+from reinproof_spec.policy.stages import FUNCTION_STAGES, FittedStage, NetworkStage, NoiseStage
 from reinproof_spec.policy.window import Window
 
 if TYPE_CHECKING:
@@ -135,6 +135,8 @@ def _fit(stage: Stage, shape: Shape, models: Mapping[str, Model], decoder: Actio
             )
         case RandomAction() if decoder.size < 2:
             raise InputError("random-action needs at least two actions", stage.place)
-        case GaussianNoise() | Median() | Action() | RandomAction():
-            return FittedStage(stage, shape)  # `Policy` itself draws the noise and decodes the action
+        case GaussianNoise():
+            return NoiseStage(stage, shape)
+        case Median() | Action() | RandomAction():
+            return FittedStage(stage, shape)  # `Policy` itself takes the median and decodes the action
     return FUNCTION_STAGES[type(stage)](stage, shape)

@@ -9,11 +9,11 @@ import numpy as np
 
 from reinproof_spec.arrays import Array, Booleans, Floats
 from reinproof_spec.errors import InputError
-from reinproof_spec.language.spec import Action, GaussianNoise, Median, RandomAction
+from reinproof_spec.language.spec import Action, Median, RandomAction
 from reinproof_spec.language.stages import find_stage
 from reinproof_spec.policy.fitted import FittedPolicy
 from reinproof_spec.policy.precision import NearTieTest, PrecisionFallback
-from reinproof_spec.policy.stages import FunctionStage, NetworkStage
+from reinproof_spec.policy.stages import FunctionStage, NetworkStage, NoiseStage
 from reinproof_spec.policy.window import Window
 
 if TYPE_CHECKING:
@@ -126,12 +126,12 @@ class Policy:
     def _run(self, start: int, stop: int, values: Floats, *, precise: bool) -> Floats:
         for index in range(start, stop):
             stage = self._stages[index]
-            if isinstance(stage.declared, GaussianNoise):
+            if isinstance(stage, NoiseStage):
                 for end in range(index, stop):
                     if isinstance(median := self._stages[end].declared, Median):
                         values = self._median(index, end, median.draws, values, precise)
                         return self._run(end + 1, stop, values, precise=precise)
-                values = values + stage.declared.sigma * self._noise.normal(*values.shape)
+                values = values + stage.sigmas * self._noise.normal(*values.shape)
             elif isinstance(stage, Window):
                 self._window = stage.push(self._window, values, self._last_action)
                 values = stage.arrange(self._window)

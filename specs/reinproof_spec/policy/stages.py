@@ -22,6 +22,7 @@ from reinproof_spec.graph import functions
 from reinproof_spec.graph.builder import Tensor, combine
 from reinproof_spec.language.spec import (
     ForKey,
+    GaussianNoise,
     Network,
     Normalize,
     Reshape,
@@ -31,6 +32,7 @@ from reinproof_spec.language.spec import (
     Stage,
     Transpose,
 )
+from reinproof_spec.perturbation import for_each_sensor
 from reinproof_spec.policy.layouts import Parts, part_of, positions, require_same_layout
 
 if TYPE_CHECKING:
@@ -69,6 +71,18 @@ class FittedStage(Generic[Declared]):
     def lipschitz(declared: Declared) -> float:
         """The most by which the stage lengthens a perturbation, in l2. The verifier derives its own."""
         return math.inf
+
+
+class NoiseStage(FittedStage[GaussianNoise]):
+    """`Policy` itself draws the noise."""
+
+    def output_shape(self) -> Shape:
+        _ = self.sigmas  # refuses a list of the wrong length
+        return self.input_shape
+
+    @cached_property
+    def sigmas(self) -> Floats:
+        return for_each_sensor(self.declared.sigma, self.input_shape)
 
 
 class FunctionStage(FittedStage[Declared], ABC):

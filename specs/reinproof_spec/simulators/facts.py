@@ -85,6 +85,8 @@ def examine(environment: Environment, episodes: int = 1, length: int | None = No
     """Runs the trials, in a worker. If the episodes end early, it plays a few more."""
     simulator = Simulator(adapter_for(environment))
     adapter, core = simulator.adapter, simulator.env.unwrapped
+    if (named := environment.sensors) and len(named) != (size := simulator.observation_space.low.size):
+        raise InputError(f"this names {len(named)} sensors, but the observation has {size}", named[0].place)
     other, length = Simulator(adapter), length or adapter.trial_steps
     trials: list[Trial] = []
     obstacle = None

@@ -10,7 +10,7 @@ from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.frame_stack import FrameStack, WindowFunction, apply_all, function_stages
-from reinproof_spec.language.spec import GaussianNoise, History, Median
+from reinproof_spec.language.spec import GaussianNoise, History, Median, PerSensor
 from reinproof_spec.language.stages import find_stage
 from reinproof_spec.models import Model
 from reinproof_spec.policy import FittedPolicy
@@ -23,7 +23,7 @@ _GREATEST_SIGMA = 1e30
 class Smoothed:
     """The stages from the noise to the median: all that a worker needs to draw samples."""
 
-    sigma: float
+    sigma: float | tuple[float, ...]
     stages: Sequence[FunctionStage[Any]]
     input_size: int
     output_size: int
@@ -49,7 +49,8 @@ class SmoothedPolicy(FrameStack):
         noise, median = find_stage(declared, GaussianNoise), find_stage(declared, Median)
         if noise is None or median is None:
             raise InputError("median smoothing needs a policy with gaussian-noise and a median")
-        if not 1 / _GREATEST_SIGMA <= noise.sigma <= _GREATEST_SIGMA:
+        sigma = noise.sigma.values if isinstance(noise.sigma, PerSensor) else noise.sigma
+        if not 1 / _GREATEST_SIGMA <= np.max(sigma) <= _GREATEST_SIGMA:
             raise InputError(
                 f"sigma must be from {1 / _GREATEST_SIGMA:g} to {_GREATEST_SIGMA:g}, for float32 to hold it",
                 noise.place,
@@ -59,7 +60,7 @@ class SmoothedPolicy(FrameStack):
         self.size = stages[last].input_size
         self.before_noise = WindowFunction(stages[:first])
         inner = function_stages(stages[first + 1 : last])
-        self.smoothed = Smoothed(noise.sigma, inner, stages[first].input_size, self.size)
+        self.smoothed = Smoothed(sigma, inner, stages[first].input_size, self.size)
         after = FittedPolicy(stages[last + 1 :], stages[last].input_shape, policy.decoder)
         self.controller = Controller(after)
         self.medians = self.controller.frames

@@ -79,7 +79,7 @@ def _sample_rows(smoothed: Smoothed, centers: Floats, seed: int, kept: int, span
 
 
 @lru_cache(maxsize=1)
-def _stored_blocks(seed: int, sigma: float, size: int) -> dict[int, Array]:
+def _stored_blocks(seed: int, sigma: float | tuple[float, ...], size: int) -> dict[int, Array]:
     return {}
 
 

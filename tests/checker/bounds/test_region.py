@@ -45,7 +45,7 @@ def test_a_cut_ball_matches_a_general_solver(seed):
 
 def test_each_frame_has_its_own_ball_and_fixed_coordinates_stay():
     perturbable = np.array([True, True, False] * 2)
-    region = Region.ball(np.zeros((1, 6)), 2.0, "l2", frames=2, perturbable=perturbable)
+    region = Region.ball(np.zeros((1, 6)), 2.0, "l2", frames=2, scales=perturbable)
     row = torch.tensor([[3.0, 4, 100, 5, 12, 100]], dtype=torch.float64)
     assert region.minimum(row[None]).item() == pytest.approx(-2 * (5 + 13))
     assert (region.minimizer(row) * row).sum().item() == pytest.approx(-2 * (5 + 13))

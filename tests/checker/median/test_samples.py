@@ -29,9 +29,7 @@ def picture_policy(desk, dtype=np.float32, inner=""):
     terms = f"(samples {COUNT}) (confidence 0.99) (risk 0.01) (seed {SEED})"
     stages = f"(gaussian-noise 30) {inner} {SEE} (median 51) {DECIDE}"
     spec = read_spec(desk.spec(stages, world=PICTURE, terms=terms, scope="(horizon 3) (seeds 0 1)"))
-    return SmoothedPolicy(
-        fit_policy(spec.policy, load_problem(spec).models, (16, 16), Discrete(3))
-    ), spec.query
+    return SmoothedPolicy(fit_policy(spec.policy, load_problem(spec).models, (16, 16), Discrete(3))), spec
 
 
 def documented_noise():
@@ -54,13 +52,13 @@ def test_samples_are_those_of_the_format_however_the_work_is_cut(desk, samples_a
 
 @pytest.mark.parametrize("radius", [0, 3, 30, 55, 90])
 def test_a_rank_is_the_greatest_that_the_theorem_allows(desk, radius):
-    policy, query = picture_policy(desk)
+    policy, spec = picture_policy(desk)
     ends = 2 * 4 * 3
     q = 1 - beta.ppf(0.01 / ends, 26, 26)
     assert binom.cdf(25, 51, q) == pytest.approx(0.01 / ends)
     p = norm.cdf(norm.ppf(q) + radius / 30)
     allowed = binom.sf(COUNT - np.arange(1, COUNT + 1), COUNT, p) <= 0.01 / ends / 2
-    assert Ranks(policy, query, query.smoothing).at(radius) == allowed.sum()
+    assert Ranks(policy, spec, spec.query.smoothing).at(radius) == allowed.sum()
 
 
 @pytest.mark.parametrize(
@@ -76,8 +74,12 @@ def test_a_box_holds_the_order_statistics_of_other_arithmetic_closely(
     desk, dtype, inner, on_torch, numbers_at_once
 ):
     """Float64 stands for another processor, and torch on the CPU for a GPU."""
-    policy, query = picture_policy(desk, dtype, inner)
-    smoothed, smoothing, ranks = policy.smoothed, query.smoothing, Ranks(policy, query, query.smoothing)
+    policy, spec = picture_policy(desk, dtype, inner)
+    smoothed, smoothing, ranks = (
+        policy.smoothed,
+        spec.query.smoothing,
+        Ranks(policy, spec, spec.query.smoothing),
+    )
     precise = np.sort(
         [smoothed(center + documented_noise(), Model.run_precisely) for center in CENTERS], axis=1
     )

@@ -38,7 +38,7 @@ def test_the_attacker_spends_its_whole_budget_and_no_more(rollouts, norm, order,
 def test_a_clipped_attacker_never_leaves_the_space_nor_drags_an_outlier_into_it(rollouts):
     frames = np.random.default_rng(2).normal(size=(ROWS, 4))
     plan, attacker = attacker_for(
-        rollouts, "l2", np.array([[1.0] * 4, [-1.0] * 4]), FrameLimits(-np.ones(4), np.ones(4))
+        rollouts, "l2", np.array([[1.0] * 4, [-1.0] * 4]), FrameLimits(-np.ones(4), np.ones(4), np.ones(4))
     )
     pushed = attacker.perturb(frames)
     assert (pushed != frames).any()

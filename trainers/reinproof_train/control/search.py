@@ -19,7 +19,7 @@ from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.episodes.rollout import Rollouts
 from reinproof_spec.episodes.streams import Stream
-from reinproof_spec.language.spec import GaussianNoise, Network, RandomAction, RewardQuery, Stage
+from reinproof_spec.language.spec import GaussianNoise, Network, PerSensor, RandomAction, RewardQuery, Stage
 from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy import FittedPolicy
 from reinproof_train import config
@@ -175,8 +175,10 @@ def _filters(frames: int, count: int) -> Floats:
 
 def _with_more_noise(stage: Stage, factor: float) -> Stage:
     match stage:
-        case GaussianNoise():
-            return replace(stage, sigma=stage.sigma * factor)
+        case GaussianNoise(sigma=PerSensor() as listed):
+            return replace(stage, sigma=replace(listed, values=tuple(it * factor for it in listed.values)))
+        case GaussianNoise(sigma=float(sigma)):
+            return replace(stage, sigma=sigma * factor)
         case RandomAction():
             odds = factor * stage.probability
             return replace(stage, probability=odds / (odds + 1 - stage.probability))

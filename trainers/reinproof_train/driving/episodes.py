@@ -9,7 +9,9 @@ import torch
 
 from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array
-from reinproof_spec.language.spec import GaussianNoise, History, Spec
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import GaussianNoise, History, PerSensor, Spec
+from reinproof_spec.language.stages import find_stage
 from reinproof_spec.simulators import open_simulator
 from reinproof_train.driving.driver import Driver
 from reinproof_train.driving.planner import regrets
@@ -42,7 +44,11 @@ def action_history_length(spec: Spec) -> int:
 
 
 def noise_level(spec: Spec) -> float:
-    return sum(stage.sigma for stage in spec.policy if isinstance(stage, GaussianNoise))
+    noise = find_stage(spec.policy, GaussianNoise)
+    sigma = noise.sigma if noise else 0.0
+    if isinstance(sigma, PerSensor):
+        raise InputError("the driving trainers take one sigma for all pixels", sigma.place)
+    return sigma
 
 
 def play_round(

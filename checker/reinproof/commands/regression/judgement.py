@@ -1,8 +1,11 @@
 """Whether a new claim is worse than an old one."""
 
+from dataclasses import replace
+
 from reinproof.backend import Unverified
 from reinproof.backends import BACKENDS
 from reinproof.commands.regression.comparison import Change, brief
+from reinproof_spec.language.spec import SafetyQuery, Spec
 from reinproof_verify.certificate import Certificate
 from reinproof_verify.wording import percent
 
@@ -15,9 +18,12 @@ def judge(old: Unverified, new: Unverified, tolerance: float) -> tuple[Change, s
     backend = BACKENDS[new.spec.backend]
     figures = f"was {brief(before)}; now {brief(after)}"
     verdict_gain = _RANK[after.verdict] - _RANK[before.verdict]
-    if old.spec.backend != new.spec.backend or backend.without_seed(old.spec) != backend.without_seed(
-        new.spec
-    ):
+    asked = new.spec
+    if isinstance(asked, Spec) and isinstance(asked.query, SafetyQuery):
+        figures += " (in multiples of the listed errors)" * bool(asked.perturbation.errors)
+        if old.spec.format_version == 1:  # it allowed an early end, so the new claim is at least as strong
+            asked = replace(asked, query=replace(asked.query, allows_termination=True))
+    if old.spec.backend != asked.backend or backend.without_seed(old.spec) != backend.without_seed(asked):
         change: Change = "regressed" if verdict_gain < 0 else "spec changed"
         return change, f"{figures}; the baseline is of another spec, so review the change and renew it"
 

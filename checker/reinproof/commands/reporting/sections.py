@@ -7,6 +7,7 @@ from reinproof.backend import Unverified
 from reinproof.backends import BACKENDS
 from reinproof.commands.session import Session
 from reinproof.output.panels import Panel
+from reinproof_spec.language.spec import Spec
 from reinproof_verify.output.failures import explain
 from reinproof_verify.output.results import Audit
 from reinproof_verify.wording import percent, rounded_down, rounded_up
@@ -34,10 +35,12 @@ class Section:
     @property
     def figures(self) -> dict[str, str]:
         claim = self.certificate.contents.claim
+        spec = self.certificate.spec
+        unit = " \u00d7 errors" if isinstance(spec, Spec) and spec.perturbation.errors else ""
         figures: dict[str, tuple[float | None, Callable[[float], str]]] = {
             "certified bound": (claim.bound, rounded_down),
-            "radius": (claim.radius, rounded_down),
-            "attack's radius": (claim.attack_radius, rounded_up),
+            "radius": (claim.radius, lambda radius: rounded_down(radius) + unit),
+            "attack's radius": (claim.attack_radius, lambda radius: rounded_up(radius) + unit),
             "confidence": (claim.confidence, percent),
         }
         return {name: text(value) for name, (value, text) in figures.items() if value is not None}

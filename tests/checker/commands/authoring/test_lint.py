@@ -18,6 +18,7 @@ SAFETY = """(spec-version <1.0>)
 (declare-perturbation observation linf per-step)
 (certify-safety (horizon 4) (seeds 7 8) (radius 0.1))
 """
+MAY_END = edit(SAFETY, "(radius 0.1)", "(radius 0.1) (allow-termination)")
 REWARD = """(spec-version <1.0>)
 (declare-environment "toy/Line-v0" (option "start" 2) (declare-state x Real [] "position"))
 (declare-policy (gaussian-noise 0.01) (network q "home.onnx") (action argmax))
@@ -101,7 +102,7 @@ FAULTS = [
     (PICTURE, "", "", "error", "simulator", "blank images"),
     (SAFETY, '"start" 2', '"stride" 0', "warning", "observations", "blank"),
     (SAFETY, "(> x 4)", "(and (> x 4) (< x -4))", "error", "predicate", "is empty"),
-    (SAFETY, "(> x 4)", "(> x 7)", "warning", "predicate", "terminated first"),
+    (MAY_END, "(> x 4)", "(> x 7)", "warning", "predicate", "terminated first"),
     (SAFETY, "(> x 4)", "(> x 1)", "error", "predicate", "holds at the start, from seed 7"),
     (SAFETY, "(> x 4)", "(< x 1)", "warning", "predicate", "unsafe at step 2 of seed 7"),
     (SAFETY, "(> x 4)", "(> (/ 1 x) 4)", "error", "predicate", "division by zero"),
