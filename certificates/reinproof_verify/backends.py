@@ -47,7 +47,7 @@ BACKENDS = {
 
 
 def summarize(spec: Spec | NetworkQuery, stated: Stated) -> str:
-    """The claim in one sentence, with the requirement that it is held to."""
+    """The claim in one line, with the requirement that it is held to and the conditions that it rests on."""
     return BACKENDS[spec.backend].sentence(spec, stated)
 
 

@@ -12,6 +12,18 @@ if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorRecord
 
 Verdict = Literal["certified", "violated", "unknown"]
+Cause = Literal[
+    "timeout",
+    "effort",
+    "looseness",
+    "size",
+    "rounding",
+    "bracket",
+    "samples",
+    "noise",
+    "divergence",
+    "spread",
+]
 Evidence = Mapping[str, Array]
 
 
@@ -24,6 +36,8 @@ class Claim(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     attack_radius: float | None = None
     bound: float | None = None
     confidence: float | None = None
+    cause: Cause | None = None  # why the verdict is `unknown`: the checker's account, on which nothing rests
+    random_steps: bool = False  # whether a step of the search drew from one of the simulator's generators
     reference_steps: int | None = None  # on which the policy acts as its recorded agent does
 
 

@@ -39,12 +39,12 @@ def agent_comparison(steps: int | None) -> str:
     return f"The policy was not compared with its agent: {cause}."
 
 
-def attacks(spec: Spec, radius: float) -> str:
+def attacks(spec: Spec, radius: float, *, up: bool = False) -> str:
     perturbation = spec.perturbation
     if perturbation.target == "action":
         return f"changes to {counted(int(radius), 'action')} per episode"
     kind = f"clipped {perturbation.norm}" if perturbation.clipped else perturbation.norm
-    size = attack_size(spec, radius, named=True)
+    size = attack_size(spec, radius, up=up, named=True)
     return f"{kind} attacks up to {size} {perturbation.scope.replace('-', ' ')}"
 
 
@@ -68,8 +68,8 @@ def attack_size(spec: Spec, radius: float, *, up: bool = False, named: bool = Fa
     return f"{text} (each alone, and less where several move)" if is_shared else text
 
 
-def shortfall(claim: Claim) -> str:
-    return "; real runs fall short of the requirement" if claim.verdict == "violated" else ""
+def against(spec: Spec, radius: float, *, up: bool = False) -> str:
+    return f"against {attacks(spec, radius, up=up)}" if radius else "with no attack"
 
 
 def requirement(value: float, claim: Claim) -> str:

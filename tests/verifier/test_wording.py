@@ -46,15 +46,16 @@ def test_a_safety_claim_tells_both_ends():
     spec = parse_spec(SAFETY, Path("safety.rlspec"))
     assert sentence_of(spec, Claim("certified", "tasc", radius=0.017109, attack_radius=0.019491)) == (
         "Safe for 6 steps from seeds 0, 1 against linf attacks up to 0.0171 per step; "
-        "an attack of 0.0195 reaches an unsafe state (required: 0.001)."
+        "an attack of 0.0195 reaches an unsafe state (required: 0.001). Unsafe means |S[2]| > 0.09. "
+        'The simulator is CartPole-v1; S is its "state". Later steps are not covered.'
     )
     assert "up to 1 per step, the most that" in sentence_of(spec, Claim("certified", "tasc", radius=1.0))
-    assert sentence_of(spec, Claim("violated", "tasc", attack_radius=0)).startswith("Not safe for 6 steps")
-    assert sentence_of(spec, Claim("unknown", "tasc")).startswith("Not proved safe")
+    assert sentence_of(spec, Claim("violated", "tasc", attack_radius=0)).startswith("Not safe with no attack")
+    assert sentence_of(spec, Claim("unknown", "tasc")).startswith("Unknown whether")
 
 
 def test_a_reward_claim_that_just_misses_does_not_read_as_met():
     spec = parse_spec(REWARD, Path("reward.rlspec"))
     sentence = sentence_of(spec, Claim("unknown", "receps", radius=0.1, bound=9.99999, confidence=0.99))
-    assert "at least 9.999 " in sentence
-    assert "(required: 10)" in sentence
+    assert "it is at least 9.999." in sentence
+    assert "is at least 10 for" in sentence

@@ -40,6 +40,7 @@ def check_median(
     yield Answer(True, proof.check_trees(proof.starts, regions.region))
 
     attacked = proof.check_counterexamples(proof.starts)
+    proof.require_draws_declared(claim)
     paths = [(seed, path) for seed, path, _ in attacked]
 
     def followers(noise_seed: int) -> Integers:

@@ -29,8 +29,10 @@ def sentence(spec: Spec, stated: Stated) -> str:
     claim = stated.claim
     risk, caveat = rounded_up(terms_of(spec).risk), ""
     if claim.confidence is not None:
-        caveat = f", but for a risk of {risk}, with {percent(claim.confidence)} confidence"
-    return safety.sentence(spec, stated, if_safe=caveat, if_broken=" more often than the risk allows")
+        caveat = f", but for a risk of {risk} in each run, with {percent(claim.confidence)} confidence"
+    return safety.sentence(
+        spec, stated, if_safe=caveat, if_broken=f", more often than the risk of {risk} allows"
+    )
 
 
 def assumptions(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:

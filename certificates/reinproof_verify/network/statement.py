@@ -8,19 +8,18 @@ from reinproof_spec.language.spec import (
     NetworkQuery,
 )
 from reinproof_verify.assumptions import ARITHMETIC, WITNESS
+from reinproof_verify.conditions import why_unknown
 
 if TYPE_CHECKING:
     from reinproof_verify.claim import Stated
 
-_SENTENCES = {
-    "certified": "No input satisfies the query (unsat).",
-    "violated": "An input satisfies the query (sat), and the certificate holds it.",
-    "unknown": "The query was neither proved unsat nor shown sat.",
-}
-
 
 def sentence(query: NetworkQuery, stated: Stated) -> str:
-    return _SENTENCES[stated.claim.verdict]
+    return {
+        "certified": "No input satisfies the query (unsat).",
+        "violated": "An input satisfies the query (sat), and the certificate holds it.",
+        "unknown": f"Unknown whether any input satisfies the query: {why_unknown(stated.claim)}.",
+    }[stated.claim.verdict]
 
 
 def assumptions(query: NetworkQuery, facts: None) -> tuple[str, ...]:

@@ -2,48 +2,57 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
-from reinproof_spec.language.spec import (
-    RewardQuery,
-    Spec,
-)
+from reinproof_spec.language.spec import RewardQuery, Spec
+from reinproof_verify import conditions
 from reinproof_verify.assumptions import SEED, SIMULATOR
-from reinproof_verify.wording import (
-    attacks,
-    counted,
-    percent,
-    requirement,
-    rounded_down,
-    shortfall,
-)
+from reinproof_verify.expressions import describe_value, short_expression
+from reinproof_verify.wording import against, counted, percent, requirement, rounded_down, rounded_up
 
 if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorFacts
     from reinproof_verify.claim import Stated
 
+_KNOWN_FLOOR = "The simulator's rewards allow no return below the spec's range."
+
 
 def sentence(spec: Spec, stated: Stated) -> str:
     query, claim = cast(RewardQuery, spec.query), stated.claim
-    if query.event:
-        quantity = f"the probability that the predicate {query.event.kind} holds"
+    quantity, sure = _quantity(query), f"{percent(query.confidence)} confidence"
+    scope = f"for the randomised policy {against(spec, query.radius)}"
+    required = requirement(query.at_least, claim)
+    bound = "" if claim.bound is None else f"at least {rounded_down(claim.bound)}"
+    if claim.verdict == "certified":
+        main = [f"With {sure}, {quantity} is {bound} {scope} (required: {required})."]
+    elif claim.verdict == "violated":
+        main = [
+            f"Short of the required {required}{_shortfall(stated)}.",
+            f"With {sure}, {quantity} can be less than required {scope}.",
+        ]
     else:
-        quantity = "the mean return" if query.discount == 1 else "the mean discounted return"
-    quantity += f" over {counted(query.horizon, 'step')}"
-    if claim.bound is None:
-        text = f"No bound was proved on {quantity}"
-    else:
-        text = (
-            f"With {percent(query.confidence)} confidence, {quantity} is at least {rounded_down(claim.bound)}"
-        )
-    return (
-        f"{text} for the randomised policy against {attacks(spec, query.radius)}{shortfall(claim)} "
-        f"(required: {requirement(query.at_least, claim)})."
-    )
+        main = [
+            f"Unknown whether {quantity} is at least {required} {scope}: {conditions.why_unknown(claim)}.",
+            bound and f"With {sure}, it is {bound}.",
+        ]
+    return conditions.line([*main, *_caveats(spec, query, stated)])
 
 
 def assumptions(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:
-    low, high = cast(RewardQuery, spec.query).return_range
+    query = cast(RewardQuery, spec.query)
+    low, high = query.return_range
+    limits = [
+        f"No episode, attacked or not, returns less than {low!r} or, for a violation, more than {high!r}. "
+        "Sampling cannot check this."
+    ]
+    # `Episodes` refuses a range that starts above a known floor.
+    if (
+        spec.format_version > 1
+        and facts.return_floor(query.horizon, query.discount) is not None
+        and not query.event
+    ):
+        limits = [_KNOWN_FLOOR, f"For a violation, no episode returns more than {high!r}."]
     attacker = (
         "The attacker may adapt to the past, and replaces intended actions before they are randomised."
         if spec.perturbation.target == "action"
@@ -54,9 +63,43 @@ def assumptions(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:
         "The claim covers the spec's randomised policy, with fresh noise, and not the bare network.",
         "The policy computes as load_policy does: in float64, with a continuous action rounded to a grid.",
         attacker,
-        f"No episode, attacked or not, returns less than {low!r} or, for a violation, more than {high!r}. "
-        "Sampling cannot check this.",
+        *limits,
         "The mean is over the start states reset(seed=s), for a uniform 32-bit s.",
         SEED,
         "Any dual point or attack was likewise chosen on other episodes.",
     )
+
+
+def _quantity(query: RewardQuery) -> str:
+    steps = counted(query.horizon, "step")
+    if query.event:
+        return f"the probability that the event {query.event.kind} holds in {steps}"
+    discount = f", discounted by {describe_value(query.discount)}," * (query.discount != 1)
+    return f"the mean return over {steps}{discount}"
+
+
+def _shortfall(stated: Stated) -> str:
+    attacked = "violation.returns" in stated.evidence
+    returns = stated.evidence.get("violation.returns" if attacked else "returns")
+    if returns is None or not returns.size:
+        return ""
+    mean = rounded_up(float((returns / returns.size).sum()))
+    return f": {counted(returns.size, 'episode')} {'under' if attacked else 'with no'} attack average {mean}"
+
+
+def _caveats(spec: Spec, query: RewardQuery, stated: Stated) -> Iterator[str]:
+    claim, (low, high) = stated.claim, map(describe_value, query.return_range)
+    claims_bound = claim.bound is not None and claim.verdict != "violated"
+    if query.event:
+        yield f"The event is {short_expression(query.event.predicate)}."
+        if query.event.kind == "never" and claims_bound:
+            yield "An episode that ends early without it counts as a success."
+    elif claim.verdict == "violated":
+        yield f"This assumes that no episode returns more than {high}."
+    elif claims_bound and _KNOWN_FLOOR not in stated.assumptions:
+        yield f"This rests on an assumed floor: that no episode, even under attack, returns below {low}."
+    yield "Any policy meets that requirement." * (query.at_least <= query.return_range[0])
+    yield conditions.simulator(spec, query.event and query.event.predicate)
+    if claims_bound:
+        yield conditions.later_steps(spec, stated)
+        yield from conditions.policy_and_attacker(spec)

@@ -16,7 +16,7 @@ from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import Explorer
 from reinproof_spec.smoothing import SmoothedPolicy
-from reinproof_verify.answers import Answer, SubjectError
+from reinproof_verify.answers import Answer, ReplayError, SubjectError, require
 from reinproof_verify.bounds.margins import Property
 from reinproof_verify.bounds.refute import require_refuted
 from reinproof_verify.bounds.regions import Regions
@@ -53,6 +53,7 @@ def check_tasc(problem: Problem, claim: Claim, columns: Columns, options: Replay
 
     for seed, path, frames in proof.check_counterexamples(chosen):
         require_followed(seed, path, frames, policy)
+    proof.require_draws_declared(claim)
     share = f"{len(chosen):,} of {len(proof.starts):,} starts"
     detail = f"only a sample was replayed: {share}" if sample else "every start replays"
     if options.fresh and isinstance(query.starts, SampledStarts):
@@ -74,7 +75,7 @@ class SafetyProof:
         kind: type[Controller | SmoothedPolicy],
     ) -> None:
         spec, self._options = cast(Spec, problem.spec), options
-        query = cast(SafetyQuery, spec.query)
+        query, self._format_version = cast(SafetyQuery, spec.query), spec.format_version
         with blame(SubjectError):
             self.explorer = Explorer(spec.environment, query, options.workers)
             facts = self.explorer.facts
@@ -106,6 +107,12 @@ class SafetyProof:
 
         refuted = max(require_refuted(self._graph, properties(), self._options.workers), default=0)
         return f"{refuted:,} excluded actions are refuted, at {nodes:,} nodes"
+
+    def require_draws_declared(self, claim: Claim) -> None:
+        """After the replay. Format 1 had no field for them."""
+        is_declared = claim.random_steps or self._format_version == 1
+        message = "the simulator's steps draw random numbers, and the claim does not say so"
+        require(is_declared or not self.explorer.drew, message, ReplayError)
 
     def check_counterexamples(self, starts: Sequence[StartEvidence]) -> list[Attacked]:
         """Replay these starts' counterexamples. The caller must check that the policy follows each."""

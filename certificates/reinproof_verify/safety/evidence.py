@@ -51,6 +51,10 @@ class Tree:
             depths.append(depths[parent] + 1)
         return np.array(depths)
 
+    def leaf_depths(self) -> list[int]:
+        """The steps at which paths end, in order."""
+        return sorted(set((self.depths[(self.edges == LEAF).any(axis=1)] + 1).tolist()))
+
     def path(self, node: int) -> tuple[int, ...]:
         """The actions that lead from the start to an inner node."""
         actions = []

@@ -2,50 +2,63 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 
-from reinproof_spec.language.spec import (
-    SafetyQuery,
-    SampledStarts,
-    Spec,
-)
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
+from reinproof_verify import conditions
 from reinproof_verify.assumptions import ARITHMETIC, SEED, SIMULATOR, WITNESS
+from reinproof_verify.expressions import short_expression
 from reinproof_verify.wording import (
+    against,
     attack_size,
     attacks,
     counted,
     percent,
     requirement,
     rounded_down,
-    shortfall,
 )
 
 if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorFacts
     from reinproof_verify.claim import Claim, Stated
+    from reinproof_verify.safety.evidence import Counterexample, StartEvidence
 
 _MOST_SEEDS_LISTED = 5
+_RANDOM = "Since the simulator's steps are random"
+_WHOLE_STATE = "The simulator's attributes are its whole state, as its author declares."
+# By the `Status` of a counterexample: the failure, and what an attack does that causes it.
+_FAILURES = (
+    ("Unsafe", "reaches an unsafe state"),
+    ("The episode ends early", "ends the episode early"),
+    ("The goal is missed", "makes it miss the goal"),
+)
 
 
 def sentence(spec: Spec, stated: Stated, *, if_safe: str = "", if_broken: str = "") -> str:
     """`if_safe` qualifies a proved radius, and `if_broken` an attack."""
-    query, claim = cast(SafetyQuery, spec.query), stated.claim
+    query, claim, starts = cast(SafetyQuery, spec.query), stated.claim, _read_starts(spec, stated)
+    ends = sorted({depth for start in starts if start.tree for depth in start.tree.leaf_depths()})
+    ends_early = bool(ends) and ends[0] < query.horizon and not query.goal
+    safe = _safe(query, ends_early)
     if isinstance(query.starts, SampledStarts):
-        return _safe_share(spec, query, query.starts, claim)
-    scope = f"for {counted(query.horizon, 'step')} from {_seeds(cast(tuple[int, ...], query.starts))}"
-    if claim.radius is None and claim.attack_radius == 0:
-        text = f"Not safe {scope}"
-    elif claim.radius is None:
-        text = f"Not proved safe {scope}, even with no attack"
+        main = _of_share(spec, query.starts, claim, starts, safe)
     else:
-        limit = ", the most that the spec searches" if claim.radius == query.search_up_to else ""
-        text = f"Safe {scope} against {attacks(spec, claim.radius)}{limit}{if_safe}"
-    if claim.attack_radius == 0:
-        text += f"; the policy reaches an unsafe state with no attack{if_broken}"
-    elif claim.attack_radius is not None:
-        size = attack_size(spec, claim.attack_radius, up=True)
-        text += f"; an attack of {size} reaches an unsafe state{if_broken}"
-    return f"{text} (required: {attack_size(spec, query.radius, up=claim.verdict != 'certified')})."
+        main = _of_seeds(spec, claim, starts, safe, if_safe, if_broken)
+    claims_safety = claim.verdict == "certified" or bool(ends)
+    caveats = [_early_ends(query, ends), *_caveats(spec, stated, starts)] if claims_safety else []
+    return conditions.line([*main, *meaning(spec), *caveats])
+
+
+def meaning(spec: Spec) -> Iterator[str]:
+    """What "unsafe" and "the goal" are, and in which simulator."""
+    query = cast(SafetyQuery, spec.query)
+    if query.unsafe:
+        yield f"Unsafe means {short_expression(query.unsafe)}."
+    if query.goal:
+        yield f"The goal is {short_expression(query.goal)}."
+    yield conditions.simulator(spec, query.unsafe, query.goal)
 
 
 def assumptions(spec: Spec, facts: SimulatorFacts, *about_the_policy: str) -> tuple[str, ...]:
@@ -59,22 +72,129 @@ def assumptions(spec: Spec, facts: SimulatorFacts, *about_the_policy: str) -> tu
     else:
         sentences.append("Only the start states of the listed seeds are covered.")
     # A trial can show that steps are random, but not that they never are.
-    when = "Since the simulator's steps are random" if facts.step_is_random else "If any step is random"
+    when = _RANDOM if facts.step_is_random else "If any step is random"
     sentences.append(f"{when}, each start is covered only for its own seed's stream.")
     if facts.snapshots_rest_on_author:
-        sentences.append("The simulator's attributes are its whole state, as its author declares.")
+        sentences.append(_WHOLE_STATE)
     return (SIMULATOR, *sentences, *about_the_policy, ARITHMETIC, WITNESS)
 
 
-def _safe_share(spec: Spec, query: SafetyQuery, starts: SampledStarts, claim: Claim) -> str:
-    return (
-        f"With {percent(starts.confidence)} confidence, at least {rounded_down(claim.bound or 0)} of all "
-        f"start states are safe for {counted(query.horizon, 'step')} against {attacks(spec, query.radius)}"
-        f"{shortfall(claim)} (required: {requirement(starts.at_least, claim)})."
+def _safe(query: SafetyQuery, ends_early: bool) -> str:
+    steps = counted(query.horizon, "step")
+    if query.goal:
+        return f"sure to reach the goal{' safely' * bool(query.unsafe)} within {steps}"
+    return f"safe until the episode ends, for at most {steps}," if ends_early else f"safe for {steps}"
+
+
+def _of_seeds(
+    spec: Spec, claim: Claim, starts: Sequence[StartEvidence], safe: str, if_safe: str, if_broken: str
+) -> Iterator[str]:
+    query, (_, path) = cast(SafetyQuery, spec.query), _smallest_counterexample(starts)
+    scope = f"{safe} from {_seeds(query)}"
+    required = f"(required: {attack_size(spec, query.radius, up=claim.verdict != 'certified')})"
+    proved = broken = ""
+    if claim.radius is not None:
+        limit = ", the most that the spec searches" if claim.radius == query.search_up_to else ""
+        proved = f"{scope} {against(spec, claim.radius)}{limit}{if_safe}"
+    if claim.attack_radius is not None:
+        effect = _FAILURES[path.failure if path else 0][1]
+        broken = f"an attack of {attack_size(spec, claim.attack_radius, up=True)} {effect}{if_broken}"
+    if claim.verdict == "certified":
+        yield _capital(f"{'; '.join(filter(None, (proved, broken)))} {required}.")
+        return
+    if claim.verdict == "violated":
+        yield f"{_failure(spec, claim, starts)}{if_broken} {required}."
+    else:
+        asked = against(spec, query.radius, up=True)
+        yield f"Unknown whether the policy is {scope} {asked}: {conditions.why_unknown(claim)}."
+        yield broken and _capital(f"{broken}.")
+    yield proved and f"It is only proved {proved}."
+
+
+def _of_share(
+    spec: Spec, sample: SampledStarts, claim: Claim, starts: Sequence[StartEvidence], safe: str
+) -> Iterator[str]:
+    radius, required = spec.query.radius, requirement(sample.at_least, claim)
+    scope, sure = f"of all start states are {safe} {against(spec, radius)}", percent(sample.confidence)
+    bound, broken = rounded_down(claim.bound or 0), sum(start.is_broken(radius) for start in starts)
+    failing = (
+        f"{broken:,} of the {counted(sample.count, 'sampled start')} {'fails' if broken == 1 else 'fail'}"
     )
+    if claim.verdict == "certified":
+        yield f"With {sure} confidence, at least {bound} {scope} (required: {required})."
+        yield "Any policy meets that requirement." * (sample.at_least <= 0)
+    elif claim.verdict == "violated":
+        yield f"Too many starts fail: with {sure} confidence, less than the required {required} {scope}."
+    else:
+        yield f"Unknown whether {required} {scope}: {conditions.why_unknown(claim)}."
+        yield f"With {sure} confidence, at least {bound} are."
+    if broken:
+        failure = _failure(spec, claim, starts)
+        yield f"{failing}: {failure[0].lower()}{failure[1:]}."
 
 
-def _seeds(seeds: tuple[int, ...]) -> str:
+def _failure(spec: Spec, claim: Claim, starts: Sequence[StartEvidence]) -> str:
+    """The counterexample with the smallest attack."""
+    seed, path = _smallest_counterexample(starts)
+    cause = (
+        f"under {attacks(spec, claim.attack_radius, up=True)}" if claim.attack_radius else "with no attack"
+    )
+    if path is None:
+        return f"Not safe {cause}"
+    return f"{_FAILURES[path.failure][0]} at step {len(path.actions):,} from seed {seed}, {cause}"
+
+
+def _early_ends(query: SafetyQuery, ends: Sequence[int]) -> str:
+    """`ends` are the steps at which the proved paths end, in order."""
+    if not (query.allows_termination and ends):
+        return ""
+    if ends[-1] < query.horizon:
+        return f"Every covered path ends early, by step {ends[-1]:,}, and that counts as safe."
+    if ends[0] < query.horizon:
+        return f"Some covered paths end early, the first at step {ends[0]:,}, and that counts as safe."
+    return "An early end would count as safe, but no covered path has one."
+
+
+def _caveats(spec: Spec, stated: Stated, starts: Sequence[StartEvidence]) -> Iterator[str]:
+    query = cast(SafetyQuery, spec.query)
+    if stated.claim.random_steps or any(text.startswith(_RANDOM) for text in stated.assumptions):
+        yield (
+            "Its steps are random, so a start state here includes its seed's random draws."
+            if isinstance(query.starts, SampledStarts)
+            else "Its steps are random, and only these seeds' random draws are covered: "
+            "another run from the same start may fail."
+        )
+    elif spec.format_version == 1:  # which looked for draws only in a short trial
+        yield "If any step is random, only each seed's own draws are covered."
+    yield "" if query.goal else conditions.later_steps(spec, stated)
+    yield from conditions.policy_and_attacker(spec)
+    if starts and all(start.tree and start.tree.edges.all() for start in starts):
+        yield "No choice of actions fails from these starts, so any policy would pass."
+    if _WHOLE_STATE in stated.assumptions:
+        yield "It assumes that the simulator's attributes are its whole state."
+
+
+def _read_starts(spec: Spec, stated: Stated) -> list[StartEvidence]:
+    """None of them, if the evidence is malformed: that is for `verify` to say."""
+    from reinproof_verify.safety.evidence import read_starts
+
+    try:
+        return read_starts(spec, stated.evidence)
+    except InputError:
+        return []
+
+
+def _smallest_counterexample(starts: Sequence[StartEvidence]) -> tuple[int, Counterexample | None]:
+    broken = [(start.seed, start.counterexample) for start in starts if start.counterexample]
+    return min(broken, key=lambda pair: pair[1].radius) if broken else (0, None)
+
+
+def _seeds(query: SafetyQuery) -> str:
+    seeds = cast(tuple[int, ...], query.starts)
     if len(seeds) > _MOST_SEEDS_LISTED:
-        return counted(len(seeds), "seed")
+        return counted(len(seeds), "listed seed")
     return f"seed{'s' if len(seeds) > 1 else ''} {', '.join(map(str, seeds))}"
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

@@ -93,7 +93,7 @@ def _print_result(terminal: Terminal, result: Result, as_json: bool) -> None:
         for sentence in filter(None, [result.summary, result.agent_comparison]):
             terminal.say_indented(sentence)
         if result.was_stopped:
-            terminal.say("  The run was stopped early; more time may prove more.")
+            terminal.say(f"  The run was stopped early{'; more time may prove more' * result.may_improve}.")
         terminal.say(f"  {result.certificate} ({result.backend}, {result.seconds:.1f} s)")
 
 

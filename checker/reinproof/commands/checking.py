@@ -22,7 +22,7 @@ from reinproof.devices import require_device
 from reinproof.output.files import PathLike, require_writable_folder, write_file
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.language import read_spec
-from reinproof_spec.language.spec import NetworkQuery, Spec
+from reinproof_spec.language.spec import NetworkQuery, SafetyQuery, Spec
 from reinproof_verify.backends import summarize
 from reinproof_verify.output.failures import FAILURES
 
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from reinproof.backend import Finding
     from reinproof.commands.signing import Signer
     from reinproof_spec.problem import Problem
+    from reinproof_verify.claim import Claim
 
 
 class CheckOptions(SessionOptions, total=False):
@@ -91,6 +92,7 @@ class Checker(Session):
                 claim=finding.claim,
                 summary=summarize(spec, finding),
                 was_stopped=was_stopped,
+                may_improve=was_stopped and _may_improve(spec, finding.claim),
                 seconds=time.monotonic() - start,
             )
         except FAILURES as error:
@@ -166,6 +168,9 @@ class Checker(Session):
         finding = certify(problem, run)
         finding = replace(finding, claim=msgspec.structs.replace(finding.claim, reference_steps=steps))
         was_stopped = run.should_stop()
+        if finding.claim.verdict == "unknown" and not finding.claim.cause:
+            cause = "timeout" if was_stopped else "looseness" if self.timeout else "effort"
+            finding = replace(finding, claim=msgspec.structs.replace(finding.claim, cause=cause))
         subjects = subjects_of(problem.models, recording)
         statement = build_statement(
             spec.text, subjects, finding.claim, finding.evidence, finding.assumptions, finding.simulator
@@ -187,6 +192,14 @@ def check(spec_path: PathLike, **options: Unpack[CheckOptions]) -> Result:
 
 def certificate_name(spec_path: Path) -> str:
     return f"{spec_path.stem}.cert.json"
+
+
+def _may_improve(spec: Spec | NetworkQuery, claim: "Claim") -> bool:
+    """Whether more time could raise the figure of a certified claim. An unknown one says so itself."""
+    query = spec.query if isinstance(spec, Spec) else None
+    if claim.verdict != "certified" or not isinstance(query, SafetyQuery):
+        return False
+    return claim.bound is not None or (claim.radius or 0) < (query.search_up_to or 0)
 
 
 def _beside(certificate: Path, suffix: str) -> Path:

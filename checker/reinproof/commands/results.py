@@ -14,7 +14,8 @@ class Result(Conclusion):
     spec: Path
     certificate: Path | None = None
     stale: Path | None = None  # after an error, where the earlier certificate now is
-    was_stopped: bool = False  # by the timeout or an interrupt, so more time may prove more
+    was_stopped: bool = False  # by the timeout or an interrupt
+    may_improve: bool = False  # it is certified, and more time may raise its figure
 
     def to_json(self) -> dict[str, object]:
         paths = {"spec": str(self.spec), "certificate": self.certificate and str(self.certificate)}

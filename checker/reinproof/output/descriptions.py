@@ -4,9 +4,7 @@ from reinproof_spec.language.spec import (
     UNBOUNDED,
     Action,
     AllStarts,
-    Constant,
     Environment,
-    Expression,
     ForKey,
     GaussianNoise,
     History,
@@ -14,8 +12,6 @@ from reinproof_spec.language.spec import (
     Network,
     NetworkQuery,
     Normalize,
-    Operation,
-    OptionValue,
     PerSensor,
     RandomAction,
     Reshape,
@@ -27,10 +23,10 @@ from reinproof_spec.language.spec import (
     Spec,
     Stage,
     Transpose,
-    Variable,
 )
-from reinproof_spec.language.terms import OPERATORS
 from reinproof_spec.sensors import MOST_SENSORS_LISTED, sensors_of
+from reinproof_verify.expressions import describe_expression
+from reinproof_verify.expressions import describe_value as _value
 
 _MOST_SEEDS_LISTED = 10
 _ACTIONS = {
@@ -54,42 +50,6 @@ def describe(spec: Spec | NetworkQuery) -> str:
     question = _safety(query, attack, unit) if isinstance(query, SafetyQuery) else _reward(query, attack)
     policy = ", then ".join(_stage(stage, spec.environment) for stage in spec.policy)
     return f"In {_environment(spec.environment)}, {question} The policy {policy}."
-
-
-def describe_expression(expression: Expression) -> str:
-    """A predicate in the usual infix notation."""
-    match expression:
-        case Constant(value=value):
-            return _value(value)
-        case Variable(name=name, index=index):
-            return f"{name}{list(index)}" if index else name
-        case Operation(operator="abs", operands=(operand,)):
-            return f"|{describe_expression(operand)}|"
-        case Operation(operator="not" | "-" as operator, operands=(operand,)):
-            return f"{'-' if operator == '-' else 'not '}{_operand(operand)}"
-        case Operation(operator=operator, operands=operands) if operator not in OPERATORS:
-            return f"{operator}({', '.join(map(describe_expression, operands))})"
-        case Operation(operator=operator, operands=operands):
-            return f" {operator} ".join(_operand(operand) for operand in operands)
-
-
-def _operand(expression: Expression) -> str:
-    text = describe_expression(expression)
-    is_infix = isinstance(expression, Operation) and expression.operator in set(OPERATORS) - {"abs"}
-    return f"({text})" if is_infix else text
-
-
-def _value(value: OptionValue) -> str:
-    match value:
-        case bool():
-            return str(value).lower()
-        case str():
-            return f'"{value}"'
-        case tuple():
-            return f"[{', '.join(_value(item) for item in value)}]"
-        case _:
-            # The shortest digits that identify the number, so that nothing is rounded up to a stronger claim.
-            return repr(value).removesuffix(".0")
 
 
 def _count(number: int, noun: str) -> str:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reinproof.output.descriptions import describe_expression
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.predicates import PROGRESS_STATES
 from reinproof_spec.language.spec import Constant, Expression, Operation, State, Variable
+from reinproof_verify.expressions import describe_expression
 
 _MOST_POINTS = 100_000
 

@@ -6,7 +6,9 @@ from reinproof.backend import Finding, Run
 from reinproof.receps import bands
 from reinproof.receps.attacks import attack_evidence
 from reinproof.receps.bounding import bound_returns, pilot_size
+from reinproof.receps.budgets import budget_at
 from reinproof.receps.checkpoint import play_resumably
+from reinproof.receps.prospects import cause_of_unknown
 from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.episodes import Episodes, Stream
@@ -22,7 +24,11 @@ def certify_reward(problem: Problem, run: Run) -> Finding:
     spec, query = episodes.spec, episodes.query
 
     def finding(verdict: Verdict, bound: float | None, evidence: dict[str, Array]) -> Finding:
-        claim = Claim(verdict, "receps", radius=query.radius, bound=bound, confidence=query.confidence)
+        cause = None
+        if verdict == "unknown" and bound is not None:
+            budget = budget_at(spec, query.radius, episodes.decoder.choices)
+            cause = cause_of_unknown(query, budget, evidence["returns"])
+        claim = Claim(verdict, "receps", query.radius, bound=bound, confidence=query.confidence, cause=cause)
         return Finding(claim, evidence, assumptions_for(spec, episodes.facts), episodes.facts.record)
 
     try:

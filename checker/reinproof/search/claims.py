@@ -1,11 +1,13 @@
 """The claim that follows from what was found for each start."""
 
+import math
 from collections.abc import Sequence
 
 from scipy.special import betaincinv
 
+from reinproof.search.progress import BRACKET
 from reinproof_spec.language.spec import BackendName, SafetyQuery, SampledStarts
-from reinproof_verify.claim import Claim, Verdict
+from reinproof_verify.claim import Cause, Claim, Verdict
 from reinproof_verify.safety.evidence import StartEvidence
 
 # Subtracted from a confidence limit, so that the verifier accepts it even if it rounds differently.
@@ -28,6 +30,32 @@ def claim_for(query: SafetyQuery, starts: Sequence[StartEvidence], backend: Back
     upper = 1 - _lower_limit(broken, len(starts), confidence)
     verdict = _verdict(bound >= at_least, upper + _ROUNDING < at_least)
     return Claim(verdict, backend, query.radius, attack_radius, bound, confidence)
+
+
+def cause_of_unknown(
+    query: SafetyQuery, starts: Sequence[StartEvidence], was_stopped: bool, was_full: bool
+) -> Cause | None:
+    """None if it is only a matter of effort or of time."""
+    radius = query.radius
+    undecided = [start for start in starts if not (start.is_proved(radius) or start.is_broken(radius))]
+    if isinstance(sample := query.starts, SampledStarts):
+        proved = sum(start.is_proved(radius) for start in starts)
+        most_safe = _lower_limit(proved + len(undecided), sample.count, sample.confidence)
+        least_safe = 1 - _lower_limit(sample.count - proved, sample.count, sample.confidence)
+        if not undecided or most_safe < sample.at_least <= least_safe:
+            return "samples"
+    if all(
+        (start.attack_radius or math.inf) * (1 - 2 * BRACKET) <= (start.radius or 0) for start in undecided
+    ):
+        return "bracket"
+    if was_full:
+        return "size"
+    if was_stopped:
+        return None
+    if query.smoothing:
+        return "spread"
+    # With no attack, only a near tie between two scores leaves more than one action open.
+    return "rounding" if all(start.radius is None for start in undecided) else None
 
 
 def _verdict(certified: bool, violated: bool) -> Verdict:

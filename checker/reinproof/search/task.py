@@ -1,12 +1,13 @@
 """The steps that every tree-based back end takes, from a safety spec to its finding."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import msgspec
 from gymnasium import spaces
 
 from reinproof.backend import Finding, Run
-from reinproof.search.claims import claim_for
+from reinproof.search.claims import cause_of_unknown, claim_for
 from reinproof.search.columns import write_starts
 from reinproof.search.explorer import AsyncExplorer
 from reinproof.search.forest import Forest
@@ -26,6 +27,14 @@ from reinproof_verify.safety.evidence import StartEvidence
 from reinproof_verify.safety.starts import start_seeds
 
 
+@dataclass
+class _Remarks:
+    """What the searches of one task have noticed, for its claim."""
+
+    drew: bool = False
+    was_full: bool = False
+
+
 @dataclass(frozen=True)
 class SafetyTask:
     """A `certify-safety` query in a simulator that a tree can explore, and the means to answer it."""
@@ -37,6 +46,7 @@ class SafetyTask:
     seeds: Sequence[int]
     run: Run
     settings: SearchSettings
+    remarks: _Remarks = field(default_factory=_Remarks)
 
     @classmethod
     def inspect(cls, problem: Problem, run: Run, settings: SearchSettings) -> "SafetyTask":
@@ -80,9 +90,15 @@ class SafetyTask:
         schedule.settle(query.radius, until_stopped=until_stopped)
         if query.search_up_to is not None:
             schedule.maximize(cap, until_stopped=until_stopped)
+        self.remarks.drew |= stepper.drew
+        self.remarks.was_full |= forest.is_full
         return schedule.result(cap)
 
     def finding(self, starts: Sequence[StartEvidence], reason_columns: Evidence) -> Finding:
         claim = claim_for(self.query, starts, self.spec.backend)
+        claim = msgspec.structs.replace(claim, random_steps=self.facts.step_is_random or self.remarks.drew)
+        if claim.verdict == "unknown":
+            cause = cause_of_unknown(self.query, starts, self.run.should_stop(), self.remarks.was_full)
+            claim = msgspec.structs.replace(claim, cause=cause)
         evidence = {**write_starts(starts), **reason_columns}
         return Finding(claim, evidence, assumptions_for(self.spec, self.facts), self.facts.record)

@@ -44,6 +44,7 @@ def certify_safety(problem: Problem, run: Run, settings: SearchSettings = DEFAUL
         steps += result.forest.steps
         # A forest holds little more than half of the limit, so below a third of it one more always fits.
         if result.forest.is_full or (steps > settings.max_nodes // 3 and len(starts) < len(seeds)):
+            task.remarks.was_full = True
             run.announce(f"The search stopped at its limit on size, after {steps:,} simulator steps.")
             break
     starts += [StartEvidence(seed) for seed in seeds[len(starts) :]]

@@ -14,6 +14,7 @@ from reinproof_spec.executors import worker_state
 from reinproof_spec.language.spec import EQUATIONS_ID, Environment
 from reinproof_spec.simulators.adapters import Adapter, AdapterFactory, adapter_for
 from reinproof_spec.simulators.dynamics import DYNAMICS, Dynamics, Equations
+from reinproof_spec.simulators.generators import no_global_draws
 from reinproof_spec.simulators.seeding import first_uniforms
 from reinproof_spec.simulators.simulator import (
     Position,
@@ -108,12 +109,14 @@ class ListedBatch(BatchSimulator):
         self._opened += [self._pool.take() for _ in range(len(seeds) - len(self._opened))]
         self._running = self._opened[: len(seeds)]
         self._first_actions, self._first_steps = [], []
-        return self._stack([row.reset(seed) for row, seed in zip(self._running, seeds, strict=True)])
+        with no_global_draws(self._pool.model.adapter.environment.id):
+            return self._stack([row.reset(seed) for row, seed in zip(self._running, seeds, strict=True)])
 
     def step(self, actions: Array) -> Steps:
         if self._records_first:
             self._first_actions.append(np.array(actions[0]))
-        return self._stack([row.step(action) for row, action in zip(self._running, actions, strict=True)])
+        with no_global_draws(self._pool.model.adapter.environment.id):
+            return self._stack([row.step(action) for row, action in zip(self._running, actions, strict=True)])
 
     def keep(self, mask: Booleans) -> None:
         self._running = [row for row, kept in zip(self._running, mask, strict=True) if kept]

@@ -39,6 +39,8 @@ class Explorer:
         self.facts = inspect_simulator(environment, workers)
         self.steps = 0
         """How many simulator steps the finished visits have taken."""
+        self.drew = False
+        """Whether any of those steps drew a random number."""
         has_snapshots = self.facts.obstacle_to_snapshots is None
         self.exploration = Exploration(uuid.uuid4().bytes, environment, query, has_snapshots, adapt)
         self._workers = workers
@@ -76,6 +78,7 @@ class Explorer:
 
     def record(self, result: UnitResult) -> None:
         self.steps += result.steps
+        self.drew |= result.drew
         self.forget(list(result.snapshots))
         self._snapshots |= result.snapshots
         self._bytes += sum(len(snapshot.state) + _OVERHEAD_BYTES for snapshot in result.snapshots.values())

@@ -98,6 +98,7 @@ def examine(environment: Environment, episodes: int = 1, length: int | None = No
         trial.require_replay(other)
         if not adapter.is_stock:
             trial.require_clean_reset()
+            trial.require_seeded_generators(other)
         obstacle = obstacle or trial.obstacle_to_snapshots(other)
     if not (obstacle or adapter.is_stock or adapter.opts_in_to_snapshots):
         obstacle = f"its class does not set `{SNAPSHOT_OPT_IN} = True`"

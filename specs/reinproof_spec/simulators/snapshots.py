@@ -74,20 +74,13 @@ def restore(simulator: Simulator, snapshot: Snapshot) -> None:
     simulator.position = snapshot.position
 
 
-def generator_states(simulator: Simulator) -> tuple[bytes | None, ...]:
-    """The states of the generators that the environment and its wrappers hold as attributes."""
-    kinds = np.random.Generator | np.random.RandomState | random.Random
-    values = (value for layer in layers_of(simulator.env) for value in vars(layer).values())
-    return tuple(_outline_if_plain(value) for value in values if isinstance(value, kinds))
-
-
 def shared_state(simulator: Simulator) -> list[bytes | None]:
-    """What a simulator could change outside itself: global generators, and class and module data."""
+    """What a simulator could change outside itself: class and module data."""
     classes = [base for layer in layers_of(simulator.env) for base in type(layer).__mro__]
     own = [base for base in classes if base.__module__.partition(".")[0] not in _LIBRARIES]
     modules = [sys.modules[base.__module__] for base in own if base.__module__ in sys.modules]
     values = [v for home in (*own, *modules) for k, v in vars(home).items() if not k.startswith("__")]
-    return [_outline_if_plain(value) for value in (random.getstate(), np.random.get_state(), *values)]
+    return [_outline_if_plain(value) for value in values]
 
 
 def _outline_if_plain(value: Any) -> bytes | None:

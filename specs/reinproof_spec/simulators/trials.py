@@ -7,12 +7,12 @@ import numpy as np
 from gymnasium import spaces
 
 from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.simulators.generators import held_generators, no_global_draws
 from reinproof_spec.simulators.simulator import Simulator, Step, same_bits
 from reinproof_spec.simulators.snapshots import (
     HiddenStateError,
     Snapshot,
     capture,
-    generator_states,
     restore,
     shared_state,
 )
@@ -50,15 +50,16 @@ class Trial:
         self.steps: list[Step] = []
         self._captures: list[tuple[Snapshot, bytes]] = []
         self._obstacle: str | None = None
-        draws = set()
-        for step in play(simulator, seed, self._actions):
-            self.steps.append(step)
-            draws.add(generator_states(simulator))
-            try:
-                self._captures.append(capture(simulator, step))
-            except HiddenStateError as error:
-                self._obstacle = f"it holds {error}"
-        self.draws_in_step = len(draws) > 1
+        self._generators: list[dict[str, bytes]] = []
+        with no_global_draws(simulator.adapter.environment.id):
+            for step in play(simulator, seed, self._actions):
+                self.steps.append(step)
+                self._generators.append(held_generators(simulator))
+                try:
+                    self._captures.append(capture(simulator, step))
+                except HiddenStateError as error:
+                    self._obstacle = f"it holds {error}"
+        self.draws_in_step = any(states != self._generators[0] for states in self._generators)
 
     def require_picture(self) -> None:
         first = self.steps[0].observation
@@ -75,6 +76,16 @@ class Trial:
             next(neighbour, None)
             if not same_bits(self.steps[step], replayed):
                 raise irreproducible(other.adapter.environment.id, f"seed {self._seed}, step {step}")
+
+    def require_seeded_generators(self, other: Simulator) -> None:
+        """A generator that the seed does not set is a fault even if no trial has seen it change a result."""
+        other.reset(self._seed)
+        for name, state in held_generators(other).items():
+            if state != self._generators[0].get(name):
+                raise RunError(
+                    f"{other.adapter.environment.id} is not reproducible: reset(seed={self._seed}) does not "
+                    f"seed its generator {name}; draw from self.np_random, or seed this one from it in reset"
+                )
 
     def require_clean_reset(self) -> None:
         """Replay on the first instance, which has played another episode since.

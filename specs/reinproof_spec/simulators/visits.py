@@ -9,6 +9,7 @@ from reinproof_spec.executors import worker_state
 from reinproof_spec.language.spec import Environment, SafetyQuery
 from reinproof_spec.language.status import Status, judge
 from reinproof_spec.simulators.adapters import AdapterFactory
+from reinproof_spec.simulators.generators import GlobalGenerators, held_generators
 from reinproof_spec.simulators.simulator import Simulator, Step
 from reinproof_spec.simulators.snapshots import HiddenStateError, Snapshot, capture, restore, shared_state
 from reinproof_spec.simulators.trials import first_episode
@@ -49,6 +50,7 @@ class UnitResult:
     visits: dict[Request, Visit]
     snapshots: dict[Request, Snapshot]
     steps: int
+    drew: bool  # whether a step advanced one of the simulator's own generators
 
 
 class _Walker:
@@ -58,7 +60,7 @@ class _Walker:
         self._exploration = exploration
         self._simulator = Simulator(exploration.adapt(exploration.environment))
         self._node: Request | None = None
-        self._steps = 0
+        self._steps, self._drew = 0, False
         self._has_snapshots = exploration.has_snapshots
         self._shared: list[bytes | None] | None = None
         if exploration.has_snapshots and self._simulator.adapter.is_stock:
@@ -68,7 +70,7 @@ class _Walker:
             self._shared = shared_state(self._simulator)
 
     def visit(self, nodes: list[Request], origins: dict[Request, Snapshot]) -> UnitResult:
-        self._steps = 0
+        self._steps, self._globals = 0, GlobalGenerators()
         reached, fingerprints, taken = [], [], {}
         for node in nodes:
             reached.append(latest := self._walk_to(node, origins))
@@ -76,6 +78,7 @@ class _Walker:
             fingerprints.append(fingerprint)
             if snapshot is not None:
                 origins[node] = taken[node] = snapshot
+        self._globals.require_untouched(self._exploration.environment.id)
         if self._shared is not None and self._shared != shared_state(self._simulator):
             # It changed a global or a class attribute, which its trial missed: start again without snapshots.
             self._has_snapshots, self._shared, self._node = False, None, None
@@ -89,7 +92,7 @@ class _Walker:
             node: Visit(step.observation, Status(status), step.terminated, fingerprint)
             for node, step, status, fingerprint in zip(nodes, reached, statuses, fingerprints, strict=True)
         }
-        return UnitResult(visits, taken, self._steps)
+        return UnitResult(visits, taken, self._steps, self._drew)
 
     def _walk_to(self, node: Request, snapshots: dict[Request, Snapshot]) -> Step:
         seed, actions = node
@@ -103,8 +106,10 @@ class _Walker:
                 break
         else:
             depth, latest = 0, self._start(seed)
+        before = None if self._drew else held_generators(self._simulator)
         for action in actions[depth:]:
             latest = self._simulator.step(action)
+        self._drew = self._drew or before != held_generators(self._simulator)
         self._node = node
         self._steps += len(actions) - depth
         return latest
@@ -112,8 +117,10 @@ class _Walker:
     def _start(self, seed: int) -> Step:
         """A user's `reset` may forget an attribute, which would carry one path's events into the next."""
         if not self._simulator.adapter.is_stock:
+            self._globals.require_untouched(self._exploration.environment.id)
             self._simulator.close()
             self._simulator = Simulator(self._simulator.adapter)
+            self._globals = GlobalGenerators()  # a constructor may draw, as a torch module's does
         return self._simulator.reset(seed)
 
     def _capture(self, latest: Step) -> tuple[Snapshot, bytes] | tuple[None, None]:

@@ -1,0 +1,81 @@
+"""The short sentences that follow a claim, so that its one line is true on its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from reinproof_spec.language.spec import Expression, GaussianNoise, RandomAction, Spec
+from reinproof_verify.expressions import describe_value, short_list, variables_of
+
+if TYPE_CHECKING:
+    from reinproof_verify.claim import Cause, Claim, Stated
+
+_CAUSES: dict[Cause | None, str] = {
+    None: "the certificate does not say why",
+    "timeout": "the run was stopped, and more time may decide it",
+    "effort": "the default effort was spent, and more time (--timeout) may decide it",
+    "looseness": "the bounds are too loose even at the greatest effort",
+    "size": "the proof reached its limit on size",
+    "rounding": "the answer may depend on float32 rounding",
+    "bracket": "the requirement lies in the narrow gap between a proof and an attack",
+    "samples": "the sample is too small to tell, and a larger one may decide it",
+    "noise": "the policy has too little noise for this radius, so no sample would prove it",
+    "divergence": "this divergence is too loose, and (divergence exact) may decide it",
+    "spread": "the median varies too much under the noise, and more samples or draws may decide it",
+}
+
+
+def why_unknown(claim: Claim) -> str:
+    return _CAUSES[claim.cause]
+
+
+def line(sentences: Iterable[str]) -> str:
+    """The sentences that are not empty, on one line whatever strings the spec holds."""
+    return " ".join(" ".join(filter(None, sentences)).splitlines())
+
+
+def simulator(spec: Spec, *predicates: Expression | None) -> str:
+    """Names the simulator, its options, and where the predicates' states come from if their names do not."""
+    environment = spec.environment
+    options = [f"{option.key} = {describe_value(option.value)}" for option in environment.options]
+    used = {variable.name for predicate in predicates if predicate for variable in variables_of(predicate)}
+    sources = [
+        f"{state.name} is its {describe_value(state.source)}"
+        for state in environment.states
+        if state.name in used and state.source not in (state.name, "")
+    ]
+    text = f"The simulator is {environment.id}"
+    if options:
+        text += f" ({short_list(options, ', ', 'option')})"
+    return f"{text}; {short_list(sources, ', ', 'state')}." if sources else f"{text}."
+
+
+def later_steps(spec: Spec, stated: Stated) -> str:
+    """Empty if the horizon is the whole episode."""
+    limit = stated.simulator.configuration.get("max_episode_steps") if stated.simulator else None
+    if not isinstance(limit, int):
+        return "Later steps are not covered."
+    return (
+        f"Later steps, up to the limit of {limit:,}, are not covered." if limit > spec.query.horizon else ""
+    )
+
+
+def policy_and_attacker(spec: Spec) -> Iterator[str]:
+    """The noise that must be deployed with the policy, and the limits that the attacker keeps to."""
+    noises = [noise for stage in spec.policy if (noise := _noise(stage))]
+    if noises:
+        yield f"The policy must {' and '.join(noises)}, or it is not covered."
+    if spec.perturbation.clipped:
+        yield "Attacked observations stay inside the observation space."
+
+
+def _noise(stage: object) -> str:
+    match stage:
+        case GaussianNoise(sigma=float(sigma) | int(sigma)):
+            return f"add Gaussian noise of sigma {describe_value(sigma)}"
+        case GaussianNoise():
+            return "add the spec's Gaussian noise to each sensor"
+        case RandomAction(probability=probability):
+            return f"take another action with probability {describe_value(probability)}"
+    return ""
