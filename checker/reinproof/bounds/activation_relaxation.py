@@ -104,6 +104,11 @@ class ActivationRelaxation(ABC):
         offsets = self.candidates(slope, lower, upper)[1]
         return Lines(slope, offsets.amin(0), slope, offsets.amax(0))
 
+    def parallel_lines(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the default upper line's slope, and the offsets of both lines of that slope."""
+        lines = self.lines(lower, upper)  # a ReLU's lower offset is 0 at its chord's slope too
+        return lines.upper_slope, lines.lower_offset, lines.upper_offset
+
     def active_line(
         self, coefficient: Tensor, slope: Tensor, lower: Tensor, upper: Tensor, default: Lines
     ) -> ActiveLine:

@@ -18,7 +18,7 @@ from reinproof.bounds.activation_relaxation import Lines
 from reinproof.bounds.backward_crown import ActivationStep, AffineStep, Steps, backward_bound
 from reinproof.bounds.network import OWN_ROUNDING, Activation, Affine, Network
 from reinproof.bounds.neurons import extremes, row_norms
-from reinproof.bounds.region import Ball, Region, dot
+from reinproof.bounds.region import Region, dot
 from reinproof_spec.graph.rounding import LARGEST
 
 Method = Literal["ibp", "crown-ibp", "crown"]
@@ -122,9 +122,7 @@ class Bounds:
         self.rounding_error.append(rounding_error)
         self.magnitude.append(magnitude + rounding_error)
         half_width = node.absolute(self._half_width) + rounding_error
-        lower, upper = middle - half_width, middle + half_width
-        if self.region.l2 is not None:
-            lower, upper = self._within_ball(index, node, self.region.l2, lower, upper)
+        lower, upper = self._narrowed(index, node, middle - half_width, middle + half_width)
         if assumed is not None:
             lower, upper = lower.maximum(assumed[0]), upper.minimum(assumed[1])
         already_exact = index in self.network.linear_nodes and self.region.cut is None
@@ -138,10 +136,10 @@ class Bounds:
         self._middle.append((upper + lower) / 2)
         self._half_width.append((upper - lower) / 2)
 
-    def _within_ball(
-        self, index: int, node: Affine, ball: Ball, lower: Tensor, upper: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Tighten a node that is linear in the input by Cauchy-Schwarz, as the ball's box is too wide."""
+    def _narrowed(self, index: int, node: Affine, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
+        """Use what the region has beyond its box: in a ball, Cauchy-Schwarz tightens a linear node."""
+        if (ball := self.region.l2) is None:
+            return lower, upper
         padding = [lower] * (index - len(self._at_center))  # never read: a linear node has linear sources
         self._at_center += padding
         self._linear_error += padding
