@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from reinproof_verify.median import statement as median
 from reinproof_verify.network import statement as network
+from reinproof_verify.reach import statement as reach
 from reinproof_verify.reward import statement as reward
 from reinproof_verify.safety import statement as safety
 
@@ -37,6 +38,7 @@ BACKENDS = {
         median.sentence, median.assumptions, "reinproof_verify.median.check:check_median"
     ),
     "receps": Backend(reward.sentence, reward.assumptions, "reinproof_verify.reward.check:check_reward"),
+    "reach": Backend(reach.sentence, reach.assumptions, "reinproof_verify.reach.check:check_reach"),
     "network": Backend(
         network.sentence,
         network.assumptions,

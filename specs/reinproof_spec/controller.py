@@ -1,4 +1,4 @@
-"""A noise-free policy that ends in argmax, as one function of the last K frames."""
+"""A noise-free policy, as one function of the last K frames."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -19,18 +19,22 @@ from reinproof_spec.policy.stages import FunctionStage, NetworkStage
 
 
 class Controller(FrameStack):
-    """A whole TASC policy, or the part of a policy after its median."""
+    """A whole policy with no noise, or the part of a policy after its median."""
 
     def __init__(self, policy: FittedPolicy) -> None:
         super().__init__(policy)
         self.takes_integers = policy.takes_integers
-        body = [stage for stage in policy.stages if stage.declared != Action("argmax")]
+        body = [stage for stage in policy.stages if not isinstance(stage.declared, Action)]
         self._scores = WindowFunction(body)
-        self._last = self._scores.all_frames[-1] if self._scores.all_frames else None
+        ranks_scores = self._scores.all_frames and policy.decoder.choices is not None
+        self._last = self._scores.all_frames[-1] if ranks_scores else None
 
     @cached_property
     def graph(self) -> Graph:
-        """From the input to scores that have the same best action, however the runtime rounds."""
+        """From the input to scores that have the same best action, however the runtime rounds.
+
+        With continuous actions, the results are the outputs themselves.
+        """
         builder, scores = Builder(self.input_size), self._scores
         frames, actions, padding = map(builder.input.view, self.split(builder.input.index))
         values = self._lower(scores.each_frame, frames)

@@ -52,6 +52,10 @@ class Builder:
             operands = tuple(sorted(operands))
         return self._emit(Instruction(operator, operands, 0.0, _ULPS.get(operator, 0) * _ULP[self.precision]))
 
+    def shifted(self, index: int, offset: int) -> int:
+        """A sum of small whole numbers, which is exact, so that `==` can tell one action from another."""
+        return self._emit(Instruction("add", (index, self.constant(float(offset)))))
+
     def stored(self, value: int) -> int:
         """A float64 value, as a variable of this precision holds it."""
         return value if self.precision == "float64" else self.apply("round", value)

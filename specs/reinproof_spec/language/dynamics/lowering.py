@@ -62,7 +62,7 @@ class Equations:
             values[variable] = builder.stored(values[variable])
         if self.first_action:
             (action,) = self.actions
-            values[action] = builder.apply("add", values[action], builder.constant(float(self.first_action)))
+            values[action] = builder.shifted(values[action], self.first_action)
         return builder, values
 
     def _runge_kutta(self, builder: Builder, values: Values) -> Values:

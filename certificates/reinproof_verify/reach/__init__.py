@@ -1,0 +1,1 @@
+"""The check of `reach` evidence, which docs/format/reach.md defines."""
