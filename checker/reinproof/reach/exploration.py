@@ -1,0 +1,190 @@
+"""The work unit: carries some roots forward until every branch ends, lands in cells, or fails."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from reinproof.reach.cells import Grid
+from reinproof.reach.sets import Sets
+from reinproof.reach.stepping import Stepper
+from reinproof.reach.trees import Kind, TreeLog, Trees
+from reinproof_spec.arrays import Array, Booleans, Floats, Integers
+
+_NUMBERS_AT_ONCE = 2**16  # of one state's generators in a batch
+_MOST_CASES = 5  # on one path, since each doubles the branches
+_ERROR_SHARE = 2.0**-7  # of a state's radius, beyond which its error gets a symbol
+
+
+@dataclass(frozen=True, eq=False)
+class Landing:
+    """Where branches may stop. After `patience` steps they do, and their cells are wanted as new roots."""
+
+    grid: Grid
+    patience: int
+    lasting_from: int | None
+    """The step from which every cell holds for good, or None if a cell is a root for one step alone."""
+    known: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    radius: float
+    symbols: int
+    """A set with more is merged."""
+    merges: int
+    most_steps: int
+    """Set steps for each root."""
+    landing: Landing | None = None
+
+
+class Exploration(NamedTuple):
+    is_proved: Booleans
+    """For each root. It may rest on the wanted cells."""
+    trees: Trees
+    """Of the proved roots."""
+    wanted: Integers
+    steps: int
+    looseness: Floats
+    """[steps, roots]: the log of how much of its sets a smaller root might save; NaN once it stops."""
+
+
+class _Branches(NamedTuple):
+    sets: Sets
+    node: Integers
+    root: Integers
+    cases: Array  # [conditions, batch]
+    cases_taken: Integers
+
+    def take(self, chosen: Integers | Booleans) -> "_Branches":
+        if chosen.dtype == bool:
+            if chosen.all():
+                return self
+            chosen = chosen.nonzero()[0]
+        return _Branches(self.sets.take(chosen), *(array[..., chosen] for array in self[1:]))
+
+    @staticmethod
+    def join(parts: "list[_Branches]") -> "_Branches":
+        sets, *others = zip(*parts, strict=True)
+        return _Branches(Sets.join(sets), *(np.concatenate(arrays, axis=-1) for arrays in others))
+
+
+def explore(stepper: Stepper, plan: Plan, roots: Sets, step: int, *, are_cells: bool) -> Exploration:
+    """`step` is the number of steps taken before the roots."""
+    with np.errstate(all="ignore"):
+        return _Explorer(stepper, plan, roots, step, are_cells).run()
+
+
+class _Explorer:
+    def __init__(self, stepper: Stepper, plan: Plan, roots: Sets, step: int, are_cells: bool) -> None:
+        self._stepper, self._plan, self._roots, self._first_step = stepper, plan, roots, step
+        self._are_cells = are_cells
+        self._lasts = are_cells and plan.landing is not None and plan.landing.lasting_from is not None
+        self._actions = stepper.loop.dynamics.action_count or 0
+        self._log = TreeLog(roots.count, self._actions, plan.merges)
+        self._has_failed, self._steps = np.zeros(roots.count, bool), np.zeros(roots.count, int)
+        self._wanted: list[Integers] = [np.zeros(0, np.int64)]
+        self._excess: dict[int, Floats] = {}
+
+    def run(self) -> Exploration:
+        count = self._roots.count
+        cases = np.full((self._stepper.conditions, count), -1, np.int8)
+        waiting = [
+            (0, _Branches(self._roots, np.arange(count), np.arange(count), cases, np.zeros(count, int)))
+        ]
+        # One cell that fails is the end of its grid.
+        while waiting and not (self._are_cells and self._has_failed.any()):
+            age, branches = waiting.pop()
+            if (size := len(branches.node)) > 1 and size * branches.sets.symbols > _NUMBERS_AT_ONCE:
+                waiting += [(age, branches.take(half)) for half in np.array_split(np.arange(size), 2)]
+                continue
+            branches = self._settle(age, branches.take(~self._has_failed[branches.root]))
+            if len(branches.node):
+                waiting.append((age + 1, self._advance(self._tidy(branches))))
+        is_proved = ~self._has_failed & (not waiting)
+        looseness = [np.log(np.where(it > 0, it, np.nan)).mean(axis=0) for it in self._excess.values()]
+        wanted = np.unique(np.concatenate(self._wanted))
+        return Exploration(
+            is_proved, self._log.trees(is_proved), wanted, int(self._steps.sum()), np.array(looseness)
+        )
+
+    def _settle(self, age: int, branches: _Branches) -> _Branches:
+        """Close the branches that need no further step, and return the others."""
+        if not len(branches.node):
+            return branches
+        step, landing = self._first_step + age, self._plan.landing
+        if not self._are_cells:
+            self._measure(age, branches)
+        is_safe, has_ended = self._stepper.judge(branches.sets, step, or_later=self._lasts)
+        is_open = ~(is_safe & has_ended)
+        self._log.label(branches.node[~is_open], Kind.END)
+        if landing and age and step >= (landing.lasting_from or 0):
+            has_landed = self._land(landing, age, branches, is_open & is_safe)
+            self._log.label(branches.node[has_landed], Kind.COVERED)
+            is_open &= ~has_landed
+        self._steps += np.bincount(branches.root[is_open], minlength=len(self._steps))
+        self._has_failed[branches.root[~is_safe]] = True
+        self._has_failed |= self._steps > self._plan.most_steps
+        return branches.take(is_open & ~self._has_failed[branches.root])
+
+    def _land(self, landing: Landing, age: int, branches: _Branches, may_land: Booleans) -> Booleans:
+        is_due = age >= landing.patience
+        if not (is_due or len(landing.known)):
+            return may_land & False
+        first, last, fits = landing.grid.blocks(branches.sets)
+        has_landed = may_land & fits
+        has_landed[has_landed] = landing.grid.covers(landing.known, first[:, has_landed], last[:, has_landed])
+        if not is_due:
+            return has_landed
+        is_new = may_land & fits & ~has_landed
+        self._wanted.append(landing.grid.keys(first[:, is_new], last[:, is_new]))
+        self._has_failed[branches.root[may_land & ~fits]] = True
+        return may_land
+
+    def _measure(self, age: int, branches: _Branches) -> None:
+        sets = branches.sets
+        inherited = np.abs(sets.generators[:, : len(sets.center)]).sum(axis=1)
+        excess = self._excess.setdefault(age, np.zeros_like(self._roots.center))
+        np.add.at(excess.T, branches.root, (sets.radius - 0.95 * inherited + 1e-30).T)
+
+    def _tidy(self, branches: _Branches) -> _Branches:
+        plan, states = self._plan, len(branches.sets.center)
+        while branches.sets.symbols > plan.symbols:
+            pairs = branches.sets.cheapest_merges(plan.merges, protected=0 if self._are_cells else states)
+            branches = self._follow(branches, Kind.MERGE, branches.sets.merged(*pairs), np.array(pairs).T)
+        if (branches.sets.error > _ERROR_SHARE * branches.sets.radius).any():
+            branches = self._follow(branches, Kind.RENEW, branches.sets.renewed())
+        return branches
+
+    def _follow(self, branches: _Branches, kind: Kind, sets: Sets, choices: Array | None = None) -> _Branches:
+        self._log.label(branches.node, kind, choices)
+        return branches._replace(sets=sets, node=self._log.children(branches.node))
+
+    def _advance(self, branches: _Branches) -> _Branches:
+        """The successors. A set on which the plant may jump is taken once for each side of the jump."""
+        done = []
+        while len(branches.node):
+            sets, parent, action, jumps = self._stepper.successors(
+                branches.sets, self._plan.radius, branches.cases
+            )
+            condition = np.full(len(branches.node), -1)
+            for index in reversed(range(len(jumps))):
+                condition[parent[jumps[index]]] = index
+            splits = (condition >= 0) & (branches.cases_taken < _MOST_CASES)
+            taken = np.zeros((len(branches.node), max(self._actions, 1)), bool)
+            taken[parent, action] = True
+            self._log.label(branches.node[~splits], Kind.STEP, taken[~splits, : self._actions])
+            unset = np.full((len(jumps), len(parent)), -1, np.int8)
+            following = _Branches(
+                sets, branches.node[parent], branches.root[parent], unset, branches.cases_taken[parent]
+            )
+            following = following.take(~splits[parent])
+            done.append(following._replace(node=self._log.children(following.node)))
+            branches = self._split_cases(branches.take(splits), condition[splits])
+        return done[0] if len(done) == 1 else _Branches.join(done)
+
+    def _split_cases(self, branches: _Branches, condition: Integers) -> _Branches:
+        self._log.label(branches.node, Kind.CASES, condition)
+        twice = branches.take(np.arange(len(condition)).repeat(2))
+        twice.cases[condition.repeat(2), np.arange(len(twice.node))] = np.tile([0, 1], len(condition))
+        return twice._replace(node=self._log.children(twice.node), cases_taken=twice.cases_taken + 1)
