@@ -37,7 +37,7 @@ class Grid:
 
     @cached_property
     def _extent(self) -> int:
-        """Cells along each axis. A key is the index in that base, so the last axis is contiguous."""
+        """Cells along each axis. A key is the index in that base."""
         return min(2 * INDEX_OFFSET, int(2 ** (_KEY_BITS / len(self.origin))))
 
     @cached_property
@@ -56,7 +56,7 @@ class Grid:
         return Sets(center, generators, error, -everywhere, everywhere)
 
     def blocks(self, sets: Sets) -> tuple[Integers, Integers, Booleans]:
-        """The first and last index of the cells that each set may meet, and whether the grid can hold them."""
+        """The first and last index of the cells that each set may meet, and whether those fit the grid."""
         origin = self.origin[:, None]
         center = self.inverse @ (sets.center - origin)
         error = sets.error + OWN_ROUNDING * (np.abs(sets.center) + sets.radius + np.abs(origin))

@@ -45,8 +45,11 @@ class Exploration(NamedTuple):
     """Of the proved roots."""
     wanted: Integers
     steps: int
+    batches: int
     looseness: Floats
     """[steps, roots]: the log of how much of its sets a smaller root might save; NaN once it stops."""
+    boxes: Floats
+    """[2, some, states]: the ends of some of the sets that were stepped."""
 
 
 class _Branches(NamedTuple):
@@ -85,6 +88,8 @@ class _Explorer:
         self._has_failed, self._steps = np.zeros(roots.count, bool), np.zeros(roots.count, int)
         self._wanted: list[Integers] = [np.zeros(0, np.int64)]
         self._excess: dict[int, Floats] = {}
+        self._boxes: list[tuple[int, Floats]] = []
+        self._batches = 0
 
     def run(self) -> Exploration:
         count = self._roots.count
@@ -100,13 +105,15 @@ class _Explorer:
                 continue
             branches = self._settle(age, branches.take(~self._has_failed[branches.root]))
             if len(branches.node):
+                self._sample(branches)
                 waiting.append((age + 1, self._advance(self._tidy(branches))))
         is_proved = ~self._has_failed & (not waiting)
         looseness = [np.log(np.where(it > 0, it, np.nan)).mean(axis=0) for it in self._excess.values()]
         wanted = np.unique(np.concatenate(self._wanted))
-        return Exploration(
-            is_proved, self._log.trees(is_proved), wanted, int(self._steps.sum()), np.array(looseness)
-        )
+        trees, kept = self._log.trees(is_proved), [box for root, box in self._boxes if is_proved[root]]
+        boxes = np.reshape(kept, (-1, 2, len(self._roots.center))).swapaxes(0, 1)
+        steps = int(self._steps.sum())
+        return Exploration(is_proved, trees, wanted, steps, self._batches, np.array(looseness), boxes)
 
     def _settle(self, age: int, branches: _Branches) -> _Branches:
         """Close the branches that need no further step, and return the others."""
@@ -140,6 +147,12 @@ class _Explorer:
         self._wanted.append(landing.grid.keys(first[:, is_new], last[:, is_new]))
         self._has_failed[branches.root[may_land & ~fits]] = True
         return may_land
+
+    def _sample(self, branches: _Branches) -> None:
+        self._batches += 1
+        one = branches.take(np.array([self._batches % len(branches.node)]))
+        ends = one.sets.center + np.array([-1, 1]) * one.sets.radius
+        self._boxes.append((int(one.root[0]), np.clip(ends, one.sets.lower, one.sets.upper).T))
 
     def _measure(self, age: int, branches: _Branches) -> None:
         sets = branches.sets

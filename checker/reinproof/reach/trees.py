@@ -18,6 +18,9 @@ class Kind(IntEnum):
     CASES = 5
 
 
+_WITH_CHOICES = Kind.STEP, Kind.MERGE, Kind.CASES
+
+
 class Trees(NamedTuple):
     """Trees one after another, each breadth first."""
 
@@ -30,6 +33,12 @@ class Trees(NamedTuple):
     @staticmethod
     def join(parts: "Sequence[Trees]") -> "Trees":
         return Trees(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def apart(self) -> "list[Trees]":
+        ends = self.nodes.cumsum()
+        cuts = [ends, *((self.kind == kind).cumsum()[ends - 1] for kind in _WITH_CHOICES)]
+        columns = (np.split(column, cut)[:-1] for column, cut in zip(self[1:], cuts, strict=True))
+        return [Trees(*tree) for tree in zip(self.nodes[:, None], *columns, strict=True)]
 
     @property
     def size(self) -> int:
@@ -86,4 +95,4 @@ class TreeLog:
             row[nodes] = np.arange(len(nodes))
             return choices[row[order[kind[order] == label]]]
 
-        return Trees(np.bincount(root), kind[order], *map(column, (Kind.STEP, Kind.MERGE, Kind.CASES)))
+        return Trees(np.bincount(root), kind[order], *map(column, _WITH_CHOICES))

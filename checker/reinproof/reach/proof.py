@@ -1,0 +1,66 @@
+"""A proof, whole or in part, and its columns as docs/format/reach.md defines them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from reinproof.reach.cells import INDEX_OFFSET, Grid
+from reinproof.reach.trees import Trees
+from reinproof_spec.arrays import Array, Floats, Integers
+
+DEEPEST = 52
+_OPEN, _PROVED, _SPLIT = 0, 1, 2
+
+Path = tuple[int, ...]
+"""From the start box to a piece: 0 for a lower half, and 1 for an upper one."""
+
+
+@dataclass
+class Proof:
+    radius: float
+    splits: dict[Path, int] = field(default_factory=dict)
+    """The coordinate on which each piece is halved."""
+    proved: dict[Path, Trees] = field(default_factory=dict)
+    grid: Grid | None = None
+    is_lasting: bool = False
+    cells: list[tuple[int, Integers, Trees]] = field(default_factory=list)
+    """Groups of cells: their step, their keys and their trees."""
+    boxes: list[Floats] = field(default_factory=list)
+    """[2, some, states]: the ends of a sample of the proof's sets."""
+
+    @property
+    def share(self) -> float:
+        return sum(2.0 ** -len(path) for path in self.proved)
+
+    def columns(self, states: int, no_trees: Trees) -> dict[str, Array]:
+        paths: list[Path] = [()]
+        for path in paths:
+            if path in self.splits:
+                paths += [(*path, 0), (*path, 1)]
+        codes = [
+            _SPLIT + self.splits[it] if it in self.splits else _PROVED if it in self.proved else _OPEN
+            for it in paths
+        ]
+        own = [self.proved[path] for path in paths if path in self.proved]
+        trees = Trees.join([no_trees, *own, *(trees for _, _, trees in self.cells)])
+        grid = self.grid or Grid(np.zeros(states), np.eye(states))
+        keys = np.concatenate([np.zeros(0, np.int64), *(keys for _, keys, _ in self.cells)])
+        steps = np.repeat([step for step, _, _ in self.cells], [len(keys) for _, keys, _ in self.cells])
+        return {
+            "reach.radius": np.array(self.radius, np.float64),
+            "start.piece": _unsigned(np.array(codes)),
+            "grid.origin": grid.origin,
+            "grid.basis": grid.basis,
+            "grid.lasting": np.array(self.is_lasting),
+            "cell.index": (grid.indices(keys).T + INDEX_OFFSET).astype(np.uint16),
+            "cell.step": _unsigned(steps),
+            "tree.nodes": _unsigned(trees.nodes),
+            "node.kind": trees.kind,
+            "node.actions": trees.actions,
+            "node.merges": _unsigned(trees.merges),
+            "node.condition": _unsigned(trees.condition),
+        }
+
+
+def _unsigned(numbers: Array) -> Array:
+    return numbers.astype(np.min_scalar_type(int(numbers.max(initial=0))))
