@@ -7,6 +7,7 @@ from scipy.optimize import linprog, minimize
 
 from reinproof.bounds import Region
 from reinproof.bounds.region import LinearForm
+from reinproof_verify.bounds import regions
 
 
 def random_case(seed, norm):
@@ -56,3 +57,21 @@ def test_clipping_never_empties_a_region():
     region = Region.ball(np.array([[5.0, 0.9]]), 0.5, "linf", floor=0.0, ceiling=1.0)
     assert region.lower.tolist() == [[4.5, 0.4]]
     assert region.upper.tolist() == [[5.0, 1.0]]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_cut_ellipsoid_is_a_cut_ball_in_other_units(seed):
+    ball, row = random_case(seed, "l2")
+    scales = torch.tensor([0.01, 1, 30, 2, 0.5, 7], dtype=torch.float64)
+    cut = LinearForm(ball.cut.coefficients / scales, ball.cut.constant)
+    ellipsoid = replace(Region.ball(ball.l2.center * scales, 0.5, "l2", scales=scales), cut=cut)
+    least = ball.minimum(row[None]).item()
+    assert ellipsoid.minimum(row[None] / scales).item() == pytest.approx(least)
+    torch.testing.assert_close(ellipsoid.minimizer(row / scales), ball.minimizer(row) * scales)
+    torch.testing.assert_close(ellipsoid.project(row * scales), ball.project(row) * scales)
+
+    own = regions.Ball(ellipsoid.l2.center.numpy(), np.array([0.5]), scales.square().numpy()[:, None])
+    theirs = regions.Regions(
+        ellipsoid.lower.numpy(), ellipsoid.upper.numpy(), own, tuple(map(np.asarray, cut))
+    )
+    assert theirs.least((row / scales).numpy(), np.zeros(1, int)) == pytest.approx([least])

@@ -75,6 +75,15 @@ def test_a_good_safety_spec(folder):
     assert f"at most {2 * (3 + 9 + 27 + 81)} " in message(result, "cost")
 
 
+@pytest.mark.parametrize("unsafe", ["", "(declare-unsafe (or (> x 4) (== step 3)))"])
+def test_a_good_goal_ends_the_run_and_errors_are_read_back_by_name(folder, unsafe):
+    text = edit(edit(GOAL, "(declare-unsafe (> x 4))", unsafe), "radius 0.1", "radius [0.1]")
+    result = preflight(folder, edit(text, "(declare-state", '(sensors ["gap", "m"]) (declare-state'))
+    assert complaints(result) == []
+    assert "2 of 2 episodes reach the goal, by step 2" in message(result, "predicate")
+    assert "by up to [gap 0.1 m] in linf" in result.question
+
+
 def test_a_good_reward_spec_needs_no_bounds_but_its_floor_is_an_assumption(folder):
     result = preflight(folder, REWARD, networks=folder / "unbounded.onnx")
     assert (complaints(result), result.nominal_return) == ([("warning", "return")], 1 + 1 / 2 + 1 / 4 + 1 / 8)
@@ -91,6 +100,8 @@ def test_only_the_network_after_a_median_needs_bounds(folder):
 
 EVENT = edit(REWARD, "(return-range 0 4) (discount 0.5)", "(return (never (> x 1)))")
 PICTURE = edit(edit(SAFETY, "home", "picture"), 'Line-v0"', 'PictureLine-v0" (option "brightness" 0)')
+GOAL = SAFETY + "(declare-goal (< x 1))"
+CLIFF = edit(SAFETY, '"edge" 5', '"edge" 2')
 FAULTS = [
     (SAFETY, "home", "absent", "error", "models", "absent.onnx"),
     (SAFETY, "home", "wide", "error", "policy", "takes 2 numbers"),
@@ -106,6 +117,14 @@ FAULTS = [
     (SAFETY, "(> x 4)", "(> x 1)", "error", "predicate", "holds at the start, from seed 7"),
     (SAFETY, "(> x 4)", "(< x 1)", "warning", "predicate", "unsafe at step 2 of seed 7"),
     (SAFETY, "(> x 4)", "(> (/ 1 x) 4)", "error", "predicate", "division by zero"),
+    (SAFETY, "(> x 4)", "(and (> x 4) (> step 4))", "error", "predicate", "at no step up to the horizon"),
+    (SAFETY, "radius 0.1", "radius [0.1, 0.2]", "error", "simulator", "this list has 2 numbers"),
+    (SAFETY, "(declare-state", '(sensors "a" "b") (declare-state', "error", "simulator", "names 2 sensors"),
+    (CLIFF, "home", "right", "warning", "predicate", "ends early, at step 1 of seed 7"),
+    (GOAL, "(< x 1)", "(and (< x 1) (> x 2))", "error", "predicate", "The goal is empty"),
+    (GOAL, "(< x 1)", "(> x 5)", "error", "predicate", "every state in it is unsafe"),
+    (GOAL, "(< x 1)", "(< x 3)", "error", "predicate", "goal holds at the start, from seed 7"),
+    (GOAL, "horizon 4", "horizon 1", "warning", "predicate", "seed 7 misses the goal within 1 step"),
     (SAFETY, "home", "right", "warning", "policy", "same action"),
     (EVENT, "", "", "warning", "predicate", "holds at the start"),
     (REWARD, "at-least 1", "at-least 3", "warning", "return", "before any attack"),
