@@ -24,8 +24,8 @@ def for_each_sensor(numbers: PerSensor | float, shape: Shape) -> Floats:
         return np.full(size, numbers)
     if numbers.shape not in (shape, (size,)):
         raise InputError(
-            f"this list has {len(numbers.values)} numbers, in the shape {list(numbers.shape)}, "
-            f"but the observation has {size}, in the shape {list(shape)}",
+            f"this list has length {len(numbers.values)} and shape {list(numbers.shape)}, "
+            f"but the observation has length {size} and shape {list(shape)}",
             numbers.place,
         )
     return np.array(numbers.values)

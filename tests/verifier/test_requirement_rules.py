@@ -108,4 +108,4 @@ def test_a_counterexample_keeps_exactly_to_each_sensors_error(desk, norm, errors
 
 
 def test_a_list_of_the_wrong_length_is_a_fault_of_the_subject(desk):
-    desk.rejects(proved(desk, ledge("linf", "[1]"), tree_columns([2, 0, 0], ())), "has 1 number", "subject")
+    desk.rejects(proved(desk, ledge("linf", "[1]"), tree_columns([2, 0, 0], ())), "has length 1", "subject")

@@ -85,10 +85,8 @@ class SafetyProof:
             space = facts.observation_space
             policy = kind(fit_policy(spec.policy, problem.models, space.shape, facts.action_space))
             controller = policy.controller if isinstance(policy, SmoothedPolicy) else policy
-            self._graph = controller.graph
-        self.loop = Loop(
-            query, spec.perturbation, FrameLimits.of(spec.perturbation, space), policy, controller
-        )
+            self._graph, limits = controller.graph, FrameLimits.of(spec.perturbation, space)
+        self.loop = Loop(query, spec.perturbation, limits, policy, controller)
         self.starts = take_starts(columns, spec, controller.action_count, policy.frame_size)
         self.exclusions = Exclusions(columns, self.starts, self.loop)
 

@@ -1,6 +1,5 @@
 """Median smoothing with an error and a sigma for each sensor, goals, and early ends."""
 
-import numpy as np
 import pytest
 
 from reinproof_spec.language import parse_spec
@@ -18,19 +17,26 @@ LEDGE = """(declare-environment "RewardLedge-v0" (option "actions" 3)) (declare-
     [
         ("(gaussian-noise 0.5)", "[0.1, 0.05]", 0.5, 0.1),
         ("(gaussian-noise [0.5, 0])", "[0.1, 0]", 0.5, 0.1),
-        ("(gaussian-noise [0.25, 10])", "[0.1, 3]", 0.25, 0.1),
-        ("(gaussian-noise [0.25, 10])", "0", 0.25, 1),
+        ("(gaussian-noise [0.5, 10])", "[0.1, 1]", 0.5, 0.1),
+        ("(gaussian-noise [0.5, 10])", "0", 0.5, 1),
         ("(normalize 0 [2, 100] 99) (gaussian-noise 0.5)", "[0.2, 9]", 0.5, 0.1),
     ],
 )
 def test_the_sensor_with_the_worst_ratio_sets_the_radius(desk, before, errors, deviation, slope):
     """The policy leaves the ledge if the first sensor's median passes 1."""
     desk.see([1, 0])
-    rows = np.array([[0], [0], [1]])
-    write_mlp(desk.folder / "q.onnx", [(rows, np.array([1.0, -100, 0]))])
+    write_mlp(desk.folder / "q.onnx", [([[0], [0], [1]], [1, -100, 0])])
     stages, query = f"{before} {SEE} (median 101) {DECIDE}", f"(radius {errors}) (search-up-to 100)"
     claim, truth = desk.check(desk.spec(stages, query, world=LEDGE)).claim, true_radius(1, deviation, slope)
     assert 0.85 * truth <= claim.radius <= truth < claim.attack_radius <= 1.3 * truth
+
+
+def test_a_sensor_that_is_not_read_counts_too_since_the_smoothed_stages_are_a_black_box(desk):
+    desk.see([1, 0])
+    write_mlp(desk.folder / "q.onnx", [([[0], [0], [1]], [1, -100, 0])])
+    stages = f"(gaussian-noise [0.5, 10]) {SEE} (median 101) {DECIDE}"
+    claim = desk.check(desk.spec(stages, "(radius [0.1, 6]) (search-up-to 100)", world=LEDGE)).claim
+    assert 0.85 < claim.radius / true_radius(1, 0.5, 0.5 * 6 / 10) <= 1
 
 
 @pytest.mark.parametrize(

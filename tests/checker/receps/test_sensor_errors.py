@@ -73,7 +73,7 @@ def test_the_attacker_spends_its_budget_in_units_of_the_errors(tmp_path, workers
 
 @pytest.mark.parametrize(("sigma", "radius"), [("[1, 1, 1]", "1"), ("1", "[1, 1, 1]")])
 def test_a_list_of_the_wrong_length_is_refused(tmp_path, workers, sigma, radius):
-    with pytest.raises(InputError, match=r"has 3 numbers.* the observation has 2"):
+    with pytest.raises(InputError, match=r"has length 3.* the observation has length 2"):
         finding_of(ledge(tmp_path, sigma, radius), workers)
 
 

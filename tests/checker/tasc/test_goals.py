@@ -11,7 +11,7 @@ from tests.checker.tasc.worlds import HOMING, POLE, line
 
 CAR = """(declare-environment "MountainCar-v0" (declare-state S Real [2] "state"))
 (declare-goal (>= S[0] 0.5))"""
-SPEED_ERROR = 0.0002
+SPEED_ERROR = 0.0004
 
 
 def walk(requirement, **options):

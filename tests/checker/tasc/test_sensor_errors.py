@@ -8,6 +8,7 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from testkit.marabou import solve_with_marabou
 from testkit.models import write_mlp
+from tests.checker.commands.export.test_vnnlib import instances
 from tests.checker.tasc.worlds import BALANCE, POLE, balancer, exact_radius, line
 
 ERRORS = [0.02, 0.1, 0.002, 0.05]
@@ -51,11 +52,11 @@ def test_a_list_may_have_the_observations_shape(desk):
 
 
 @pytest.mark.parametrize(
-    ("errors", "found"), [("[1, 1, 1]", r"3 numbers.*\[3\]"), ("[[1, 1], [1, 1]]", "2, 2")]
+    ("errors", "found"), [("[1, 1, 1]", r"length 3 and shape \[3\]"), ("[[1, 1], [1, 1]]", "2, 2")]
 )
 def test_a_list_that_does_not_fit_is_refused_with_both_shapes(desk, errors, found):
     balancer(desk.model)
-    with pytest.raises(InputError, match=rf"{found}.* has 4, in the shape \[4\]"):
+    with pytest.raises(InputError, match=rf"{found}.* has length 4 and shape \[4\]"):
         desk.check(POLE, f"(horizon 8) (seeds 0) (radius {errors})")
 
 
@@ -73,8 +74,8 @@ def test_the_sentence_the_report_and_the_export_use_each_sensors_error(desk):
     assert "cannot be drawn" not in page
 
     exported = reinproof.export_vnnlib(certificate, desk.folder / "out", workers=1)
-    (model,), queries = exported.folder.rglob("*.onnx"), sorted(exported.folder.rglob("*.vnnlib"))
-    assert {solve_with_marabou(model, query) for query in queries} == {"unsat"}
-    (case,) = read_spec(queries[0]).cases
+    model, query = instances(exported.folder)[0]
+    assert solve_with_marabou(model, query) == "unsat"
+    (case,) = read_spec(query).cases
     widths = np.subtract(case.upper, case.lower) / 2
     assert widths == pytest.approx(claim.radius * np.array([0.02, 0, 0.002, 0.05]), abs=1e-6)

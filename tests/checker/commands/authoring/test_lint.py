@@ -118,7 +118,7 @@ FAULTS = [
     (SAFETY, "(> x 4)", "(< x 1)", "warning", "predicate", "unsafe at step 2 of seed 7"),
     (SAFETY, "(> x 4)", "(> (/ 1 x) 4)", "error", "predicate", "division by zero"),
     (SAFETY, "(> x 4)", "(and (> x 4) (> step 4))", "error", "predicate", "at no step up to the horizon"),
-    (SAFETY, "radius 0.1", "radius [0.1, 0.2]", "error", "simulator", "this list has 2 numbers"),
+    (SAFETY, "radius 0.1", "radius [0.1, 0.2]", "error", "simulator", "this list has length 2"),
     (SAFETY, "(declare-state", '(sensors "a" "b") (declare-state', "error", "simulator", "names 2 sensors"),
     (CLIFF, "home", "right", "warning", "predicate", "ends early, at step 1 of seed 7"),
     (GOAL, "(< x 1)", "(and (< x 1) (> x 2))", "error", "predicate", "The goal is empty"),
