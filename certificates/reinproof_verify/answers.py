@@ -36,6 +36,7 @@ class Verification:
     subject: Answer = Answer()
     evidence: Answer = Answer()
     replay: Answer = Answer()
+    differences: tuple[str, ...] = ()  # the versions that it was made with, where this machine has others
 
     @property
     def answers(self) -> dict[str, Answer]:
@@ -46,6 +47,8 @@ class InvalidError(InputError):
     """The certificate is wrong. Unless a subclass says otherwise, its evidence is at fault."""
 
     question = "evidence"
+    rests_on_replay = False
+    """Whether an honest certificate could have this fault on another version of its simulator."""
 
 
 class SignerError(InvalidError):
@@ -58,6 +61,13 @@ class SubjectError(InvalidError):
 
 class ReplayError(InvalidError):
     question = "replay"
+    rests_on_replay = True
+
+
+class ReplayedBoundError(InvalidError):
+    """A bound does not hold around an observation that the replay gave."""
+
+    rests_on_replay = True
 
 
 class MissingModelError(InputError):

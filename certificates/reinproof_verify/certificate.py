@@ -52,7 +52,7 @@ class Annotations(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Subject(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A network's file, or the spec's reference. The name is for people: no file is opened by it."""
+    """A network's file, or the spec's reference. Its identity is its digest, and not its name."""
 
     name: str
     digest: Digest

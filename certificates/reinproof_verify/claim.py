@@ -38,6 +38,7 @@ class Claim(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     confidence: float | None = None
     cause: Cause | None = None  # why the verdict is `unknown`: the checker's account, on which nothing rests
     random_steps: bool = False  # whether a step of the search drew from one of the simulator's generators
+    clean_return: float | None = None  # the mean return of whole episodes with no attack
     reference_steps: int | None = None  # on which the policy acts as its recorded agent does
 
 

@@ -4,10 +4,11 @@ The only files opened are those that the auditor gave, and the models that lie i
 """
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from reinproof_spec.language.spec import Network, NetworkQuery, Spec
 from reinproof_spec.models import Model
@@ -39,7 +40,9 @@ def load_subjects(
     load, paths = cache(load), dict(given)
     for network in networks:
         if folder and not {"", network.name} & set(given):
-            paths[network.name] = _find_model(network, signed[network.name], folder, load)
+            paths[network.name] = _named_model(network, certificate, folder, load) or find_model(
+                network, certificate, folder, load
+            )
 
     def load_subject(network: Network, path: Path) -> Model:
         model, expected = load(network, path), signed[network.name]
@@ -54,9 +57,51 @@ def _digests(model: Model) -> list[str]:
     return [file.sha256 for file in model.files]
 
 
-def _find_model(network: Network, digests: list[str], folder: Path, load: Loader) -> Path:
+def _signed_digests(network: Network, certificate: Certificate) -> list[str]:
+    return [subject.sha256 for subject in certificate.subjects if subject.network == network.name]
+
+
+def _named_model(network: Network, certificate: Certificate, folder: Path, load: Loader) -> Path | None:
+    """Readers take a file of the model's name beside the certificate for the certified one, so it must be."""
+    digests = _signed_digests(network, certificate)
+    name = next(subject.name for subject in certificate.subjects if subject.network == network.name)
+    others = {subject.sha256 for subject in certificate.subjects} - {digests[0]}
+    found = None
+    for path in _files_named(folder, [network.file, PurePath(network.file).name, name]):
+        digest = _sha256(path)
+        if digest not in others or path == folder / network.file:  # two networks' files may share a name
+            require(
+                digest == digests[0] and _digests(load(network, path)) == digests,
+                f"{path} is not the certified model. If a copy of that is elsewhere, give it with --network",
+                SubjectError,
+            )
+            found = found or path
+    return found
+
+
+def _files_named(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """A certificate chose these names, so none may lead outside the folder, by `..` or through a link."""
+    for name in dict.fromkeys(names):
+        path = folder / os.path.normpath(name)
+        if PurePath(name).is_absolute() or ".." in path.relative_to(folder).parts or not _is_file(path):
+            continue
+        # The auditor's own link to a model would be followed by the search by digest too.
+        file = path.parent.resolve() / path.name if path.suffix == ".onnx" else path.resolve()
+        if file.is_relative_to(folder.resolve()):
+            yield path
+
+
+def _is_file(path: Path) -> bool:
+    with suppress(OSError):  # such as a name that is too long
+        return path.is_file()
+    return False
+
+
+def find_model(network: Network, certificate: Certificate, folder: Path, load: Loader) -> Path:
+    """The certified model in or below the folder, whatever its name."""
+    digests = _signed_digests(network, certificate)
     # Two exports can have the same graph file, and differ only in their external weights.
-    for path in files_with_digest(folder, digests[0], ".onnx"):
+    for path in files_with_digest(folder, next(iter(digests), ""), ".onnx"):
         if _digests(load(network, path)) == digests:
             return path
     raise MissingModelError(
@@ -68,6 +113,11 @@ def _find_model(network: Network, digests: list[str], folder: Path, load: Loader
 def files_with_digest(folder: Path, digest: str, suffix: str) -> Iterator[Path]:
     for pattern in _BESIDE:
         for path in sorted(filter(Path.is_file, folder.glob(pattern + suffix))):
-            with suppress(OSError), path.open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() == digest:
+            with suppress(OSError):
+                if _sha256(path) == digest:
                     yield path
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

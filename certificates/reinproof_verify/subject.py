@@ -1,15 +1,12 @@
-"""The rules for what a certificate covers: its spec, its simulator and its assumptions."""
+"""The rules for what a certificate covers: its spec and its assumptions."""
 
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from itertools import zip_longest
 
-import msgspec
-
 from reinproof_spec.language import parse_spec
 from reinproof_spec.language.spec import NetworkQuery, Spec
-from reinproof_spec.simulators import SimulatorRecord
-from reinproof_verify.answers import CannotReplayError, SubjectError, require
+from reinproof_verify.answers import SubjectError, require
 from reinproof_verify.certificate import Certificate
 from reinproof_verify.checks import blame
 
@@ -24,27 +21,8 @@ def signed_spec(certificate: Certificate) -> Spec | NetworkQuery:
 
 def same_spec(own: Spec | NetworkQuery, signed: Spec | NetworkQuery) -> Spec | NetworkQuery:
     """The auditor's own spec, which must ask the certificate's question."""
-    require(own == signed, f"the certificate is for another spec: {_difference(own, signed)}", SubjectError)
+    require(own == signed, f"the certificate is for another spec: {difference(own, signed)}", SubjectError)
     return own
-
-
-def require_simulator(recorded: SimulatorRecord | None, found: SimulatorRecord | None) -> None:
-    """`found` describes the spec's simulator on this machine, if the spec has one."""
-    if found is None:
-        require(recorded is None, "a VNN-LIB query has no simulator to record", SubjectError)
-        return
-    # The round trip gives this machine's record the types that JSON gave the certificate's.
-    here = msgspec.json.decode(msgspec.json.encode(found))
-    signed = msgspec.structs.asdict(recorded) if recorded else dict.fromkeys(here)
-    message = f"the simulator is recorded as {signed['id']}, but the spec gives {here['id']}"
-    require(signed["id"] == here["id"], message, SubjectError)
-    require(
-        signed["version"] == here["version"],
-        f"the evidence does not replay here, which says nothing against it: "
-        f"it was made with {signed['version']}, and this machine has {here['version']}",
-        CannotReplayError,
-    )
-    require(signed == here, f"the record is altered: {_difference(here, signed, 'simulator')}", SubjectError)
 
 
 def require_assumptions(certificate: Certificate, sentences: Sequence[str]) -> None:
@@ -53,13 +31,13 @@ def require_assumptions(certificate: Certificate, sentences: Sequence[str]) -> N
         require(actual == expected, message, SubjectError)
 
 
-def _difference(expected: object, actual: object, where: str = "spec") -> str:
+def difference(expected: object, actual: object, where: str = "spec") -> str:
     """The first place at which two nested values differ, for a message."""
     parts = [_parts(expected), _parts(actual)]
     if type(expected) is type(actual) and parts[0].keys() == parts[1].keys():
         for key, part in parts[0].items():
             if part != parts[1][key]:
-                return _difference(part, parts[1][key], f"{where}.{key}")
+                return difference(part, parts[1][key], f"{where}.{key}")
     return f"{where}: expected {expected!r:.300}, found {actual!r:.300}"
 
 

@@ -1,9 +1,10 @@
 """`verify`: who signed a certificate, what it covers, whether its claim follows, and whether it replays."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
@@ -18,11 +19,12 @@ from reinproof_verify.answers import (
     QUESTIONS,
     Answer,
     InvalidError,
+    ReplayError,
     SignerError,
     Verification,
     require,
 )
-from reinproof_verify.backends import BACKENDS, summarize
+from reinproof_verify.backends import BACKENDS, assumptions_for, summarize
 from reinproof_verify.certificate import (
     Certificate,
     Envelope,
@@ -31,13 +33,18 @@ from reinproof_verify.certificate import (
     read_envelope,
     signed_bytes,
 )
-from reinproof_verify.checks import Check, Progress, ReplayOptions
+from reinproof_verify.checks import Check, Progress, ReplayOptions, blame, require_figures
+from reinproof_verify.clean_episodes import require_clean_replay, take_clean_episodes
 from reinproof_verify.columns import Columns
+from reinproof_verify.drift import Drift
 from reinproof_verify.keys import key_id
 from reinproof_verify.model_files import Loader, load_subjects
 from reinproof_verify.options import check_sample
 from reinproof_verify.reference import load_reference, require_reference
-from reinproof_verify.subject import require_assumptions, require_simulator, same_spec, signed_spec
+from reinproof_verify.subject import same_spec, signed_spec
+
+if TYPE_CHECKING:
+    from reinproof_spec.simulators import SimulatorFacts
 
 
 def verify(
@@ -76,18 +83,28 @@ def verify(
         folder = None if spec else certificate_path.parent
         problem = load_subjects(certificate, covered, networks, folder, load)
         recording = load_reference(certificate, covered, folder)
-        for answer in _check(
-            certificate, problem, recording, ReplayOptions(workers, sample, fresh, progress)
-        ):
-            answers.append(answer)
+        facts = _inspect(problem, workers)
+        drift = Drift(certificate, facts, partial(assumptions_for, covered))
+        with drift.excusing():
+            require_reference(claim, problem, recording, workers)
+            answers.append(_subject_answer(problem, recording))
+            for answer in _check(
+                certificate, problem, facts, ReplayOptions(workers, sample, fresh, progress)
+            ):
+                answers.append(answer)
     except InvalidError as error:
         answers += [Answer()] * (len(QUESTIONS) - len(answers))
         answers[QUESTIONS.index(error.question) if answers[0].holds else 0] = Answer(False, str(error))
         return Verification(False, claim, str(error), "", *answers)
-    replay = answers[-1]
-    if replay.holds:
-        return Verification(True, claim, "", summarize(covered, certificate), *answers)
-    return Verification(None, claim, replay.detail, "", *answers)
+    signer, subject, evidence, replay = answers
+    if drift.differences:
+        replay = Answer(
+            replay.holds, f"{replay.detail}, though it was made with {', '.join(drift.differences)}"
+        )
+    message, summary = ("", summarize(covered, certificate)) if replay.holds else (replay.detail, "")
+    return Verification(
+        replay.holds, claim, message, summary, signer, subject, evidence, replay, tuple(drift.differences)
+    )
 
 
 def trusted_signer(envelope: Envelope, trusted_keys: Sequence[Ed25519PublicKey]) -> str:
@@ -114,20 +131,33 @@ def trusted_signer(envelope: Envelope, trusted_keys: Sequence[Ed25519PublicKey])
     return ", ".join(signers)
 
 
-def _check(
-    certificate: Certificate, problem: Problem, recording: Recording | None, options: ReplayOptions
-) -> Iterator[Answer]:
-    """Yields the `subject` answer, and then the back end's two."""
-    backend, facts = BACKENDS[problem.spec.backend], None
-    if backend.has_simulator:
-        from reinproof_spec.simulators import inspect_simulator
+def _inspect(problem: Problem, workers: Executor) -> "SimulatorFacts | None":
+    if not BACKENDS[problem.spec.backend].has_simulator:
+        return None
+    from reinproof_spec.simulators import inspect_simulator
 
-        facts = inspect_simulator(cast(Spec, problem.spec).environment, options.workers)
-    require_simulator(certificate.simulator, facts.record if facts else None)
-    require_assumptions(certificate, backend.assumptions(problem.spec, facts))
-    require_reference(certificate.claim, problem, recording, options.workers)
-    files = ", ".join(file.name for model in problem.models.values() for file in model.files)
-    files += f", {recording.path.name}" if recording else ""
-    yield Answer(True, f"the spec, the assumptions and the digests of {files} match")
-    check: Check = resolve_name(backend.check)
-    yield from check(problem, certificate.claim, Columns(certificate.evidence), options)
+    return inspect_simulator(cast(Spec, problem.spec).environment, workers)
+
+
+def _subject_answer(problem: Problem, recording: Recording | None) -> Answer:
+    paths = [model.path.parent / file.name for model in problem.models.values() for file in model.files]
+    paths += [recording.path] if recording else []
+    return Answer(True, f"the spec, the assumptions and the digests of {', '.join(map(str, paths))} match")
+
+
+def _check(
+    certificate: Certificate, problem: Problem, facts: "SimulatorFacts | None", options: ReplayOptions
+) -> Iterator[Answer]:
+    """Yields the back end's two answers. The clean episodes are part of both."""
+    claim, columns, clean = certificate.claim, Columns(certificate.evidence), None
+    if facts and certificate.format_version > 1:
+        clean = take_clean_episodes(columns)
+    require_figures(claim, clean_return=clean and clean.mean)
+    check: Check = resolve_name(BACKENDS[problem.spec.backend].check)
+    answers = check(problem, claim, columns, options)
+    yield next(answers)
+    (replay,) = answers
+    if facts and clean:
+        with blame(ReplayError):
+            require_clean_replay(clean, problem, facts, None if replay.holds else options.sample, options)
+    yield replay

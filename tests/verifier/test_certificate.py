@@ -22,7 +22,7 @@ from reinproof_verify.answers import InvalidError
 from reinproof_verify.certificate import Annotations, Certificate, Digest, Subject, read_certificate
 from reinproof_verify.claim import Claim
 from reinproof_verify.columns import Columns
-from reinproof_verify.keys import key_id, read_public_key
+from reinproof_verify.keys import key_id, read_public_keys
 from tests.verifier.forge import KEY, payload_of, sign, with_claim, with_columns
 from tests.verifier.schema import SHIPPED, generated_schema
 
@@ -196,7 +196,21 @@ OPENSSH = (serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
 def test_public_keys_read_in_both_forms(tmp_path, form, comment):
     text = KEY.public_key().public_bytes(*form).decode() + comment
     (tmp_path / "k.pub").write_text(text, encoding="utf-8-sig", newline="\r\n")
-    assert read_public_key(tmp_path / "k.pub") == KEY.public_key()
+    assert read_public_keys(tmp_path / "k.pub")[0] == KEY.public_key()
+
+
+@pytest.mark.parametrize("forms", [(PEM, PEM), (OPENSSH, OPENSSH), (PEM, OPENSSH), (OPENSSH, PEM)])
+def test_every_key_of_a_file_is_read_and_none_in_a_comment(tmp_path, forms):
+    keys = [ed25519.Ed25519PrivateKey.generate().public_key() for _ in range(3)]
+    first, second = (key.public_bytes(*form).decode() for key, form in zip(keys, forms, strict=False))
+    revoked = "".join(f"# {line}\n" for line in keys[2].public_bytes(*forms[0]).decode().splitlines())
+    other_kind = ec.generate_private_key(ec.SECP256R1()).public_key().public_bytes(*forms[0]).decode()
+    text = f"# the team's keys\n\n{revoked}{other_kind}\n{first}\n\nSince May:\n  {second}"
+    (tmp_path / "k.pub").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert read_public_keys(tmp_path / "k.pub") == keys[:2]
+    (tmp_path / "k.pub").write_text(f"{first.strip()}\n{second[:-30]}")
+    with pytest.raises(InputError, match=f"k.pub:{len(first.splitlines()) + 1}: expected a public key"):
+        read_public_keys(tmp_path / "k.pub")
 
 
 def test_the_key_id_is_the_openssh_fingerprint():
@@ -215,9 +229,9 @@ def test_other_keys_are_refused(tmp_path):
     ]:
         (tmp_path / "k").write_bytes(content)
         with pytest.raises(InputError, match=cause):
-            read_public_key(tmp_path / "k")
+            read_public_keys(tmp_path / "k")
     with pytest.raises(InputError, match="absent: cannot read"):
-        read_public_key(tmp_path / "absent")
+        read_public_keys(tmp_path / "absent")
 
 
 def test_reading_imports_nothing_heavy():

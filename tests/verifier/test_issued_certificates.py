@@ -48,11 +48,11 @@ import sys
 from pathlib import Path
 from reinproof.workers import Workers
 from reinproof_verify import verify
-from reinproof_verify.keys import read_public_key
+from reinproof_verify.keys import read_public_keys
 
 with Workers(1) as workers:
     for path in sorted(Path().glob("*.cert.json")):
-        result = verify(path, [read_public_key(Path("key.pub"))], workers=workers)
+        result = verify(path, read_public_keys(Path("key.pub")), workers=workers)
         print(path.name, result.message or result.valid)
 print(sorted({"torch", "cvxpy", "reinproof.conformance", "reinproof.simulators"} & set(sys.modules)))
 """

@@ -9,7 +9,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from reinproof_verify import verify
-from reinproof_verify.answers import Answer, CannotReplayError, MissingModelError
+from reinproof_verify.answers import Answer, MissingModelError
 from reinproof_verify.certificate import Annotations
 from reinproof_verify.claim import Claim
 from reinproof_verify.keys import key_id
@@ -92,13 +92,54 @@ def test_the_subjects_are_the_specs_networks(desk, safe):
     desk.rejects(replace(safe, subjects=(*safe.subjects, extra)), r"networks \['q', 'r'\]", "subject")
 
 
-def test_a_path_in_the_certificate_is_never_opened(desk, safe, tmp_path):
-    real = str(desk.folder / "homing.onnx")
-    subject = msgspec.structs.replace(safe.subjects[0], name=real)
-    pointing = replace(safe, spec_text=safe.spec_text.replace("homing.onnx", real), subjects=(subject,))
-    write_mlp(tmp_path / "homing.onnx", [OTHER])
+def naming(certificate, file, subject_name):
+    subject = msgspec.structs.replace(certificate.subjects[0], name=subject_name)
+    return replace(
+        certificate, spec_text=certificate.spec_text.replace("homing.onnx", file), subjects=(subject,)
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["{}/q.onnx", "../q.onnx", "a/../../q.onnx", "link/q.onnx", "q.bin", "x" * 300]
+)
+def test_no_path_in_the_certificate_leads_outside_its_folder(desk, safe, tmp_path, name):
+    outside, folder = write_mlp(tmp_path / "q.onnx", [OTHER]), tmp_path / "case"
+    (folder / "a").mkdir(parents=True)
+    (folder / "link").symlink_to(tmp_path)
+    (folder / "q.bin").symlink_to(outside)
+    pointing = naming(safe, name.format(tmp_path), name.format(tmp_path))
     with pytest.raises(MissingModelError, match=r"no model in .* Give it with --network"):
-        verify(sign(payload_of(pointing), tmp_path / "c.json"), TRUSTED, workers=desk.workers)
+        verify(sign(payload_of(pointing), folder / "c.json"), TRUSTED, workers=desk.workers)
+
+
+@pytest.mark.parametrize("overwritten", ["nets/policy.onnx", "policy.onnx", "exported.onnx"])
+def test_a_file_of_the_models_name_must_be_the_model(desk, safe, tmp_path, overwritten):
+    path = sign(payload_of(naming(safe, "./nets/policy.onnx", "exported.onnx")), tmp_path / "c.json")
+    copy = write_mlp(tmp_path / "old" / "policy.onnx", [HOMING])
+
+    def audit(**options):
+        return verify(path, TRUSTED, workers=desk.workers, **options)
+
+    assert audit().subject == Answer(True, f"the spec, the assumptions and the digests of {copy} match")
+    assert str(write_mlp(tmp_path / overwritten, [HOMING])) in audit().subject.detail
+    write_mlp(tmp_path / overwritten, [OTHER])
+    result = audit()
+    assert (result.valid, result.subject.holds) == (False, False)
+    assert result.message.startswith(f"{tmp_path / overwritten} is not the certified model")
+    given = audit(networks={"": copy})
+    assert (given.valid, str(copy) in given.subject.detail) == (True, True)
+
+
+def test_a_file_of_the_models_name_may_be_no_model_at_all(desk, safe, tmp_path):
+    (tmp_path / "homing.onnx").write_text("version https://git-lfs")
+    result = verify(sign(payload_of(safe), tmp_path / "c.json"), TRUSTED, workers=desk.workers)
+    assert (result.valid, "homing.onnx is not the certified model" in result.message) == (False, True)
+
+
+def test_two_networks_may_have_files_of_one_name(desk, safe):
+    write_mlp(desk.folder / "first" / "homing.onnx", [([[1]], [0])])
+    text = walk(policy='(network p "first/homing.onnx") (network q "homing.onnx")')
+    desk.accepts(desk.issue(text, Claim("certified", "tasc", 1.0), tree_columns() | no_attack()))
 
 
 def test_external_weights_are_subjects_too(desk, safe, tmp_path):
@@ -109,6 +150,10 @@ def test_external_weights_are_subjects_too(desk, safe, tmp_path):
     certificate = desk.issue(walk(policy=f'(network q "{folder.name}/b/q.onnx")'), safe.claim, safe.evidence)
     desk.accepts(certificate)
     desk.rejects(certificate, "is not the certified model", "subject", networks={"q": other})
+    (folder / "b").rename(folder / "old")
+    (folder / "a").rename(folder / "b")
+    result = verify(desk.folder / "signed.cert.json", TRUSTED, workers=desk.workers)
+    assert "b/q.onnx is not the certified model. If a copy" in result.message
 
 
 def test_the_auditors_spec_may_differ_in_layout_alone(desk, safe):
@@ -163,8 +208,3 @@ def test_the_simulators_record_is_the_specs(desk, safe):
     desk.rejects(replace(safe, simulator=None), "the simulator is recorded as None", "subject")
     desk.rejects(with_record(safe, id="CartPole-v1"), "recorded as CartPole-v1", "subject")
     desk.rejects(with_record(safe, configuration={"edge": 1}), "simulator.configuration", "subject")
-
-
-def test_another_simulator_version_is_not_called_forged(desk, safe):
-    with pytest.raises(CannotReplayError, match=r"does not replay here.* made with toy 0\.1"):
-        desk.verify(with_record(safe, version="toy 0.1"))

@@ -5,6 +5,7 @@ import os
 import sys
 import traceback
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TextIO
 
 from reinproof_verify.output.escapes import printable, printable_lines
@@ -59,7 +60,12 @@ class Printer:
         self._write("\n".join([first, *details]), sys.stderr)
 
     def _write(self, text: str, stream: TextIO) -> None:
-        print(text, file=stream, flush=True)
+        try:
+            print(text, file=stream, flush=True)
+        except BrokenPipeError:
+            # The reader, such as `head`, has seen enough. The work goes on, to its true exit status.
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def reserve_stdout() -> TextIO:

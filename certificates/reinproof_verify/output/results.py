@@ -63,6 +63,11 @@ class Conclusion:
         return self.claim.confidence if self.claim else None
 
     @property
+    def clean_return(self) -> float | None:
+        """The mean return of whole episodes with no attack."""
+        return self.claim.clean_return if self.claim else None
+
+    @property
     def reference_steps(self) -> int | None:
         """On how many recorded steps the policy acts as its agent does. None without a reference."""
         return self.claim.reference_steps if self.claim else None
@@ -88,6 +93,7 @@ class Conclusion:
             "attack_radius",
             "bound",
             "confidence",
+            "clean_return",
             "reference_steps",
             "message",
             "summary",
@@ -107,6 +113,7 @@ class Audit(Conclusion):
     valid: bool | None = None
     fault: str = ""  # why `valid` is not True
     answers: dict[str, Answer] = field(default_factory=dict)  # signer, subject, evidence, replay
+    differences: tuple[str, ...] = ()  # the versions that it was made with, where this machine has others
 
     @classmethod
     def of(cls, certificate: Path, found: Verification, seconds: float) -> Audit:
@@ -117,6 +124,7 @@ class Audit(Conclusion):
             summary=found.summary,
             fault=found.message,
             answers=found.answers,
+            differences=found.differences,
             seconds=seconds,
         )
 
@@ -142,4 +150,5 @@ class Audit(Conclusion):
             "valid": self.valid,
             **super().to_json(),
             "answers": answers,
+            "differences": list(self.differences),
         }

@@ -59,7 +59,7 @@ class RewardEvidence:
 
 def read_evidence(evidence: Evidence) -> RewardEvidence | None:
     """The evidence, not verified; None if the run was stopped before it had any."""
-    return take_evidence(Columns(evidence)) if evidence else None
+    return take_evidence(Columns(evidence)) if "returns" in evidence else None
 
 
 def take_evidence(columns: Columns) -> RewardEvidence:

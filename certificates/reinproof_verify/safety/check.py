@@ -16,7 +16,7 @@ from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import Explorer
 from reinproof_spec.smoothing import SmoothedPolicy
-from reinproof_verify.answers import Answer, ReplayError, SubjectError, require
+from reinproof_verify.answers import Answer, ReplayedBoundError, ReplayError, SubjectError, require
 from reinproof_verify.bounds.margins import Property
 from reinproof_verify.bounds.refute import require_refuted
 from reinproof_verify.bounds.regions import Regions
@@ -103,7 +103,9 @@ class SafetyProof:
                     yield from self.exclusions.properties(arrival.node, region_of)
                     self._options.progress("replaying the tree", done := done + 1, nodes)
 
-        refuted = max(require_refuted(self._graph, properties(), self._options.workers), default=0)
+        refuted = max(
+            require_refuted(self._graph, properties(), self._options.workers, ReplayedBoundError), default=0
+        )
         return f"{refuted:,} excluded actions are refuted, at {nodes:,} nodes"
 
     def require_draws_declared(self, claim: Claim) -> None:

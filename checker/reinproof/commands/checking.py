@@ -144,6 +144,7 @@ class Checker(Session):
 
         from reinproof.backend import Run
         from reinproof.backends import backend_named
+        from reinproof.commands.clean_return import play_clean_episodes, with_clean_episodes
         from reinproof_spec.reference.recording import declared_recording
         from reinproof_verify.writing import build_statement, subjects_of
 
@@ -165,7 +166,13 @@ class Checker(Session):
         run = Run(
             self.pool, deadline, self.interrupted, self.progress, self.announce, self.device, checkpoint
         )
+        # First, since a search may use all the time that there is.
+        clean = play_clean_episodes(problem, run) if isinstance(spec, Spec) else None
         finding = certify(problem, run)
+        if isinstance(clean, str):
+            self.announce(f"{spec.path}: no return of whole episodes is recorded: {clean}")
+        elif clean:
+            finding = with_clean_episodes(finding, clean)
         finding = replace(finding, claim=msgspec.structs.replace(finding.claim, reference_steps=steps))
         was_stopped = run.should_stop()
         if finding.claim.verdict == "unknown" and not finding.claim.cause:

@@ -11,13 +11,14 @@ from gymnasium import spaces
 from reinproof_spec.errors import InputError, Place, RunError
 from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import Environment
-from reinproof_spec.simulators.adapters import adapter_for
+from reinproof_spec.simulators.adapters import Adapter, adapter_for
 from reinproof_spec.simulators.adapters.generic import SNAPSHOT_OPT_IN, RewardFloor
 from reinproof_spec.simulators.batch import VectorBatch, open_batch
 from reinproof_spec.simulators.equations.agreement import Comparison, describes_simulator
+from reinproof_spec.simulators.libraries import modules_that_run
 from reinproof_spec.simulators.record import SimulatorRecord
 from reinproof_spec.simulators.simulator import Simulator, Step
-from reinproof_spec.simulators.trials import Trial, first_episode, irreproducible
+from reinproof_spec.simulators.trials import Trial, first_episode, irreproducible, play, trial_actions
 
 _GRACE_SECONDS = 10.0
 _POLL_SECONDS = 0.1
@@ -106,7 +107,7 @@ def examine(environment: Environment, episodes: int = 1, length: int | None = No
         Comparison(other).from_resets()
     batch = open_batch(environment)
     return SimulatorFacts(
-        adapter.record(simulator.env),
+        adapter.record(simulator.env, modules_that_run(lambda: _first_step(adapter))),
         simulator.observation_space,
         simulator.action_space,
         adapter.time_limit(simulator.env),
@@ -118,6 +119,11 @@ def examine(environment: Environment, episodes: int = 1, length: int | None = No
         _digest(trials[0].steps),
         isinstance(batch, VectorBatch),
     )
+
+
+def _first_step(adapter: Adapter) -> list[Step]:
+    simulator = Simulator(adapter)
+    return list(play(simulator, 0, trial_actions(simulator.action_space, adapter.trial_steps, 0)[:1]))
 
 
 def _digest_of_first_episode(environment: Environment) -> bytes:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from reinproof.output.escapes import markdown_code
-from reinproof_verify.keys import read_public_key
+from reinproof_verify.keys import read_public_keys
 from reinproof_verify.output.escapes import printable
 from testkit.projects import query, resign
 from tests.checker.cli.pages import Page
@@ -29,7 +29,7 @@ def assert_is_text(*outputs):
 def hostile(project, run, keys):
     """A certificate with a hostile name, spec, model name, assumption and key comment."""
     project.write(f"{NAME}.vnnlib", f"; {HOSTILE}\n{query(3)}")
-    line = read_public_key(keys.public).public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+    line = read_public_keys(keys.public)[0].public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
     project.write("ssh.pub", f"{line} {HOSTILE}\n")
     ran = run("check", f"{NAME}.vnnlib", *SUM, "--key", keys.private, "--junit", "j.xml")
     assert ran.status == 0

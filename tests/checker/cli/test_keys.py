@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.serialization import (
 
 import reinproof
 from reinproof.commands.signing import default_key_file, find_signer
-from reinproof_verify.keys import key_id, read_public_key
+from reinproof_verify.keys import key_id, read_public_keys
 
 
 def id_of(signer):
@@ -25,7 +25,7 @@ def test_keygen_writes_a_private_key_and_its_public_half(tmp_path, run):
     assert ran.status == 0
     assert stat.S_IMODE((tmp_path / "new" / "k").stat().st_mode) == 0o600
     assert sorted(path.name for path in (tmp_path / "new").iterdir()) == ["k", "k.pub"]
-    fingerprint = key_id(read_public_key(tmp_path / "new" / "k.pub"))
+    fingerprint = key_id(read_public_keys(tmp_path / "new" / "k.pub")[0])
     assert fingerprint == id_of(find_signer(tmp_path / "new" / "k"))
     assert fingerprint in ran.out
 
@@ -49,7 +49,7 @@ def test_racing_first_uses_agree_on_one_key():
     with ThreadPoolExecutor(8) as threads:
         ids = set(threads.map(first_use, range(8)))
     private = default_key_file()
-    assert ids == {key_id(read_public_key(private.with_suffix(".key.pub")))}
+    assert ids == {key_id(read_public_keys(private.with_suffix(".key.pub"))[0])}
     assert stat.S_IMODE(private.stat().st_mode) == 0o600
     assert len(list(private.parent.iterdir())) == 2
 
@@ -57,7 +57,7 @@ def test_racing_first_uses_agree_on_one_key():
 def test_a_lost_public_half_is_remade_and_a_lost_private_one_is_not():
     first = find_signer(None)
     first.public.unlink()
-    assert key_id(read_public_key(find_signer(None).public)) == id_of(first)
+    assert key_id(read_public_keys(find_signer(None).public)[0]) == id_of(first)
     default_key_file().unlink()
     with pytest.raises(reinproof.InputError, match="your key is gone"):
         find_signer(None)

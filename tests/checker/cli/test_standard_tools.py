@@ -11,13 +11,13 @@ from securesystemslib.exceptions import VerificationError
 from securesystemslib.signer import SSlibKey
 
 import reinproof
-from reinproof_verify.keys import read_public_key
+from reinproof_verify.keys import read_public_keys
 from testkit.folders import ROOT
 
 
 def test_securesystemslib_verifies_our_envelope(issued, keys):
     envelope = Envelope.from_dict(json.loads((issued.folder / "safety.cert.json").read_bytes()))
-    key = SSlibKey.from_crypto(read_public_key(keys.public), keyid=keys.key_id)
+    key = SSlibKey.from_crypto(read_public_keys(keys.public)[0], keyid=keys.key_id)
     assert list(envelope.verify([key], threshold=1)) == [keys.key_id]
     envelope.payload = envelope.payload.replace(b"certified", b"violated")
     with pytest.raises(VerificationError):

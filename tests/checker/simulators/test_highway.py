@@ -10,7 +10,7 @@ from reinproof_spec.executors import InProcess
 from reinproof_spec.simulators import Explorer, open_simulator
 from reinproof_spec.simulators.trials import play
 from reinproof_verify import verify
-from reinproof_verify.keys import read_public_key
+from reinproof_verify.keys import read_public_keys
 from testkit.models import write_mlp
 from tests.spec.simulators.declare import FEW_CARS, NEVER, declare
 
@@ -86,5 +86,5 @@ def test_the_checker_uses_the_copy_and_the_verifier_never_does_on_the_same_pool(
         result = checker.check(tmp_path / "road.rlspec")
         assert result.verdict == "certified"
         assert checker.pool.submit(count_fast_observations).result() > 0
-        assert verify(result.certificate, [read_public_key(keys.public)], workers=checker.pool).valid
+        assert verify(result.certificate, read_public_keys(keys.public), workers=checker.pool).valid
         assert checker.pool.submit(count_fast_observations).result() == 0

@@ -22,7 +22,7 @@ from reinproof_spec.language.spec import Spec
 from reinproof_spec.simulators import inspect_simulator
 from reinproof_verify.certificate import read_certificate
 from reinproof_verify.model_files import load_subjects
-from reinproof_verify.subject import require_simulator, same_spec, signed_spec
+from reinproof_verify.subject import same_spec, signed_spec
 
 _MODEL = "onnx/policy.onnx"
 _TIMEOUT_SECONDS = 300  # instances.csv must give one
@@ -72,7 +72,9 @@ def export_vnnlib(
         beside = path.parent if spec is None else None
         problem = load_subjects(contents, covered, session.network_files, beside, session.load_model)
         facts = inspect_simulator(cast(Spec, covered).environment, session.pool)
-        require_simulator(contents.simulator, facts.record)
+        if (signed := contents.simulator) and signed.version != facts.record.version:
+            differences = ", ".join(signed.differences_from(facts.record))
+            raise RunError(f"{path}: it was made with {differences}, so its observations may be others here")
         for done in _write(draft, *bounds.queries(chosen, problem, facts, session.pool)):
             session.progress("Writing queries", done, len(chosen))
     return Export(target, len(chosen), len(bounds))

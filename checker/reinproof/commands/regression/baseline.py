@@ -15,10 +15,12 @@ from reinproof.commands.results import Result
 from reinproof.output.files import PathLike, Paths, as_paths
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
+from reinproof_spec.problem import networks_of
 from reinproof_spec.reference.recording import declared_recording
 from reinproof_verify.answers import CannotReplayError, MissingModelError, SignerError
 from reinproof_verify.certificate import read_envelope
 from reinproof_verify.keys import read_trusted_keys
+from reinproof_verify.model_files import find_model
 from reinproof_verify.output.failures import FAILURES, explain
 from reinproof_verify.output.results import Audit
 from reinproof_verify.verification import trusted_signer
@@ -64,7 +66,7 @@ class Baseline:
         is_same = _covers(old, checker, spec_path)
         verified = self._verify(checker, file, spec_path if is_same else None)
         claim = old.contents.claim
-        if is_same and verified.valid:
+        if is_same and verified.valid and not verified.differences:
             checker.publish(successor, file.read_bytes())
             result = Result(spec=spec_path, certificate=successor, claim=claim, summary=verified.summary)
             return Comparison(result, claim, "unchanged", f"{brief(claim)}; the baseline verifies as it is")
@@ -75,6 +77,8 @@ class Baseline:
             change = "regressed" if change == "regressed" else "invalid baseline"
         if verified.fault:
             reason += f"; {verified.fault}"
+        if verified.differences:
+            reason += f"; the baseline was made with {', '.join(verified.differences)}"
         if result.was_stopped:
             reason += "; the run was stopped early"
         return Comparison(result, claim, change, reason)
@@ -102,8 +106,8 @@ class Baseline:
             checker.require_no_interrupt(file)  # half a verification proves nothing
             checker.progress(f"baseline: {what}", done, total)
 
-        networks = checker.network_files if spec_path else {}
         try:
+            networks = checker.network_files if spec_path else _old_models(checker, show(file))
             verified = audit(checker, file, self._keys, networks=networks, progress=progress, spec=spec_path)
         except MissingModelError:
             return Audit(certificate=file, fault="the baseline's signature holds, but its models are gone")
@@ -128,6 +132,14 @@ def regress(
     certificates = Baseline(baseline, trust, tolerance)
     with Checker(**options) as checker:
         return [certificates.compare(checker, spec) for spec in as_paths(specs)]
+
+
+def _old_models(checker: Checker, old: Unverified) -> dict[str, Path]:
+    """By digest alone, since the files that the baseline's spec names are today's models."""
+    return {
+        network.name: find_model(network, old.contents, old.path.parent, checker.load_model)
+        for network in networks_of(old.spec)
+    }
 
 
 def _covers(old: Unverified, checker: Checker, spec_path: Path) -> bool:

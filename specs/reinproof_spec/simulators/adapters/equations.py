@@ -1,5 +1,6 @@
 """A `declare-dynamics` that stands alone."""
 
+from pathlib import Path
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
@@ -8,7 +9,6 @@ from reinproof_spec.language.spec import Environment
 from reinproof_spec.simulators.adapters.generic import Adapter, Env
 from reinproof_spec.simulators.equations.environment import EquationsEnv, Plant
 from reinproof_spec.simulators.options import Setting
-from reinproof_spec.simulators.record import SimulatorRecord
 
 
 class EquationsAdapter(Adapter):
@@ -26,11 +26,12 @@ class EquationsAdapter(Adapter):
     def make(self, arguments: dict[str, Any]) -> Env:
         return EquationsEnv(self.plant)
 
-    def record(self, env: Env) -> SimulatorRecord:
+    def version(self, own_files: set[Path]) -> str:
         """The equations themselves are in the spec, which the certificate holds."""
-        dynamics = self.plant.dynamics
-        configuration = {"precision": dynamics.precision, "states": list(dynamics.names)}
-        return SimulatorRecord(self.environment.id, "declare-dynamics 1", configuration)
+        return "declare-dynamics 1"
+
+    def configuration(self) -> dict[str, Any]:
+        return {"precision": self.plant.dynamics.precision, "states": list(self.plant.dynamics.names)}
 
     def static_objects(self, core: Any) -> list[object]:
         return [core.plant]

@@ -1,12 +1,11 @@
 """The adapter for any Gymnasium environment, which the others refine."""
 
-import hashlib
 import importlib.metadata
 import inspect
 import math
+import platform
 import sys
-from codecs import BOM_UTF8
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any, ClassVar
@@ -19,6 +18,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from reinproof_spec.errors import InputError, ReinproofError
 from reinproof_spec.language.spec import Environment
+from reinproof_spec.simulators.libraries import source_version, versions_behind
 from reinproof_spec.simulators.options import REQUIRED, Setting, parameters_of, resolve
 from reinproof_spec.simulators.record import SimulatorRecord
 
@@ -120,12 +120,20 @@ class Adapter:
     def make(self, arguments: dict[str, Any]) -> Env:
         return gymnasium.make(self.registration, disable_env_checker=True, **arguments)
 
-    def record(self, env: Env) -> SimulatorRecord:
+    def record(self, env: Env, modules: Iterable[str] = ()) -> SimulatorRecord:
+        """`modules` are those whose code was seen to run."""
+        own_files = self._own_files(env)
+        return SimulatorRecord(
+            self.environment.id,
+            self.version(own_files),
+            msgspec.json.decode(msgspec.json.encode(_plain(self.configuration()))),
+            versions_behind(modules, own_files),
+            f"{platform.system()} {platform.machine()}",
+        )
+
+    def version(self, own_files: set[Path]) -> str:
         versions = [f"{package} {importlib.metadata.version(package)}" for package in self.packages]
-        if digest := self._digest_of_own_code(env):
-            versions.append(f"source {digest}")
-        configuration = msgspec.json.decode(msgspec.json.encode(_plain(self.configuration())))
-        return SimulatorRecord(self.environment.id, ", ".join(versions), configuration)
+        return ", ".join([*versions, source_version(own_files)] if own_files else versions)
 
     def configuration(self) -> dict[str, Any]:
         parts = self.settings.parts or {}
@@ -157,7 +165,7 @@ class Adapter:
         """Objects that no seed or step changes, which a snapshot leaves out; None forbids snapshots."""
         return []
 
-    def _digest_of_own_code(self, env: Env) -> str | None:
+    def _own_files(self, env: Env) -> set[Path]:
         """A simulator outside our known packages has no version, so its source files stand for one."""
         classes = [base for layer in layers_of(env) for base in type(layer).__mro__]
         members = (self.creator, *(member for base in classes for member in vars(base).values()))
@@ -172,10 +180,7 @@ class Adapter:
             for f in functions
             if str(f.__module__).partition(".")[0] not in known
         }
-        lines = sorted(
-            file.read_bytes().removeprefix(BOM_UTF8).splitlines() for file in files if file.is_file()
-        )
-        return hashlib.sha256(repr(lines).encode()).hexdigest()[:16] if lines else None
+        return set(filter(Path.is_file, files))
 
 
 class _Flattened(gymnasium.ObservationWrapper[Any, Any, Any]):
