@@ -15,7 +15,7 @@ _TESTS: dict[str, Callable[..., Array]] = {
     "or": np.logical_or,
     "not": np.logical_not,
 }
-_FUNCTIONS: dict[str, Callable[..., Array]] = {
+FUNCTIONS: dict[str, Callable[..., Array]] = {
     "round": np.positive,
     "add": np.add,
     "sub": np.subtract,
@@ -40,7 +40,7 @@ def run(program: Program, inputs: Array, precision: Precision = "float64") -> Fl
             return _where_defined(np.where(operands[0] != 0, operands[1], operands[2]), operands[0])
         if operator in _TESTS:
             return _where_defined(_TESTS[operator](*operands).astype(precision), *operands)
-        result = _FUNCTIONS[operator](*operands)
+        result = FUNCTIONS[operator](*operands)
         return _where_defined(result, *operands) if operator in _ABSORB_INFINITY else result
 
     with np.errstate(all="ignore"):

@@ -89,9 +89,16 @@ class ContinuousDecoder:
     def decide(self, outputs: Floats) -> Array:
         spacing = self.spacing
         rounded = np.rint(outputs / spacing) * spacing + 0.0  # adding 0 turns -0 into 0
+        return self.to_space(rounded)
+
+    def to_space(self, outputs: Floats) -> Array:
+        """The action without the grid, as the user's own agent takes it."""
+        return self.into_range(outputs).astype(self.dtype)
+
+    def into_range(self, outputs: Floats) -> Floats:
         if self.rescaled:
-            rounded = self.low + (np.clip(rounded, -1, 1) + 1) * (self.high - self.low) / 2
-        return np.clip(rounded, self.low, self.high).astype(self.dtype)
+            outputs = self.low + (np.clip(outputs, -1, 1) + 1) * (self.high - self.low) / 2
+        return np.clip(outputs, self.low, self.high)
 
     def near_tie(self, outputs: Floats, error: float) -> Booleans:
         spacing = self.spacing
