@@ -1,26 +1,25 @@
 """The other end of the bracket: a search over starts, perturbations and disturbances for a run that fails.
 
-Feedback laws evolve on a batched copy of the loop, and with continuous actions the best are then improved step
-by step, by gradient. Only a run that `reinproof_spec.traces` replays to a failure is ever returned.
+Feedback laws evolve on a batched copy of the loop, and with continuous actions the best are then improved
+step by step, by gradient. Only a run that `reinproof_spec.traces` replays to a failure is ever returned.
 """
 
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import count
 
 import numpy as np
 
+from reinproof.reach.attack_confirmation import HEADROOM, confirmed, is_robust
 from reinproof.reach.attack_feedback import Features, FeedbackLaws
 from reinproof.reach.attack_loop import Attackers, BatchLoop
 from reinproof.reach.attack_margins import Margins, Outcome
 from reinproof.reach.attack_schedules import Schedules, uphill
 from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.errors import ReinproofError
 from reinproof_spec.language.spec import Spec
 from reinproof_spec.policy import FittedPolicy
-from reinproof_spec.traces import Replay, Replayer, Trace
+from reinproof_spec.traces import Replay, Replayer
 
 _SHORT_RUN, _LONGEST_WHOLE_RUN = 256, 1024
 _STEPS_A_GENERATION = 2**16
@@ -28,7 +27,6 @@ _FEWEST_LAWS, _MOST_LAWS = 64, 1024
 _GRADIENT_STEPS, _GRADIENT_EVERY = 12, 4
 _RUNGS, _TRIED = 16, 4
 _CUTS = (0.85, 0.97)  # how far below the best counterexample the next is sought
-_INSIDE = 1 - 2.0**-40  # keeps a rounded product within the radius
 
 
 def find_counterexample(
@@ -43,11 +41,11 @@ def find_counterexample(
 ) -> Replay | None:
     """A replayed failure of a spec that has `(all-starts)`, with `Replay.radius` at most `radius`, or None.
 
-    This is a work unit, since it opens the simulator. Without `lowest` it returns the first failure. With it, it
-    goes on to seek the least radius, down to `lowest`: give the radius that is proved, or 0. `suspects` are the
-    low and high corners [boxes, coordinates] of starts that a proof could not settle, and get half of the first
-    tries. It gives up after `patience` generations with no better failure, or soon after `seconds`. Short of
-    that deadline, the same arguments give the same result.
+    This is a work unit, since it opens the simulator. Without `lowest` it returns the first failure. With
+    it, it goes on to seek the least radius, down to `lowest`: give the radius that is proved, or 0.
+    `suspects` are the low and high corners [boxes, coordinates] of starts that a proof could not settle, and
+    get half of the first tries. It gives up after `patience` generations with no better failure, or soon
+    after `seconds`. Short of that deadline, the same arguments give the same result.
     """
     deadline = time.monotonic() + seconds
     with np.errstate(all="ignore"):
@@ -86,7 +84,7 @@ class _Search:
     def generations(
         self, radius: float, suspects: tuple[Array, Array] | None
     ) -> Iterator[tuple[Attackers, Floats] | None]:
-        """For each generation, its attackers that fail at `self.radius` and the steps at which they do, if any."""
+        """For each generation, the attackers that win at `self.radius`, if any, and at which steps."""
         self.radius = radius
         laws = FeedbackLaws.random(self._loop, self._features(), 4 * self._population(1), self._generator)
         if suspects is not None and len(suspects[0]):
@@ -106,7 +104,7 @@ class _Search:
             laws = laws.next_generation(fitness, self._population(generation + 1), self._generator)
 
     def confirm(self, attackers: Attackers, failed_at: Floats, floor: float) -> Replay | None:
-        """The failure of least radius that these attackers give on the real loop. A robust one comes first."""
+        """The failure of least radius that these attackers give on the real loop, robust if possible."""
         rungs = np.array([self.radius])
         length = min(self._horizon, max(self._usual_length, 3 * int(failed_at.max())))
         if floor < self.radius:
@@ -124,49 +122,14 @@ class _Search:
                 break
             if fragile and fragile.radius <= self.replayer.query.radius < radii[tried]:
                 break
-            if replay := self._replayed(attackers.take(rows[[tried]]), radii[tried], length):
+            if replay := confirmed(
+                self.replayer, self._loop, attackers.take(rows[[tried]]), float(radii[tried]), length
+            ):
                 self._usual_length = max(self._usual_length, min(len(replay.actions), _LONGEST_WHOLE_RUN))
-                if self._is_robust(replay):
+                if is_robust(self.replayer, replay):
                     return replay
                 fragile = fragile or replay
         return fragile
-
-    def _replayed(self, attacker: Attackers, radius: float, length: int) -> Replay | None:
-        """The attacker meets the real loop, and then its recorded moves are replayed blind."""
-        loop, radii = self._loop, np.array([radius * _INSIDE])
-        seen: list[Floats] = []
-
-        def adversary(step: int, state: Floats, observation: Floats) -> tuple[Floats, Floats]:
-            seen.append(state[None])
-            moves = attacker.moves(step, seen[0], seen[max(step - 1, 0)], seen[step], observation[None])
-            perturbations, disturbances = loop.in_real_units(moves, radii)
-            return perturbations[0], disturbances[0]
-
-        try:
-            run = self.replayer.play(
-                self.replayer.held(loop.states_at(attacker.starts)[0]), length, adversary
-            )
-            if not run.status.is_failure:
-                return None
-            steps = len(run.actions)
-            rows = np.minimum(np.arange(min(self._horizon, steps + steps // 2)), steps - 1)
-            trace = Trace(run.trace.start, run.trace.perturbations[rows], run.trace.disturbances[rows])
-            replay = self.replayer.replay(trace)
-        except ReinproofError:  # the run is undefined, or no float32 lies in the box of starts
-            return None
-        return replay if replay.status.is_failure else None
-
-    def _is_robust(self, replay: Replay) -> bool:
-        """Whether it still fails after changes larger than another machine's rounding."""
-        trace, middle = replay.trace, self._loop.states_at(np.zeros(len(replay.trace.start)))
-        start = self.replayer.held(trace.start + 1e-9 * (middle - trace.start))
-        try:
-            nudged = self.replayer.replay(
-                replace(trace, start=start, perturbations=trace.perturbations * 0.9999)
-            )
-        except ReinproofError:
-            return False
-        return nudged.status.is_failure
 
     def _climb(self, attacker: Attackers, objective: int, length: int) -> tuple[Attackers, Floats] | None:
         for _ in range(_GRADIENT_STEPS):
@@ -182,10 +145,11 @@ class _Search:
         return None
 
     def _score(self, attackers: Attackers, radii: Floats, length: int) -> Outcome:
-        return self._margins.score(self._loop.rollout(attackers, radii, length), length, self.should_stop)
+        stretches = self._loop.rollout(attackers, radii * (1 - HEADROOM), length)
+        return self._margins.score(stretches, length, self.should_stop)
 
     def _length(self, generation: int) -> int:
-        """Every fourth run is four times as long, every sixteenth sixteen times, and so on, for slow drifts."""
+        """For slow drifts, every fourth run is four times as long, every 16th 16 times, and so on."""
         length = _SHORT_RUN
         while generation % 4 == 0:
             length, generation = 4 * length, generation // 4

@@ -1,9 +1,9 @@
 """Attackers that are feedback laws, and their evolution.
 
-A law has few parameters however long the run is, and the simplest are the strong attacks on a control loop: a
-constant bias, which makes it drift, and a push with or against a velocity, which adds energy or takes it away.
-Each pushes as hard as it may, in a direction that is linear in the state. That direction is either the sensors'
-own, or one in the policy's outputs, which the policy's gradient turns into a perturbation.
+A law has few parameters however long the run is, and the simplest are the strong attacks on a control loop:
+a constant bias, which makes it drift, and a push with or against a velocity, which adds energy or takes it
+away. Each pushes as hard as it may, in a direction that is linear in the state. That direction is either the
+sensors' own, or one in the policy's outputs, which the policy's gradient turns into a perturbation.
 """
 
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ _NEWCOMERS = 0.25  # of each generation
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """A constant, the time, the state, its distance from the start and its last change, each of about size 1."""
+    """A constant, the time, the state, its way from the start and its last change, all of about size 1."""
 
     spread: Floats
     pace: Floats
@@ -59,9 +59,11 @@ class FeedbackLaws:
         return replace(self, starts=self.starts[rows], weights=self.weights[rows], steers=self.steers[rows])
 
     def joined(self, other: Self) -> Self:
-        fields = ("starts", "weights", "steers")
         return replace(
-            self, **{name: np.concatenate([vars(self)[name], vars(other)[name]]) for name in fields}
+            self,
+            starts=np.concatenate([self.starts, other.starts]),
+            weights=np.concatenate([self.weights, other.weights]),
+            steers=np.concatenate([self.steers, other.steers]),
         )
 
     def moves(

@@ -1,4 +1,4 @@
-"""The closed loop on a batch of runs, in plain floating point. Nothing here is trusted: a replay confirms it."""
+"""The closed loop on a batch of runs, in plain floating point. A replay confirms what it finds."""
 
 from collections.abc import Callable, Iterator
 from typing import Protocol, Self
@@ -35,11 +35,11 @@ class Attackers(Protocol):
     def moves(
         self, step: int, first: Floats, previous: Floats, states: Floats, observations: Floats
     ) -> Floats:
-        """Each run's perturbation and then its disturbance, given its first, last but one and latest states."""
+        """Each run's perturbation and then its disturbance, from its first and its last two states."""
 
 
 class PolicyGraph:
-    """A graph with its gradient, in NumPy: on a long run of small batches, torch's overhead would dominate."""
+    """A graph with its gradient. It is in NumPy, since torch's overhead dominates on small batches."""
 
     def __init__(self, graph: Graph, dtype: type[np.floating]) -> None:
         self._nodes, self._dtype = graph.nodes, dtype
@@ -123,7 +123,7 @@ class BatchLoop:
         return run(self.dynamics.observe, states)
 
     def rollout(self, attackers: Attackers, radii: Floats, steps: int) -> Iterator[tuple[Floats, Floats]]:
-        """Stretches of states [steps, runs, coordinates], with the moves that led to them. The starts come first."""
+        """The starts, then stretches of states [steps, runs, coordinates] with the moves that led there."""
         first = previous = states = self.states_at(attackers.starts)
         yield first[None], np.empty((0, len(first), self.sensors + self._disturbances.shape[1]))
         for begin in range(0, steps, _STEPS_AT_ONCE):

@@ -1,7 +1,7 @@
 """How near each run of a batch comes to failing, in each of the ways that it could.
 
-A predicate's margin is positive where it holds. Each branch of an `or` is an objective of its own, since a cart
-that drifts slowly toward the edge would otherwise be hidden by a pole that only wobbles.
+A predicate's margin is positive where it holds. Each branch of an `or` is an objective of its own, since a
+cart that drifts slowly toward the edge would otherwise be hidden by a pole that only wobbles.
 """
 
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""Attackers that are a fixed move for each step, and their improvement by gradient, for continuous actions."""
+"""Attackers that are a fixed move for each step, which a gradient improves if actions are continuous."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -30,7 +30,7 @@ class Schedules:
 def uphill(
     loop: BatchLoop, margins: Margins, run: Schedules, states: Floats, radius: float, objective: int
 ) -> Schedules:
-    """A line search from one run, whose `states` are [steps + 1, coordinates]. The run itself is the first row."""
+    """A line search from one run, of `states` [steps + 1, coordinates]. Its first row is that run."""
     moves, size = run.planned[:, 0], states.shape[1]
     step, costate = _steepest(margins, states, objective)
     jacobians = _jacobians(loop, states[:step], moves[:step], radius)
@@ -60,7 +60,7 @@ def _steepest(margins: Margins, states: Floats, objective: int) -> tuple[int, Fl
 
 
 def _jacobians(loop: BatchLoop, states: Floats, moves: Floats, radius: float) -> Floats:
-    """[steps, inputs, coordinates]: each step's derivatives in its state and its move, by finite differences."""
+    """[steps, inputs, coordinates]: each step's finite differences in its state and its move."""
     points, size = np.hstack([states, moves]), states.shape[1]
     widths = np.hstack([_DIFFERENCE * (1 + np.abs(states)), np.where(moves > 0, -1e-3, 1e-3)])
     count = points.shape[1]
