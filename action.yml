@@ -32,7 +32,10 @@ runs:
   steps:
     - name: Install reinproof
       shell: bash
+      # torch's CPU build comes first, since the default one brings gigabytes of CUDA libraries.
       run: |
+        python -m pip install --quiet --constraint "$GITHUB_ACTION_PATH/constraints.txt" --no-deps \
+          --index-url https://download.pytorch.org/whl/cpu torch
         python -m pip install --quiet --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
     - name: Certify
       shell: bash

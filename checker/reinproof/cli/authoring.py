@@ -16,7 +16,12 @@ _STATUS_OF_LEVEL = {"ok": Status.PASSED, "warning": Status.UNKNOWN, "error": Sta
 
 
 def init(
-    model: Annotated[Path, Argument(metavar="MODEL", readable=False, help="The policy's ONNX file.")],
+    model: Annotated[
+        Path,
+        Argument(
+            metavar="MODEL", readable=False, help="An ONNX file, or a Stable-Baselines3 checkpoint (.zip)."
+        ),
+    ],
     env: Annotated[
         str, Option("--env", metavar="ID", help="The Gymnasium environment, such as CartPole-v1.")
     ],
@@ -32,12 +37,58 @@ def init(
         Option("--option", metavar="KEY=VALUE", help="An option of the environment. Repeatable."),
     ] = None,
     imports: options.Imports = None,
+    stats: Annotated[
+        Path | None,
+        Option("--stats", metavar="FILE", readable=False, help="Checkpoint: VecNormalize's file."),
+    ] = None,
+    no_stats: Annotated[
+        bool, Option("--no-stats", help="Checkpoint: its observations were not normalised.")
+    ] = False,
+    frame_stack: Annotated[
+        int, Option("--frame-stack", metavar="K", help="Checkpoint: VecFrameStack's depth.")
+    ] = 1,
+    stages: Annotated[
+        list[str] | None,
+        Option("--stage", metavar="FORM", help="ONNX: a stage before the model, as in a spec. Repeatable."),
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        Option("--input", metavar="NAME=SOURCE", help="ONNX: what feeds a further input. Repeatable."),
+    ] = None,
+    output: Annotated[
+        str | None, Option("--output", metavar="NAME", help="ONNX: the output to act on.")
+    ] = None,
+    action: Annotated[
+        str | None, Option("--action", metavar="KIND", help="ONNX: such as continuous or rescaled.")
+    ] = None,
 ) -> None:
-    """Write a commented spec for a model, ready to run."""
+    """Write a commented spec for a model or a checkpoint, ready to run.
+
+    A checkpoint also gives MODEL.onnx and its reference, MODEL.npz. It and its --stats hold pickles, so
+    opening them runs their author's code: name only files that you trust. No other command opens one.
+    """
     with command() as terminal:
+        from reinproof.commands.authoring import exported_files, is_checkpoint
+
+        if stats and no_stats:
+            raise reinproof.InputError("give either --stats or --no-stats")
         spec = reinproof.write_starter_spec(
-            model, env, out=out, question=question, options=env_options or (), imports=imports or ()
+            model,
+            env,
+            out=out,
+            question=question,
+            options=env_options or (),
+            imports=imports or (),
+            stats=False if no_stats else stats,
+            frame_stack=frame_stack,
+            stages=stages or (),
+            inputs=inputs or (),
+            output=output,
+            action=action,
+            announce=lambda remark: terminal.say_headline("warning", Status.UNKNOWN, remark),
         )
+        for file in exported_files(spec) if is_checkpoint(model) else ():
+            terminal.say(f"Wrote {file}")
         terminal.say(f"Wrote {spec}. Edit it to say what you require.")
         terminal.suggest("lint", spec, *options.as_words(imports))
 

@@ -24,6 +24,7 @@ class Decision:
     recorded: Array
     chosen: Array
     agrees: bool
+    outputs: Floats  # what reached the `action` stage
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def decisions(policy: FittedPolicy, replays: Sequence[Replay]) -> Iterator[Decis
             fits = recorded.size == chosen.size
             if isinstance(decoder, ContinuousDecoder) or not (fits and near_tie(outputs, 0)[0]):
                 agrees = fits and bool((np.abs(chosen.ravel() - recorded) <= slack).all())
-                yield Decision(number, step, recorded, chosen.ravel(), agrees)
+                yield Decision(number, step, recorded, chosen.ravel(), agrees, outputs[0])
             running.execute(recorded.reshape(chosen.shape).astype(chosen.dtype) if fits else chosen)
 
 

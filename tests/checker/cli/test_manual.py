@@ -1,9 +1,12 @@
 import re
+import shlex
 
 import typer
 
+import reinproof
 from reinproof import cli
 from testkit.folders import ROOT
+from testkit.projects import BALANCING, SAFETY
 
 DOCS = ROOT / "docs"
 
@@ -30,3 +33,27 @@ def test_every_command_and_option_is_in_the_manual():
     assert [
         name for name in [*commands, *flags] if f"`{name}" not in manual and f" {name} " not in manual
     ] == []
+
+
+def test_the_readmes_path_leads_from_a_checkpoint_to_a_verified_certificate(project, run):
+    from stable_baselines3 import PPO
+
+    agent = PPO("MlpPolicy", "CartPole-v1", policy_kwargs={"net_arch": []})
+    agent.policy.action_net.weight.data[:] = agent.policy.action_net.weight.new([[0, 0, 0, 0], BALANCING])
+    agent.save("agent.zip")
+    block = (ROOT / "README.md").read_text().partition("For your own policy")[2].split("```")[1]
+    commands = [
+        shlex.split(line, comments=True)[1:] for line in block.splitlines() if line.startswith("reinproof")
+    ]
+    said = {words[0]: run(*words) for words in commands}
+    assert [ran.status for ran in said.values()] == [0] * len(commands)
+    assert "valid, certified" in said["verify"].out
+    for ran in (said["lint"], said["check"], said["verify"], run("show", "agent.cert.json")):
+        assert re.search(r"compared with its agent on [\d,]+ recorded steps", ran.out)
+
+
+def test_the_example_of_record_gives_a_reference(project):
+    [example] = re.findall(r"```python\n(.*?)```", (DOCS / "agents.md").read_text(), re.DOTALL)
+    exec(example, {})
+    spec = project.write("own.rlspec", f'{SAFETY}(declare-reference "agent.npz")')
+    assert "ok" in [it.level for it in reinproof.lint(spec).findings if it.topic == "reference"]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinproof.commands.authoring.study import NETWORK_NAME, Study, share_of_range
+from reinproof.commands.authoring.draft import NETWORK_NAME, Line
+from reinproof.commands.authoring.study import Study, share_of_range
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import State
 from reinproof_spec.language.syntax import string_literal
@@ -16,11 +17,6 @@ _COMMENT_COLUMN = 52
 _LEAVES = 2_048  # of a starter's whole tree, so that its search ends in moments
 _LONGEST_SEARCH = 10
 _SAMPLING_SECONDS = 30
-_ACTION_COMMENTS = {
-    "argmax": "the best-scoring action",
-    "continuous": "or rescaled, for an output in [-1, 1]",
-    "rescaled": "from [-1, 1]; or continuous, for the action's own units",
-}
 
 
 class _Danger(NamedTuple):
@@ -48,7 +44,7 @@ def starter_text(study: Study, path: Path) -> str:
 
 
 def _noted(code: str, comment: str) -> str:
-    return f"{code:<{_COMMENT_COLUMN - 1}} ; {comment}"
+    return f"{code:<{_COMMENT_COLUMN - 1}} ; {comment}" if comment else code
 
 
 def _danger(study: Study) -> _Danger:
@@ -74,12 +70,12 @@ def _environment(study: Study, used: State | None) -> list[str]:
     lines.append(f"  ; It observes {space.dtype} {list(space.shape)}. A predicate can read these states:")
     for state in study.states:
         form = f'(declare-state {state.name} {state.type} {list(state.shape)} "{state.source}")'
-        lines.append(f"  {form}" if state == used else f"  ; {form}")
+        lines.append(f"  {form}" if state in (used, *study.draft.states) else f"  ; {form}")
     return [*lines, ")"]
 
 
 def _policy(study: Study, path: Path) -> list[str]:
-    model = study.model
+    model, draft = study.model, study.draft
     file = Path(
         os.path.relpath(model.path.parent.resolve() / model.path.name, path.parent.resolve())
     ).as_posix()
@@ -88,19 +84,26 @@ def _policy(study: Study, path: Path) -> list[str]:
     lines = [_noted("(declare-policy", "the stages from observation to action")]
     if noise := study.noise:
         lines.append(_noted(f"  (gaussian-noise {noise:g})", "the bound is for the policy WITH this noise"))
-    if history := study.history:
-        flag = " with-actions" * history.with_actions
-        lines.append(
-            _noted(
-                f"  (history {history.frames} (pad first){flag})",
-                "oldest first; inferred from the input's size",
-            )
-        )
-    lines.append("  ; Add any preprocessing that training used and the model lacks:")
-    lines.append("  ; (scale 1/255), or (normalize [MEAN, ...] [STD, ...] 10)")
+    lines += [_noted(f"  {form}", comment) for form, comment in draft.before]
+    if not draft.reference:
+        lines.append("  ; Add any preprocessing that training used and the model lacks:")
+        lines.append("  ; (scale 1/255), or (normalize [MEAN, ...] [STD, ...] 10)")
     shapes = f"{model.input_dtype} {list(model.input_shape)} -> {model.output_size}"
-    lines.append(_noted(f"  (network {NETWORK_NAME} {string_literal(file)})", shapes))
-    return [*lines, _noted(f"  (action {study.action.kind}))", _ACTION_COMMENTS[study.action.kind])]
+    network = [Line(f"  (network {NETWORK_NAME} {string_literal(file)}", shapes)]
+    network = _closed([*network, *(Line(f"    {form}", comment) for form, comment in draft.clauses)])
+    after = _closed([Line(f"  {form}", comment) for form, comment in draft.after])
+    lines += [_noted(*line) for line in [*network, *after]]
+    if draft.reference:
+        reference = f"(declare-reference {string_literal(draft.reference)})"
+        return [*lines, "", _noted(reference, "the agent's own actions, which the policy must reproduce")]
+    return [
+        *lines,
+        '; To hold this policy to your agent, use reinproof.record and (declare-reference "FILE").',
+    ]
+
+
+def _closed(lines: list[Line]) -> list[Line]:
+    return [*lines[:-1], Line(f"{lines[-1].form})", lines[-1].comment)]
 
 
 def _safety(study: Study, danger: _Danger) -> list[str]:

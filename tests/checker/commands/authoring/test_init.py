@@ -51,10 +51,13 @@ def test_highway_is_unsafe_on_a_crash(tmp_path):
     assert s.Option("config.observation.type", "Kinematics") in spec.environment.options
 
 
-@pytest.mark.parametrize(("inputs", "history"), [(12, s.History(3)), (18, s.History(3, with_actions=True))])
-def test_a_history_is_inferred(tmp_path, inputs, history):
-    model = write_random_mlp(tmp_path / "q.onnx", [inputs, 2])
-    assert read_spec(write_starter_spec(model, "CartPole-v1", options=SHORT)).policy[0] == history
+@pytest.mark.parametrize(("inputs", "flag"), [(12, ""), (18, " with-actions")])
+def test_a_history_is_offered(tmp_path, inputs, flag):
+    model, stage = write_random_mlp(tmp_path / "q.onnx", [inputs, 2]), f"(history 3 (pad first){flag})"
+    with pytest.raises(InputError, match=re.escape(f"--stage '{stage}'")):
+        write_starter_spec(model, "CartPole-v1", options=SHORT)
+    spec = read_spec(write_starter_spec(model, "CartPole-v1", options=SHORT, stages=[stage]))
+    assert spec.policy[0] == s.History(3, with_actions=bool(flag))
 
 
 def test_an_actor_that_ends_in_tanh_is_rescaled(tmp_path):
