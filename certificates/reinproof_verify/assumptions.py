@@ -11,3 +11,4 @@ ARITHMETIC = (
 )
 WITNESS = "A counterexample shows what the unedited model does in onnxruntime."
 SEED = "The seed and the models were chosen without looking at this sample: the confidence holds for one run."
+PIXELS = "The radius is in the observation's own units, in which a pixel runs from 0 to 255."

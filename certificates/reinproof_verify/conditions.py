@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from reinproof_spec.language.spec import Expression, GaussianNoise, RandomAction, Spec
+from reinproof_verify.assumptions import PIXELS
 from reinproof_verify.expressions import describe_value, short_list, variables_of
 
 if TYPE_CHECKING:
+    from reinproof_spec.simulators import SimulatorFacts
     from reinproof_verify.claim import Cause, Claim, Stated
 
 _CAUSES: dict[Cause | None, str] = {
@@ -61,11 +63,20 @@ def later_steps(spec: Spec, stated: Stated) -> str:
     )
 
 
-def policy_and_attacker(spec: Spec) -> Iterator[str]:
+def units(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:
+    """An assumption, where a radius could be taken for a share of a pixel's range."""
+    space = facts.observation_space
+    is_image = space.dtype == "uint8" and len(space.shape) > 1 and spec.perturbation.target == "observation"
+    return (PIXELS,) if is_image and spec.format_version > 1 else ()
+
+
+def policy_and_attacker(spec: Spec, stated: Stated) -> Iterator[str]:
     """The noise that must be deployed with the policy, and the limits that the attacker keeps to."""
     noises = [noise for stage in spec.policy if (noise := _noise(stage))]
     if noises:
         yield f"The policy must {' and '.join(noises)}, or it is not covered."
+    if PIXELS in stated.assumptions:
+        yield PIXELS
     if spec.perturbation.clipped:
         yield "Attacked observations stay inside the observation space."
 

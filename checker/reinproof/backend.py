@@ -23,6 +23,7 @@ if TYPE_CHECKING:  # too slow to import for `show` or a spec error
     from reinproof_spec.graph.nodes import Graph
     from reinproof_spec.language.spec import NetworkQuery, Spec
     from reinproof_spec.models import Model
+    from reinproof_spec.policy import FittedPolicy
     from reinproof_spec.problem import Problem
     from reinproof_spec.simulators import SimulatorFacts, SimulatorRecord
     from reinproof_verify.certificate import Certificate
@@ -115,9 +116,13 @@ class Backend(ABC):
     def certifier(self) -> Certify:
         """`check`: the function that searches, and gives the claim with its evidence."""
 
+    def require_enough_samples(self, spec: Spec, policy: FittedPolicy) -> None:
+        """`check` and `lint`: refuse a sample that could not meet the requirement however it fell."""
+        return
+
     @abstractmethod
     def lint(self, problem: Problem, workers: Workers, log: LintLog) -> None:
-        """`lint`: try the spec out in seconds, and log what would make `check` fail or mean nothing."""
+        """`lint`: try the spec out in seconds, and log the findings. An error stands if `check` fails."""
 
     @abstractmethod
     def describe_counterexample(self, certificate: Unverified) -> list[str]:

@@ -57,13 +57,19 @@ def check_conformance(
     remarks = []
     if cut_short is not None and cut_short != facts.time_limit:
         remarks.append(f"It truncated an episode at step {cut_short}; a longer horizon will be an error.")
+    return Conformance((), (*remarks, *remarks_on(facts)), facts, seconds)
+
+
+def remarks_on(facts: SimulatorFacts) -> list[str]:
+    """What a safety search will assume of this simulator, or find slow."""
+    remarks = []
     if facts.step_is_random:
         remarks.append("It draws random numbers in step, so a safety claim covers only each seed's stream.")
     if facts.obstacle_to_snapshots:
         remarks.append(
             f"A safety search will replay every node from its seed: {facts.obstacle_to_snapshots}."
         )
-    return Conformance((), tuple(remarks), facts, seconds)
+    return remarks
 
 
 def _survey(environment: Environment, episodes: int, steps: int) -> tuple[float, int | None]:

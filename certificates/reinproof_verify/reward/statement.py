@@ -63,6 +63,7 @@ def assumptions(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:
         "The claim covers the spec's randomised policy, with fresh noise, and not the bare network.",
         "The policy computes as load_policy does: in float64, with a continuous action rounded to a grid.",
         attacker,
+        *conditions.units(spec, facts),
         *limits,
         "The mean is over the start states reset(seed=s), for a uniform 32-bit s.",
         SEED,
@@ -102,4 +103,4 @@ def _caveats(spec: Spec, query: RewardQuery, stated: Stated) -> Iterator[str]:
     yield conditions.simulator(spec, query.event and query.event.predicate)
     if claims_bound:
         yield conditions.later_steps(spec, stated)
-        yield from conditions.policy_and_attacker(spec)
+        yield from conditions.policy_and_attacker(spec, stated)

@@ -76,7 +76,7 @@ def assumptions(spec: Spec, facts: SimulatorFacts, *about_the_policy: str) -> tu
     sentences.append(f"{when}, each start is covered only for its own seed's stream.")
     if facts.snapshots_rest_on_author:
         sentences.append(_WHOLE_STATE)
-    return (SIMULATOR, *sentences, *about_the_policy, ARITHMETIC, WITNESS)
+    return (SIMULATOR, *sentences, *conditions.units(spec, facts), *about_the_policy, ARITHMETIC, WITNESS)
 
 
 def _safe(query: SafetyQuery, ends_early: bool) -> str:
@@ -167,7 +167,7 @@ def _caveats(spec: Spec, stated: Stated, starts: Sequence[StartEvidence]) -> Ite
     elif spec.format_version == 1:  # which looked for draws only in a short trial
         yield "If any step is random, only each seed's own draws are covered."
     yield "" if query.goal else conditions.later_steps(spec, stated)
-    yield from conditions.policy_and_attacker(spec)
+    yield from conditions.policy_and_attacker(spec, stated)
     if starts and all(start.tree and start.tree.edges.all() for start in starts):
         yield "No choice of actions fails from these starts, so any policy would pass."
     if _WHOLE_STATE in stated.assumptions:

@@ -145,6 +145,7 @@ class Checker(Session):
         from reinproof.backend import Run
         from reinproof.backends import backend_named
         from reinproof.commands.clean_return import play_clean_episodes, with_clean_episodes
+        from reinproof.preflight.refusals import refusals
         from reinproof_spec.reference.recording import declared_recording
         from reinproof_verify.writing import build_statement, subjects_of
 
@@ -166,6 +167,8 @@ class Checker(Session):
         run = Run(
             self.pool, deadline, self.interrupted, self.progress, self.announce, self.device, checkpoint
         )
+        for _, test in refusals(problem, backend_named(spec.backend), run):
+            test()
         # First, since a search may use all the time that there is.
         clean = play_clean_episodes(problem, run) if isinstance(spec, Spec) else None
         finding = certify(problem, run)

@@ -16,7 +16,7 @@ Topic = Literal[
 
 @dataclass(frozen=True)
 class LintFinding:
-    """An `error` would make `check` fail or mean nothing. A `warning` is probably not what was meant."""
+    """`check` refuses a spec with an `error`. A `warning` is probably not what was meant."""
 
     topic: Topic
     level: Level

@@ -4,17 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from reinproof.preflight.dry_run import DryRun
-from reinproof.preflight.emptiness import is_contradiction
-from reinproof.preflight.findings import Level, LintFinding
+from reinproof.preflight.findings import LintFinding
 from reinproof_spec.arrays import Floats
 from reinproof_spec.language.spec import (
-    Constant,
     Expression,
-    Operation,
     RewardQuery,
     SafetyQuery,
     Spec,
-    Variable,
 )
 from reinproof_spec.language.status import Status
 from reinproof_verify.wording import counted
@@ -74,15 +70,12 @@ def of_predicate(
     query, subject, are_listed = spec.query, watched.title, watched.seeds_must_avoid_it
     if watched.predicate is None:
         return
-    if cause := _why_empty(spec, watched.predicate):
-        yield LintFinding("predicate", "error", f"{subject} is empty: {cause}.")
-        return
     hits = sorted(
         (episode.first_hit, episode.seed) for episode in asked.episodes if episode.first_hit is not None
     )
     if hits and hits[0][0] == 0:
-        level: Level = "error" if are_listed else "warning"
-        yield LintFinding("predicate", level, f"{subject} holds at the start, from seed {hits[0][1]}.")
+        message = f"{subject} holds at the start, from seed {hits[0][1]}."
+        yield LintFinding("predicate", "warning", message + " That is a violation." * are_listed)
     elif hits and are_listed:
         step, seed = hits[0]
         yield LintFinding(
@@ -104,9 +97,6 @@ def of_requirement(spec: Spec, asked: DryRun) -> Iterator[LintFinding]:
         status: sorted((len(it.rewards), it.seed) for it in asked.episodes if it.status == status)
         for status in Status
     }
-    if query.goal and (cause := _why_goal_is_void(spec, query.goal, query.unsafe, ends[Status.DONE])):
-        yield LintFinding("predicate", "error", cause)
-        return
     if early := ends[Status.ENDED_EARLY]:
         hint = "" if query.goal else " If an episode may end, add (allow-termination), or declare a goal."
         message = f"With no attack, the episode ends early, at step {early[0][0]} of seed {early[0][1]}."
@@ -126,32 +116,6 @@ def of_requirement(spec: Spec, asked: DryRun) -> Iterator[LintFinding]:
             f"With no attack, seed {done[0][1]} ends at step {done[0][0]}, and nothing later is claimed."
         )
         yield LintFinding("predicate", "ok", message)
-
-
-def _why_goal_is_void(
-    spec: Spec, goal: Expression, unsafe: Expression | None, arrivals: Sequence[tuple[int, int]]
-) -> str | None:
-    """`arrivals` are the steps and seeds at which the goal was reached, earliest first."""
-    if cause := _why_empty(spec, goal):
-        return f"The goal is empty: {cause}."
-    if unsafe and _why_empty(spec, Operation("and", (goal, Operation("not", (unsafe,))))):
-        return "The goal cannot be reached: every state in it is unsafe."
-    if arrivals and arrivals[0][0] == 0:
-        return f"The goal holds at the start, from seed {arrivals[0][1]}, so that run tests nothing."
-    return None
-
-
-def _why_empty(spec: Spec, predicate: Expression) -> str | None:
-    states, horizon = spec.environment.states, float(spec.query.horizon)
-    if is_contradiction(predicate, states):
-        return "its conditions contradict each other"
-    in_time = [
-        Operation(sign, (Variable("step"), Constant(end))) for sign, end in ((">=", 0.0), ("<=", horizon))
-    ]
-    is_declared = any(state.name == "step" for state in states)
-    if not is_declared and is_contradiction(Operation("and", (predicate, *in_time)), states):
-        return "it holds at no step up to the horizon"
-    return None
 
 
 def _of_reach(subject: str, random_play: DryRun, query: SafetyQuery | RewardQuery) -> LintFinding:

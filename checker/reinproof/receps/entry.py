@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from reinproof.preflight.findings import LintLog
     from reinproof.workers import Workers
     from reinproof_spec.models import Model
+    from reinproof_spec.policy import FittedPolicy
     from reinproof_spec.problem import Problem
     from reinproof_verify.claim import Claim, Evidence
     from reinproof_verify.reward.evidence import Curve, RewardEvidence
@@ -33,6 +34,13 @@ class Receps(Backend):
         from reinproof.receps.certification import certify_reward
 
         return certify_reward
+
+    def require_enough_samples(self, spec: Spec, policy: FittedPolicy) -> None:
+        from reinproof.receps.budgets import budget_at
+        from reinproof.receps.prospects import require_enough_episodes
+
+        _, query = _reward_query(spec)
+        require_enough_episodes(query, budget_at(spec, query.radius, policy.decoder.choices))
 
     def lint(self, problem: Problem, workers: Workers, log: LintLog) -> None:
         from reinproof.receps.lint import lint_reward

@@ -6,39 +6,31 @@ from bisect import bisect_left
 import numpy as np
 
 from reinproof.receps import bands, duals, ranks
-from reinproof.receps.budgets import Budget
+from reinproof.receps.budgets import Budget, GaussianBudget
 from reinproof_spec.arrays import Floats
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import RewardQuery
 from reinproof_spec.limits import MAX_EPISODES
 from reinproof_verify.claim import Cause
+from reinproof_verify.wording import rounded_down
 
 _LARGEST_CALIBRATED = 5_000
 
 
 def require_enough_episodes(query: RewardQuery, budget: Budget) -> None:
     """Refuse a sample that would miss the requirement even if every return were the greatest."""
-
-    def suffices(count: int) -> bool:
-        return _best_bound(query, budget, count) >= query.at_least
-
-    if suffices(query.episodes):
+    best = _best_bound(query, budget, query.episodes)
+    if best >= query.at_least:
         return
-    best = f"{query.episodes:,} could prove at most {_best_bound(query, budget, query.episodes):.4g}"
-    asked = f"(at-least {query.at_least:g}) at this radius and confidence"
-    most = query.episodes
-    while not suffices(most) and most < MAX_EPISODES:
-        most = min(2 * most, MAX_EPISODES)
-    if not suffices(most):
-        raise InputError(
-            f"no sample within the limit of {MAX_EPISODES:,} episodes can prove {asked}, and {best}: "
-            "add noise, or lower the radius or the requirement",
-            query.place,
-        )
-    needed = bisect_left(range(most), True, lo=most // 2, key=suffices)
+    unattacked, needed = (_episodes_needed(query, each) for each in (GaussianBudget(0), budget))
+    too_many = f"more than the limit of {MAX_EPISODES:,}"
+    amounts = [f"at least {count:,}" if count else too_many for count in (unattacked, needed)]
+    attacked = f" with no attack, and {amounts[1]} at this radius" * (needed != unattacked)
+    way_out = "add noise, or lower the radius" if unattacked else "lower the requirement"
     raise InputError(
-        f"at least {needed:,} episodes are needed to prove {asked}, even if all go perfectly, and {best}: "
-        f"write (episodes {needed}) or more",
+        f"{amounts[0]} episodes are needed to prove (at-least {query.at_least!r}) at this confidence"
+        f"{attacked}; {query.episodes:,} could prove at most {rounded_down(best)}: "
+        + (f"write (episodes {needed}) or more" if needed else way_out),
         query.place,
     )
 
@@ -54,6 +46,18 @@ def cause_of_unknown(query: RewardQuery, budget: Budget, returns: Floats) -> Cau
         exact = bands.exact_bound(returns, query.return_range, query.confidence, budget)
         return "divergence" if exact >= query.at_least else "samples"
     return "samples"
+
+
+def _episodes_needed(query: RewardQuery, budget: Budget) -> int | None:
+    def suffices(count: int) -> bool:
+        return _best_bound(query, budget, count) >= query.at_least
+
+    if not suffices(MAX_EPISODES):
+        return None
+    most = 1
+    while not suffices(most):
+        most *= 2
+    return bisect_left(range(most), True, lo=most // 2 + 1, key=suffices)
 
 
 def _best_bound(query: RewardQuery, budget: Budget, count: int) -> float:

@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from reinproof.output.wording import duration
-from reinproof.preflight.closed_loop import RANDOM_EPISODES, ClosedLoopTrial, inspect_for
+from reinproof.preflight.closed_loop import RANDOM_EPISODES, ClosedLoopTrial
 from reinproof.preflight.dry_run import LONGEST_EPISODE
 from reinproof.preflight.findings import LintFinding, LintLog
 from reinproof.preflight.judgement import WatchedSet, of_nominal_return
@@ -15,6 +15,7 @@ from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
 from reinproof_spec.limits import MAX_TREE_NODES
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.problem import Problem
+from reinproof_spec.simulators import inspect_simulator
 from reinproof_verify.wording import counted
 
 
@@ -26,7 +27,7 @@ def lint_safety(
     policy_runs_a_state: float,
 ) -> None:
     spec = cast(Spec, problem.spec)
-    query, facts = cast(SafetyQuery, spec.query), inspect_for(spec, workers)
+    query, facts = cast(SafetyQuery, spec.query), inspect_simulator(spec.environment, workers)
     if isinstance(query.starts, SampledStarts):
         starts, unsafe = (
             query.starts.count,

@@ -1,14 +1,18 @@
 """The claim that follows from what was found for each start."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from scipy.special import betaincinv
 
 from reinproof.search.progress import BRACKET
+from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import BackendName, SafetyQuery, SampledStarts
+from reinproof_spec.limits import MAX_STARTS
 from reinproof_verify.claim import Cause, Claim, Verdict
 from reinproof_verify.safety.evidence import StartEvidence
+from reinproof_verify.wording import rounded_down
 
 # Subtracted from a confidence limit, so that the verifier accepts it even if it rounds differently.
 _ROUNDING = 1e-9
@@ -30,6 +34,28 @@ def claim_for(query: SafetyQuery, starts: Sequence[StartEvidence], backend: Back
     upper = 1 - _lower_limit(broken, len(starts), confidence)
     verdict = _verdict(bound >= at_least, upper + _ROUNDING < at_least)
     return Claim(verdict, backend, query.radius, attack_radius, bound, confidence)
+
+
+def require_enough_starts(query: SafetyQuery) -> None:
+    """Refuse a sample that would miss the requirement even if every start were proved."""
+    sample = query.starts
+    if not isinstance(sample, SampledStarts):
+        return
+
+    def best(count: int) -> float:
+        return max(0.0, _lower_limit(count, count, sample.confidence) - _ROUNDING)
+
+    if best(sample.count) >= sample.at_least:
+        return
+    needed = bisect_left(range(MAX_STARTS + 1), sample.at_least, key=best)
+    amount, way_out = f"at least {needed:,}", f"write (sample-starts {needed}) or more"
+    if needed > MAX_STARTS:
+        amount, way_out = f"more than the limit of {MAX_STARTS:,}", "lower the requirement"
+    raise InputError(
+        f"{amount} sampled starts are needed to prove (at-least {sample.at_least!r}) at this confidence, "
+        f"and {sample.count:,} could prove at most {rounded_down(best(sample.count))}: {way_out}",
+        query.place,
+    )
 
 
 def cause_of_unknown(

@@ -25,6 +25,11 @@ class Tasc(TreeBackend):
 
         return certify_safety
 
+    def require_enough_samples(self, spec: Spec, policy: FittedPolicy) -> None:
+        from reinproof.search.claims import require_enough_starts
+
+        require_enough_starts(safety_query(spec)[1])
+
     def lint_policy(self, spec: Spec, policy: FittedPolicy, log: LintLog) -> None:
         from reinproof_spec.controller import Controller
 

@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
+import reinproof
 import tests.spec.simulators.toy  # noqa: F401
 from reinproof.commands.authoring import lint
 from reinproof.preflight.emptiness import is_contradiction
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import parse_spec
+from reinproof_spec.language.evaluate import holds
 from testkit.models import Net, write_mlp, write_random_mlp
 from tests.spec.language.refusals import edit
 
@@ -99,9 +103,12 @@ def test_only_the_network_after_a_median_needs_bounds(folder):
 
 
 EVENT = edit(REWARD, "(return-range 0 4) (discount 0.5)", "(return (never (> x 1)))")
+EVENT = edit(EVENT, "at-least 1", "at-least 0.5")
 PICTURE = edit(edit(SAFETY, "home", "picture"), 'Line-v0"', 'PictureLine-v0" (option "brightness" 0)')
 GOAL = SAFETY + "(declare-goal (< x 1))"
 CLIFF = edit(SAFETY, '"edge" 5', '"edge" 2')
+SAMPLED = "(sample-starts 10) (confidence 0.999) (at-least 0.9)"
+OBSERVED = edit(edit(PICTURE, '"position"', '"observation.0.0"'), '"brightness" 0', '"brightness" 9')
 FAULTS = [
     (SAFETY, "home", "absent", "error", "models", "absent.onnx"),
     (SAFETY, "home", "wide", "error", "policy", "takes 2 numbers"),
@@ -114,7 +121,7 @@ FAULTS = [
     (SAFETY, '"start" 2', '"stride" 0', "warning", "observations", "blank"),
     (SAFETY, "(> x 4)", "(and (> x 4) (< x -4))", "error", "predicate", "is empty"),
     (MAY_END, "(> x 4)", "(> x 7)", "warning", "predicate", "terminated first"),
-    (SAFETY, "(> x 4)", "(> x 1)", "error", "predicate", "holds at the start, from seed 7"),
+    (SAFETY, "(> x 4)", "(> x 1)", "warning", "predicate", "start, from seed 7. That is a violation"),
     (SAFETY, "(> x 4)", "(< x 1)", "warning", "predicate", "unsafe at step 2 of seed 7"),
     (SAFETY, "(> x 4)", "(> (/ 1 x) 4)", "error", "predicate", "division by zero"),
     (SAFETY, "(> x 4)", "(and (> x 4) (> step 4))", "error", "predicate", "at no step up to the horizon"),
@@ -127,8 +134,12 @@ FAULTS = [
     (GOAL, "horizon 4", "horizon 1", "warning", "predicate", "seed 7 misses the goal within 1 step"),
     (SAFETY, "home", "right", "warning", "policy", "same action"),
     (EVENT, "", "", "warning", "predicate", "holds at the start"),
-    (REWARD, "at-least 1", "at-least 3", "warning", "return", "before any attack"),
+    (REWARD, "at-least 1", "at-least 2", "warning", "return", "before any attack"),
     (REWARD, "at-least 1", "at-least 0", "warning", "return", "Any policy meets"),
+    (REWARD, "at-least 1", "at-least 3.9", "error", "cost", "episodes are needed"),
+    (SAFETY, "(seeds 7 8)", SAMPLED, "error", "cost", "at least 66 sampled starts"),
+    (OBSERVED, "(> x 4)", "(> x 255)", "error", "predicate", "the observation space has x from 0 to 255"),
+    (EVENT, "(> x 1)", "(or (> x 1) (< x 2))", "error", "predicate", "holds in every state"),
     (REWARD, "range 0 4", "range 0 1.5", "error", "return", "outside (return-range"),
 ]
 
@@ -141,6 +152,16 @@ def test_a_fault_is_found(folder, text, old, new, level, topic, words):
     assert (level, topic) in complaints(result)
     assert words in message(result, topic)
     assert result.passed == (level != "error")
+    with reinproof.Checker(workers=1) as checker:
+        assert (checker.check(folder / "a.rlspec").verdict == "error") == (level == "error")
+
+
+def test_a_fault_that_only_a_trial_meets_is_a_warning(folder):
+    """Random play reaches x = -3, and no path of the proof does."""
+    result = preflight(folder, edit(SAFETY, "(> x 4)", "(or (> x 4) (> (/ 1 (+ x 3)) 4))"))
+    assert complaints(result) == [("warning", "predicate")]
+    assert "division by zero" in message(result, "predicate")
+    assert reinproof.check(folder / "a.rlspec", workers=1).verdict == "certified"
 
 
 def test_the_simulator_is_tried_even_without_the_model(folder):
@@ -177,6 +198,14 @@ def test_a_plain_query(folder):
         ("(and (> n[0] 1) (< n[0] 2.5))", False),
         ("(and (> n[0] 1) (< n[1] 0))", False),
         ("(and on (not on))", True),
+        ("(and (> (+ x n[0]) 3) (< x 1) (<= n[0] 2))", True),
+        ("(and (>= (+ x n[0]) 3) (<= x 1) (<= n[0] 2))", False),
+        ("(and (< x n[0]) (< n[0] n[1]) (< n[1] x))", True),
+        ("(and (> (abs (- x n[0])) 2) (< (abs x) 1) (< (abs (/ n[0] 2)) 0.5))", True),
+        ("(< (+ (* x x) 1) 0)", True),
+        ("(> (sin x) 1)", True),
+        ("(> (* x n[0]) 1)", False),
+        ("(and (== (> x 1) on) (not on))", False),
         ("(or (and on false) (and (== x 3) (!= x 3)))", True),
         ("(and (== on true) (> (* x x) 100) (< x 0))", False),
     ],
@@ -185,3 +214,32 @@ def test_contradictions(predicate, is_empty):
     states = '(declare-state n Int [2] "n") (declare-state on Bool [] "on") (declare-state x'
     spec = parse_spec(edit(edit(SAFETY, "(> x 4)", predicate), "(declare-state x", states), "a")
     assert is_contradiction(spec.query.unsafe, spec.environment.states) == is_empty
+
+
+_TERMS = st.recursive(
+    st.sampled_from(["x", "n[0]", "1", "-2", "0.5"]),
+    lambda terms: (
+        st.builds("({} {} {})".format, st.sampled_from("+-*"), terms, terms)
+        | st.builds("(abs {})".format, terms)
+    ),
+    max_leaves=3,
+)
+_PREDICATES = st.recursive(
+    st.builds("({} {} {})".format, st.sampled_from(["<", "<=", ">", ">=", "==", "!="]), _TERMS, _TERMS),
+    lambda parts: (
+        st.builds("({} {} {})".format, st.sampled_from(["and", "and", "or"]), parts, parts)
+        | st.builds("(not {})".format, parts)
+    ),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=150)
+@given(_PREDICATES)
+def test_a_set_that_holds_a_state_is_never_called_empty(predicate):
+    assume("x" in predicate or "n[" in predicate)
+    states = '(declare-state n Int [1] "n") (declare-state x'
+    spec = parse_spec(edit(edit(SAFETY, "(> x 4)", predicate), "(declare-state x", states), "a")
+    x, n = (axis.ravel() for axis in np.meshgrid(np.arange(-16, 17) / 4, np.arange(-4, 5)))
+    if holds(spec.query.unsafe, {"x": x, "n": n[:, None]}, len(x)).any():
+        assert not is_contradiction(spec.query.unsafe, spec.environment.states)
