@@ -7,6 +7,7 @@ import numpy as np
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.graph.matrices import apply, map_weights
 from reinproof_spec.graph.nodes import Activation, Affine, Function, Graph
+from reinproof_spec.graph.rounding import LARGEST
 
 FUNCTIONS: dict[Function, Callable[[Floats], Floats]] = {
     "relu": lambda x: np.maximum(x, 0),
@@ -51,7 +52,10 @@ def rounding_scale(graph: Graph, inputs: Array) -> Floats:
             else:
                 continue
             magnitudes.append(magnitude)
-            errors.append(carried + node.relative_error * magnitude + node.absolute_error)
+            own = np.where(
+                magnitude <= LARGEST, node.relative_error * magnitude + node.absolute_error, np.inf
+            )
+            errors.append(carried + own)
     return errors[-1]
 
 

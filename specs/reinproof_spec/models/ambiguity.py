@@ -21,11 +21,23 @@ def require_one_meaning(model: onnx.ModelProto) -> None:
 
 def _opsets(model: onnx.ModelProto) -> Iterator[str]:
     for owner in (model, *model.functions):
-        versions: dict[str, int] = {}
+        versions: dict[str, set[int]] = {}
         for entry in owner.opset_import:
-            domain = entry.domain or "ai.onnx"
-            if versions.setdefault(domain, entry.version) != entry.version:
-                yield f"it imports two versions of the operators of {domain!r}"
+            versions.setdefault(entry.domain or "ai.onnx", set()).add(entry.version)
+        nodes = model.graph.node if isinstance(owner, onnx.ModelProto) else owner.node
+        for node in (step.node for outer in nodes for step in Step(outer).with_nested()):
+            domain = node.domain or "ai.onnx"
+            if len({_defined_in(node, version) for version in versions.get(domain, ())}) > 1:
+                yield f"it imports two versions of {domain!r}, which differ on {node.op_type!r}"
+
+
+def _defined_in(node: onnx.NodeProto, version: int) -> int:
+    """The version in which the operator last changed. One that the standard lacks may change in any."""
+    try:
+        domain = "" if node.domain == "ai.onnx" else node.domain
+        return onnx.defs.get_schema(node.op_type, version, domain).since_version
+    except (onnx.defs.SchemaError, TypeError):
+        return version
 
 
 def _names(graph: onnx.GraphProto) -> Iterator[str]:

@@ -247,6 +247,29 @@ def _tile(batch: _Batch, step: Step) -> None:
     batch.copy(step, [batch.stacked(step.inputs[0]), batch.constant([1, *repeats])])
 
 
+def _recurrent(batch: _Batch, step: Step) -> None:
+    """One time step of one direction, whose own batch axis takes the rows."""
+    program, inputs = batch.program, list(step.inputs)
+    is_one_step = program.shapes[inputs[0]][:2] == (1, 1) and program.shapes[inputs[1]][0] == 1
+    weights = [*inputs[1:4], *inputs[7:]]
+    if (
+        not is_one_step
+        or step.attributes.get("layout")
+        or any(inputs[4:5])
+        or any(map(program.varies, weights))
+    ):
+        raise _NoRuleError
+    for at, name in enumerate(inputs):
+        if name and at in (0, 5, 6):
+            inputs[at] = batch.emit(
+                "Reshape", batch.stacked(name), batch.constant([1, -1, program.size(name)])
+            )
+    batch.copy(step, inputs)
+    for name in step.outputs:
+        size = program.size(name)
+        batch.held[name] = batch.emit("Reshape", name, batch.constant([-1, size])), (size,)
+
+
 _FAMILIES: dict[Callable[[_Batch, Step], None], str] = {
     _reshape: " ".join(RESHAPES),
     _pointwise: "Abs Acos Acosh Asin Asinh Atan Atanh Cast Ceil Celu Clip Cos Cosh Elu Erf Exp Floor Gelu "
@@ -269,6 +292,7 @@ _FAMILIES: dict[Callable[[_Batch, Step], None], str] = {
     _matmul: "MatMul",
     _one_hot: "OneHot",
     _pad: "Pad",
+    _recurrent: "GRU LSTM",
     _slice: "Slice",
     _tile: "Tile",
     _transpose: "Transpose",

@@ -39,6 +39,8 @@ def is_statically_small(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> b
         return False
     if any(node.domain or node.op_type not in known for node in graph.node):
         return False
+    if any(node.op_type in ("GRU", "LSTM") and not any(node.output[:1]) for node in graph.node):
+        return False  # only the first output's size shows how long the sequence is
     sizes = _inferred_sizes(model, feeds)
     products = sum(
         sizes.get(output, math.inf)

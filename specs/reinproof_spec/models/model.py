@@ -1,10 +1,10 @@
 """A loaded model. Running one needs only onnxruntime, so a worker never pays to import onnx."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +18,7 @@ from reinproof_spec.graph.evaluation import evaluate, rounding_scale
 from reinproof_spec.graph.functions import clip, concatenate, with_softmax_error
 from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.language.spec import Network, Shape
+from reinproof_spec.models.differences import TwoMeaningsError, apart, unexplained
 from reinproof_spec.models.inputs import ModelInput, converted, integer_range
 from reinproof_spec.models.sessions import Runnable
 
@@ -26,12 +27,17 @@ if TYPE_CHECKING:
     from reinproof_spec.models.scores import Scores
 
 _PROBE_SCALES = (0.1, 1.0, 1.0, 100.0)
-_CLOSE = 1e-4  # of the largest output
+_BATCHING_ERROR = 1e-4  # of the largest output
 
 
 class ModelFile(NamedTuple):
     name: str
     sha256: str
+
+
+class Float64Meaning(NamedTuple):
+    run: Callable[[Array], Floats]
+    rounding_scale: Callable[[Array], Floats]  # an estimate of how far float32 may be from it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,11 +122,23 @@ class Model:
     def run_precisely(self, inputs: Array) -> Floats:
         """The scores in float64 arithmetic, from the inputs as the model receives them."""
         rows = self.receive(inputs).reshape(len(inputs), self.input_size)
-        if isinstance(self._graph, Graph):
-            return self._finite(evaluate(self._graph, rows), "an output")
-        from reinproof_spec.models.precise import run_in_float64
+        return self._finite(self.in_float64.run(rows), "an output")
 
-        return self._finite(run_in_float64(self._scores.program, rows), "an output")
+    @cached_property
+    def in_float64(self) -> Float64Meaning:
+        """The graph form if there is one. Its functions take received rows, and may give NaN."""
+        if isinstance(self._graph, TwoMeaningsError):
+            raise self._graph
+        if isinstance(self._graph, Graph):
+            return Float64Meaning(partial(evaluate, self._graph), partial(rounding_scale, self._graph))
+        from reinproof_spec.models.precise import Float64Program
+
+        program = Float64Program(self._scores.program)
+        return Float64Meaning(program.run, program.rounding_scale)
+
+    def results_in_onnxruntime(self, received: Array) -> list[Array]:
+        """What the file gives row by row, and what its batched form gives, finite or not."""
+        return [self._run_row_by_row(received), *([self._run(received)] if self.batched else [])]
 
     def run_as_exported(self, one_input: Array) -> Array:
         """The unedited file's output at batch 1, flattened: the actions, if it ends in ArgMax."""
@@ -141,16 +159,15 @@ class Model:
         The value must be as the model receives it, except in an integer part of the observation among inputs
         of several types, whose rounding is allowed for here.
         """
-        from reinproof_spec.models.lowering import lower_program, require_same_windows
+        from reinproof_spec.models.lowering import lower_program
+        from reinproof_spec.models.lowering.guards import without_guards
         from reinproof_spec.models.scores import in_order_only
 
         with about(self.network, self.path):
             program, heads, softmaxes = in_order_only(self._scores) if order_only else self._scores
+            program = without_guards(program)
             if program.outputs not in self._compared:
-                alone = Builder(self.input_size)
-                graph = alone.finish(concatenate(lower_program(program, alone.input)))
-                require_same_windows(program)
-                self._compare(graph, program)
+                self._compare(program)
             outputs = lower_program(program, self._rounded(value) if self._mixed else value)
             for at in range(max(heads, 1) if softmaxes else 0):
                 outputs[at] = with_softmax_error(outputs[at], softmaxes)
@@ -175,7 +192,7 @@ class Model:
             found = self._run(rows)
         except ReinproofError:
             return False
-        return found.shape == expected.shape and not _apart(found, expected).any()
+        return found.shape == expected.shape and not apart(found, expected, _BATCHING_ERROR).any()
 
     @cached_property
     def _mixed(self) -> bool:
@@ -202,20 +219,21 @@ class Model:
         except InputError as error:
             return error
 
-    def _compare(self, graph: Graph, program: "Program") -> None:
+    def _compare(self, program: "Program") -> None:
+        """Hold the program's graph form to onnxruntime: layer by layer, piece by piece, then as a whole."""
+        from reinproof_spec.models.lowering import graph_of, require_same_windows
+        from reinproof_spec.models.optimiser import require_faithful_optimiser
         from reinproof_spec.models.scores import exposing
 
-        rows, _ = self.probe()
-        reference = (
-            self.single if program.outputs == self.single.outputs else exposing(self.exported, program)
-        )
-        expected = np.array([self._run_one(reference, row) for row in rows])
-        found = evaluate(graph, rows)
-        apart = _apart(found, expected)
-        if apart.any() and (np.abs(found - expected) > 16 * rounding_scale(graph, rows))[apart].any():
-            raise InputError(
-                f"its graph form differs from onnxruntime by {np.abs(found - expected)[apart].max():.3g}, so "
-                "no bound on it can be trusted. Please report this model"
+        graph, (rows, _) = graph_of(program), self.probe()
+        runtime = self.single if program.outputs == self.single.outputs else exposing(self.exported, program)
+        require_same_windows(program)
+        require_faithful_optimiser(runtime.content, program, self.feeds)
+        found = np.array([self._run_one(runtime, row) for row in rows])
+        if fault := unexplained(rows, found, evaluate(graph, rows), partial(rounding_scale, graph)):
+            raise TwoMeaningsError(
+                f"its graph form differs from onnxruntime: {fault}. No bound on it can be trusted, so please "
+                "report this model"
             )
         self._compared.add(program.outputs)
 
@@ -267,15 +285,9 @@ def about(network: Network, path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error.message}", error.place or network.place) from None
+        kind = TwoMeaningsError if isinstance(error, TwoMeaningsError) else InputError
+        raise kind(f"{path}: {error.message}", error.place or network.place) from None
 
 
 def _split(rows: Array, sizes: Sequence[int]) -> list[Array]:
     return [rows[..., start:stop] for start, stop in pairwise([0, *accumulate(sizes)])]
-
-
-def _apart(found: Array, expected: Array) -> Array:
-    """Where the results differ by more than ordinary rounding. Rows that overflowed are skipped."""
-    finite = np.isfinite(expected).all(axis=1, keepdims=True)
-    with np.errstate(all="ignore"):
-        return finite & ~(np.abs(found - expected) <= _CLOSE * np.abs(expected).max(axis=1, keepdims=True))

@@ -81,13 +81,21 @@ class Program:
     shapes: Mapping[str, Shape]
     dtypes: Mapping[str, np.dtype[Any]]
     opset: int
+    shaped_by_values: frozenset[str]  # the tensors whose shapes may differ from `shapes` in another run
 
     @cached_property
     def producers(self) -> dict[str, Step]:
         return {name: step for step in self.steps for name in step.outputs}
 
     def up_to(self, outputs: Sequence[str]) -> "Program":
-        return replace(self, steps=tuple(prune(self.steps, outputs)), outputs=tuple(outputs))
+        return self.between(self.inputs, outputs)
+
+    def between(self, inputs: Iterable[str], outputs: Sequence[str]) -> "Program":
+        """The steps that lead from some of the tensors to others."""
+        given = tuple(dict.fromkeys(inputs))
+        return replace(
+            self, steps=tuple(prune(self.steps, outputs, given)), inputs=given, outputs=tuple(outputs)
+        )
 
     def size(self, *names: str) -> int:
         return sum(math.prod(self.shapes[name]) for name in names)
@@ -121,11 +129,11 @@ class Program:
         return axes if axes or step.attributes.get("noop_with_empty_axes") else list(range(rank))
 
 
-def prune(steps: Sequence[Step], outputs: Iterable[str]) -> list[Step]:
+def prune(steps: Sequence[Step], outputs: Iterable[str], given: Sequence[str] = ()) -> list[Step]:
     needed, kept = set(outputs), []
     for step in reversed(steps):
         if needed.intersection(step.outputs):
-            needed.update(step.reads)
+            needed.update(name for name in step.reads if name not in given)
             kept.append(step)
     return kept[::-1]
 

@@ -3,22 +3,29 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 import onnxruntime
+from onnxruntime import GraphOptimizationLevel as Level
 
 from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError, RunError
 
+__all__ = ["Level", "Runnable", "Session"]
+
 
 class Session:
-    def __init__(self, model: bytes, *, optimize: bool = True) -> None:
+    def __init__(
+        self, model: bytes, level: Level = Level.ORT_ENABLE_ALL, save_to: Path | None = None
+    ) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         options.add_session_config_entry("session.load_model_format", "ONNX")
-        if not optimize:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.graph_optimization_level = level
+        if save_to:
+            options.optimized_model_filepath = str(save_to)
         try:
             self._session = onnxruntime.InferenceSession(
                 model, options, providers=["CPUExecutionProvider"], enable_fallback=False

@@ -16,7 +16,7 @@ from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.models.batching import STATICALLY_SHAPED
 from reinproof_spec.models.program import RESHAPES, Program, Step, assemble, prune
-from reinproof_spec.models.sessions import Session
+from reinproof_spec.models.sessions import Level, Session
 
 _STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _SAMPLERS = frozenset(
@@ -44,7 +44,7 @@ def trace(
             )
     weights = {**_weights(model.graph), **fixed}
     values = {**weights, **feeds, **_run_once(steps, feeds, weights, opset)}
-    steps, varying = _varying_steps(steps, feeds, values)
+    steps, varying, varying_shape = _varying_steps(steps, feeds, values)
     steps = prune(steps, outputs)
     read = {name for step in steps for name in step.reads if name in values}.union(outputs)
     constants = {name: values[name] for name in read - varying if name in values}
@@ -65,6 +65,7 @@ def trace(
         shapes={name: value.shape for name, value in arrays.items()},
         dtypes={name: value.dtype for name, value in arrays.items()},
         opset=opset,
+        shaped_by_values=frozenset(varying_shape),
     )
 
 
@@ -112,7 +113,7 @@ def _run_once(
     inputs = {name: (value.dtype, value.shape) for name, value in feeds.items()}
     model = assemble([step.node for step in steps], inputs, names, weights, opset)
     try:
-        values = Session(model.SerializeToString(), optimize=False).run(names, feeds)
+        values = Session(model.SerializeToString(), Level.ORT_DISABLE_ALL).run(names, feeds)
     except RunError as error:
         raise InputError(str(error)) from None
     return dict(zip(names, values, strict=True))
@@ -120,8 +121,8 @@ def _run_once(
 
 def _varying_steps(
     steps: Sequence[Step], feeds: Mapping[str, Array], values: Mapping[str, Array]
-) -> tuple[list[Step], set[str]]:
-    """The steps whose results can differ between runs, and the names of all such tensors."""
+) -> tuple[list[Step], set[str], set[str]]:
+    """The steps whose results can differ between runs, those results, and those whose shapes can too."""
     kept, varying, varying_shape = [], set(feeds), set[str]()
     for step in steps:
         if step.operator in ("Shape", "Size") and step.inputs[0] not in varying_shape:
@@ -143,7 +144,7 @@ def _varying_steps(
             or any(argument.dtype.kind == "i" for argument in arguments)
         ):
             varying_shape.update(step.outputs)
-    return kept, varying
+    return kept, varying, varying_shape
 
 
 def _require_deterministic(outer: Step, constants: Mapping[str, Array]) -> None:

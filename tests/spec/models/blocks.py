@@ -49,6 +49,24 @@ def gate(n, x, w):
     return n.Mul(first, n.Sigmoid(second))
 
 
+def recurrent(operator, gates, states, steps=1, **attributes):
+    """A layer of 3 units whose input and states are parts of x. It gives all its outputs."""
+
+    def block(n, x, w):
+        def part(start, *shape):
+            return rows(n, n.Slice(rows(n, x, SIZE), [start], [start + int(np.prod(shape))]), *shape)
+
+        weights = w(1, 3 * gates, 4), w(1, 3 * gates, 3), w(1, 6 * gates)
+        initial = [part(20 + 3 * at, 1, 1, 3) for at in range(states)]
+        layer = getattr(n, operator)
+        results = layer(
+            part(0, steps, 1, 4), *weights, "", *initial, hidden_size=3, outputs=gates - 1, **attributes
+        )
+        return n.Concat(*(rows(n, result, 1, -1) for result in results), axis=1)
+
+    return block
+
+
 BLOCKS = {
     "Abs": lambda n, x, w: n.Abs(x),
     "Add": lambda n, x, w: n.Add(w(2, 1, 1), x),
@@ -97,6 +115,8 @@ BLOCKS = {
     "Gemm third": lambda n, x, w: n.Gemm(n.Flatten(x), w(SIZE, SIZE), n.Flatten(x)),
     "GlobalAveragePool": lambda n, x, w: n.GlobalAveragePool(x),
     "GlobalMaxPool": lambda n, x, w: n.GlobalMaxPool(x),
+    "GRU": recurrent("GRU", 3, 1),
+    "GRU torch": recurrent("GRU", 3, 1, linear_before_reset=1),
     "HardSigmoid": lambda n, x, w: n.HardSigmoid(x, alpha=0.4),
     "HardSwish": lambda n, x, w: n.HardSwish(x),
     "Identity": lambda n, x, w: n.Identity(x),
@@ -104,6 +124,8 @@ BLOCKS = {
     "LayerNormalization": lambda n, x, w: n.LayerNormalization(x, w(2, 4, 4), w(2, 4, 4), axis=1),
     "LayerNormalization rows": lambda n, x, w: n.LayerNormalization(x, w(4)),
     "LeakyRelu": lambda n, x, w: n.LeakyRelu(x),
+    "LSTM": recurrent("LSTM", 4, 2),
+    "LSTM sequence": recurrent("LSTM", 4, 0, steps=2),
     "MatMul": lambda n, x, w: n.Add(n.MatMul(n.Flatten(x), w(SIZE, SIZE)), w(SIZE)),
     "MatMul rows": lambda n, x, w: n.MatMul(n.Div(x, 100.0), w(4, 4)),
     "MatMul stacked": lambda n, x, w: n.MatMul(x, w(2, 4, 3)),

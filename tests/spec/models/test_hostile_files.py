@@ -60,7 +60,7 @@ def leaky_function(**given):
     ("make", "message"),
     [
         (sparse_twin, "gives the tensor 'weight1' two values"),
-        (two_opsets, "two versions of the operators of 'ai.onnx'"),
+        (two_opsets, "two versions of 'ai.onnx', which differ on 'Relu'"),
         (shadowed_operator, "its own 'Neg'"),
         (leaky_function, "'alpha' of its function 'LeakyRelu' to a default"),
     ],
@@ -86,7 +86,7 @@ def test_windows_behind_a_dead_unit_are_still_compared(tmp_path, operator):
     pool = getattr(net, operator)(
         x, kernel_shape=[3, 3], strides=[3, 3], dilations=[2, 2], auto_pad="SAME_UPPER"
     )
-    with pytest.raises(InputError, match="places unlike the ONNX standard"):
+    with pytest.raises(InputError, match="computes unlike the ONNX standard"):
         load(net.save(tmp_path / "net.onnx", pool)).graph()
 
 

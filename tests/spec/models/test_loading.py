@@ -174,7 +174,7 @@ def test_a_pickled_model_needs_neither_its_file_nor_onnx(tmp_path):
 
 def test_a_faulty_translation_is_caught_by_onnxruntime(tmp_path, monkeypatch):
     monkeypatch.setitem(lowering.RULES, "Tanh", lambda o: combine([(o.x, 1.0)], roundings=1))
-    with pytest.raises(InputError, match="differs from onnxruntime"):
+    with pytest.raises(InputError, match="computes unlike the ONNX standard"):
         load(write_random_mlp(tmp_path / "net.onnx", [4, 8, 2], "Tanh")).graph()
 
 

@@ -17,7 +17,15 @@ from tests.spec.models.oracles import LEVELS, output_bounds, runtime_outputs
 
 CASES = [(name, 17) for name in BLOCKS] + [(name, 9) for name in OLD_BLOCKS]
 CASES += [(name, 21) for name in ("ReduceMax", "ReduceMean", "Sqrt", "Pad")]
-ROW_BY_ROW = {"GatherElements", "GatherND", "Gemm second", "Gemm third", "Gemm transposed", "MatMul dot"}
+ROW_BY_ROW = {
+    "GatherElements",
+    "GatherND",
+    "Gemm second",
+    "Gemm third",
+    "Gemm transposed",
+    "LSTM sequence",
+    "MatMul dot",
+}
 
 
 def require_inside(path, graph, centers, radius, rng):

@@ -1,18 +1,21 @@
 """Translates a program to the graph form, one small function an operator."""
 
-import math
-from typing import cast
+from functools import partial
 
 import numpy as np
 
 from reinproof_spec.graph.builder import Builder, Tensor
 from reinproof_spec.graph.evaluation import evaluate, rounding_scale
+from reinproof_spec.graph.functions import concatenate
+from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.limits import MAX_TENSOR_SIZE
-from reinproof_spec.models.lowering import elementwise, layers, layout
+from reinproof_spec.models.differences import TwoMeaningsError, unexplained
+from reinproof_spec.models.inputs import converted
+from reinproof_spec.models.lowering import elementwise, layers, layout, recurrent
 from reinproof_spec.models.lowering.operands import Operands, Rule
 from reinproof_spec.models.program import Program
 
-RULES: dict[str, Rule] = elementwise.RULES | layers.RULES | layout.RULES
+RULES: dict[str, Rule] = elementwise.RULES | layers.RULES | layout.RULES | recurrent.RULES
 
 _WINDOWED = ("AveragePool", "Conv", "ConvTranspose", "MaxPool")
 _ONE_HOT = "Make the observation one-hot in the environment, and export the layers that follow"
@@ -53,19 +56,26 @@ def lower_program(program: Program, value: Tensor) -> list[Tensor]:
     return [tensors[name].reshape(-1) for name in program.outputs]
 
 
+def graph_of(program: Program) -> Graph:
+    builder = Builder(program.size(*program.inputs))
+    return builder.finish(concatenate(lower_program(program, builder.input)))
+
+
 def require_same_windows(program: Program) -> None:
     """Compare each windowed operator of a program that can be lowered with onnxruntime, on its own.
 
     A runtime's geometry can differ from the standard's, and in a whole model the layers before may hide that.
     """
     for step in (step for step in program.steps if step.operator in _WINDOWED):
-        name, shape = step.inputs[0], program.shapes[step.inputs[0]]
-        builder = Builder(math.prod(shape))
-        operands = Operands(program, step, {name: builder.input.reshape(*shape)})
-        graph = builder.finish(cast(Tensor, RULES[step.operator](operands)))
-        images = np.random.default_rng(0).normal(size=(2, *shape)).astype(np.float32)
-        expected = [outputs[0].ravel() for outputs in operands.run(*({name: image} for image in images))]
-        if (np.abs(evaluate(graph, images) - expected) > 16 * rounding_scale(graph, images)).any():
-            raise step.refusal(
-                "has windows that onnxruntime places unlike the ONNX standard. Give explicit pads"
+        name = step.inputs[0]
+        graph = graph_of(program.between([name], [step.output]))
+        images = converted(
+            np.random.default_rng(0).normal(size=(2, *program.shapes[name])), program.dtypes[name]
+        )
+        results = Operands(program, step, {}).run(*({name: image} for image in images))
+        rows, found = images.reshape(len(images), -1), np.array([outputs[0].ravel() for outputs in results])
+        if unexplained(rows, found, evaluate(graph, rows), partial(rounding_scale, graph)):
+            reason = "has windows that onnxruntime computes unlike the ONNX standard"
+            raise TwoMeaningsError(
+                step.refusal(f"{reason}. Upgrade onnxruntime, or give explicit pads").message
             )

@@ -17,7 +17,7 @@ from reinproof_spec.models.lowering.operands import Operands, Rule
 _EPSILON = float(np.float32(1e-5))
 
 
-def _times(x: Tensor, weight: Floats, bias: Floats | float = 0.0) -> Tensor:
+def times(x: Tensor, weight: Floats, bias: Floats | float = 0.0) -> Tensor:
     """x @ weight + bias, for a weight of shape [..., inputs, outputs]."""
     x = distinct(x)
     inputs, outputs = weight.shape[-2:]
@@ -28,7 +28,7 @@ def _times(x: Tensor, weight: Floats, bias: Floats | float = 0.0) -> Tensor:
         matrix[:, x.index.ravel()] = weight.reshape(inputs, outputs).T
         linear_map = Dense(matrix)
     elif math.prod(shape) == outputs:
-        return _times(x.packed(), weight, bias)
+        return times(x.packed(), weight, bias)
     else:
         columns = np.broadcast_to(x.index[..., None, :], (*shape, inputs))
         values = np.broadcast_to(weight.swapaxes(-1, -2)[..., None, :, :], (*shape, inputs))
@@ -74,10 +74,10 @@ def _scalar_before(operands: Operands, position: int) -> float:
 def _matrix_product(operands: Operands, weight: Floats) -> Tensor:
     if operands.varies(0):
         x = operands.x
-        return _times(x.view(np.atleast_2d(x.index)), weight if weight.ndim > 1 else weight[:, None])
+        return times(x.view(np.atleast_2d(x.index)), weight if weight.ndim > 1 else weight[:, None])
     x, weight = operands.tensor(1), np.atleast_2d(weight)
     x = _transposed(x) if len(x.shape) > 1 else x.reshape(1, -1)
-    return _transposed(_times(x, weight.swapaxes(-1, -2)))
+    return _transposed(times(x, weight.swapaxes(-1, -2)))
 
 
 def _gemm(operands: Operands) -> Tensor:
@@ -88,11 +88,11 @@ def _gemm(operands: Operands) -> Tensor:
         x = _transposed(operands.x) if flip_left else operands.x
         weight = operands.weights(1).T if flip_right else operands.weights(1)
         if alpha == beta == 1 and not operands.varies(2):
-            return _times(x, weight, operands.weights(2))
-        product = _times(x, weight)
+            return times(x, weight, operands.weights(2))
+        product = times(x, weight)
     else:
         x = operands.tensor(1) if flip_right else _transposed(operands.tensor(1))
-        product = _transposed(_times(x, operands.weights(0) if flip_left else operands.weights(0).T))
+        product = _transposed(times(x, operands.weights(0) if flip_left else operands.weights(0).T))
     # A runtime may scale and add each block of the sum on its own.
     if operands.varies(2):
         return combine([(product, alpha), (operands.tensor(2), beta)], roundings=3)
@@ -162,7 +162,15 @@ def _conv_transpose(operands: Operands) -> Tensor:
 def _windows(operands: Operands, x: Tensor) -> tuple[Integers, Integers]:
     """Each window's coordinates in x's node, and its positions in one channel (-1 in the padding)."""
     inputs, outputs, kernel = x.shape[2:], operands.result_shape[2:], operands.attribute("kernel_shape")
-    positions = window_positions(inputs, outputs, kernel, *_geometry(operands, inputs, outputs, kernel))
+    strides, pads, dilations = _geometry(operands, inputs, outputs, kernel)
+    leading, trailing = np.reshape(pads, (2, -1))
+    room = (leading + inputs + trailing - (np.array(kernel) - 1) * dilations - 1) / strides
+    counts = 1 + (np.ceil(room) if operands.attribute("ceil_mode") else np.floor(room))
+    if (np.minimum(counts, np.ceil((leading + inputs) / strides)) != outputs).any():
+        raise operands.step.refusal(
+            "has another number of windows in onnxruntime than in the ONNX standard. Give explicit pads"
+        )
+    positions = window_positions(inputs, outputs, kernel, strides, pads, dilations)
     if (positions < 0).all(axis=1).any():
         raise operands.step.refusal("has a window that lies wholly in the padding. Use less padding")
     # Repeating an element of the window in place of the padding leaves its maximum unchanged.
@@ -181,9 +189,13 @@ def _average_pool(operands: Operands) -> Tensor:
     inside = np.broadcast_to(positions >= 0, columns.shape)
     summing = rows_of(x, columns.reshape(-1, count), inside.reshape(-1, count))
     sums = affine([(x, summing)], columns.shape[:2], roundings=count)
-    # Whether padding counts towards the divisor depends on three attributes, so onnxruntime is asked.
-    [[shares]] = operands.run({operands.step.inputs[0]: np.ones(x.shape, np.float32)})
-    return functions.scale(sums, 1 / np.rint(inside.sum(axis=2) / shares.reshape(sums.shape)))
+    counted = positions >= 0
+    if operands.attribute("count_include_pad"):  # but not the part of a window that overhangs the padding
+        inputs, outputs, kernel = x.shape[2:], operands.result_shape[2:], operands.attribute("kernel_shape")
+        strides, pads, dilations = _geometry(operands, inputs, outputs, kernel)
+        padded = np.add(inputs, np.reshape(pads, (2, -1)).sum(axis=0)).tolist()
+        counted = window_positions(padded, outputs, kernel, strides, [0] * len(kernel), dilations) >= 0
+    return functions.scale(sums, 1 / counted.sum(axis=1))
 
 
 def _gathered(x: Tensor, axes: Sequence[int]) -> Tensor:

@@ -6,6 +6,7 @@ from reinproof_spec.graph import functions
 from reinproof_spec.graph.builder import Tensor, combine
 from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.lowering.operands import Operands, Rule
+from reinproof_spec.models.moves import MOVES, move
 from reinproof_spec.models.program import RESHAPES
 
 
@@ -32,9 +33,9 @@ def _cast(operands: Operands) -> Tensor:
 
 
 def _move(operands: Operands) -> list[Tensor]:
-    """Let onnxruntime move numbered elements, to see where each goes in this opset.
+    """Move numbered elements, to see where each goes.
 
-    It runs again with the numbers negated: whatever stays the same is a constant, such as padding.
+    They are moved again with the numbers negated: whatever stays the same is a constant, such as padding.
     """
     step = operands.step
     if step.operator != "Concat":
@@ -42,13 +43,23 @@ def _move(operands: Operands) -> list[Tensor]:
     pieces = {name: operands.tensors[name] for name in step.inputs if operands.program.varies(name)}
     numbered, count = {}, 0
     for name, piece in pieces.items():
-        numbered[name] = (count + 1 + np.arange(piece.index.size)).astype(np.float32).reshape(piece.shape)
+        numbered[name] = (count + 1.0 + np.arange(piece.index.size)).reshape(piece.shape)
         count += piece.index.size
-    if count > MAX_TENSOR_SIZE:  # float32 counts exactly up to 2^24, which is more
+    if count > MAX_TENSOR_SIZE:
         raise step.refusal(f"reads more than {MAX_TENSOR_SIZE:,} numbers, too many to be bounded")
-    negated = {name: np.asarray(-value) for name, value in numbered.items()}
-    results = []
-    for first, second in zip(*operands.run(numbered, negated), strict=True):
+    program, results = operands.program, []
+    moved = step.inputs if step.operator == "Concat" else step.inputs[:1]
+    plain, negated = (
+        move(
+            program, step, [sign * numbered[it] if it in numbered else program.constants[it] for it in moved]
+        )
+        for sign in (1, -1)
+    )
+    for name, first, second in zip(step.outputs, plain, negated, strict=True):
+        if first.shape != program.shapes[name]:
+            raise step.refusal(
+                "has another shape in onnxruntime than in the ONNX standard. Upgrade onnxruntime"
+            )
         if not np.isfinite(first).all():
             raise step.refusal("adds infinite values, which cannot be bounded. Use a finite number")
         positions = np.where(first == second, 0, first).astype(np.int64) - 1
@@ -70,12 +81,9 @@ def _require_fixed_arguments(operands: Operands) -> None:
         )
 
 
-_MOVES = (
-    "Concat DepthToSpace Expand Gather GatherElements GatherND Pad Slice SpaceToDepth Split Tile Transpose"
-)
 RULES: dict[str, Rule] = {
     **dict.fromkeys(RESHAPES, _reshape),
-    **dict.fromkeys(_MOVES.split(), _move),
+    **dict.fromkeys(MOVES, _move),
     "Cast": _cast,
     "Resize": _resize,
     "Upsample": _resize,

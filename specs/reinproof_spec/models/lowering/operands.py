@@ -10,7 +10,7 @@ from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.graph.builder import Tensor
 from reinproof_spec.language.spec import Shape
 from reinproof_spec.models.program import Program, Step, assemble
-from reinproof_spec.models.sessions import Session
+from reinproof_spec.models.sessions import Level, Session
 
 
 @dataclass(frozen=True)
@@ -53,20 +53,11 @@ class Operands:
     def run(self, *examples: Mapping[str, Array]) -> list[Sequence[Array]]:
         """The step's outputs in onnxruntime, for each set of values of its varying inputs."""
         inputs = {name: (value.dtype, value.shape) for name, value in examples[0].items()}
-        constants = {
-            name: value.astype(np.float32) if self._is_data(name) else value
-            for name, value in self.program.constants.items()
-            if name in self.step.reads
-        }
-        model = assemble([self.step.node], inputs, self.step.outputs, constants, self.program.opset)
-        session = Session(model.SerializeToString(), optimize=False)
-        return [session.run(self.step.outputs, example) for example in examples]
-
-    def _is_data(self, name: str) -> bool:
-        """Whether a constant must have the type of the varying inputs."""
-        return self.step.operator == "Concat" or (
-            self.step.operator == "Pad" and name in self.step.inputs[2:3]
+        model = assemble(
+            [self.step.node], inputs, self.step.outputs, self.program.constants, self.program.opset
         )
+        session = Session(model.SerializeToString(), Level.ORT_DISABLE_ALL)
+        return [session.run(self.step.outputs, example) for example in examples]
 
 
 Rule = Callable[[Operands], Tensor | list[Tensor]]
