@@ -6,8 +6,17 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from reinproof_spec.language import parse_spec
 from reinproof_spec.language.spec import Network
 from reinproof_spec.models import load_model
+from reinproof_spec.problem import networks_of
+
+REWARD = """(spec-version <1.0>)
+(declare-environment "CartPole-v1" (declare-state S Real [4] "state"))
+(declare-policy (gaussian-noise 0.01) STAGES (action argmax))
+(declare-perturbation observation l2 per-episode)
+(certify-reward (horizon 50) (return-range 0 50) (episodes 60) (confidence 0.9) (radius 0.001) (at-least 30))
+"""
 
 
 class Net:
@@ -35,6 +44,11 @@ class Net:
 
         return add
 
+    def another_input(self, name, shape, dtype=np.float32):
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.inputs.append(helper.make_tensor_value_info(name, element, shape))
+        return name
+
     def weight(self, value, dtype=None):
         value = np.asarray(value)
         dtype = dtype or {"i": np.int64, "f": np.float32}.get(value.dtype.kind, value.dtype)
@@ -59,6 +73,12 @@ class Net:
 def load(path, output=None):
     """The `Model` in a file."""
     return load_model(Network("net", path.name, output), path)
+
+
+def load_with(path, clauses):
+    """The `Model` in a file, with these forms inside its `network` stage."""
+    text = REWARD.replace("STAGES", f'(network net "{path.name}" {clauses})')
+    return load_model(*networks_of(parse_spec(text, path.with_suffix(".rlspec"))), path)
 
 
 def random_layers(sizes, seed=0):

@@ -14,6 +14,7 @@ from reinproof_spec.graph.evaluation import evaluate
 from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.language.spec import Action
 from reinproof_spec.models import Model
+from reinproof_spec.models.agreement import Runner, points_of, require_one_meaning
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.stages import FunctionStage, NetworkStage
 
@@ -57,11 +58,18 @@ class Controller(FrameStack):
 
     def act(self, inputs: Array) -> int:
         """The action that the unedited models choose on one input, at batch 1."""
-        scores = self._scores(self.split(np.asarray(inputs, np.float64)), Model.run_as_exported).ravel()
+        scores = self._run_on(np.asarray(inputs, np.float64), Model.run_as_exported).ravel()
         if not np.isfinite(scores).all():
             raise RunError("a score of the policy is NaN or infinite")
         chosen = isinstance(self._last, NetworkStage) and self._last.model.ends_in_argmax
         return int(scores[0] if chosen else scores.argmax())
+
+    def require_one_meaning(self, inputs: Floats, lower: Floats, upper: Floats) -> None:
+        """Raise InputError if a network has two meanings at an input, or at points of the box around it."""
+        require_one_meaning(self._run_on, [inputs, *points_of(lower, upper)])
+
+    def _run_on(self, inputs: Floats, run: Runner) -> Array:
+        return self._scores(self.split(inputs), run)
 
     def _blank_frame(self) -> Floats:
         """The graph's value at the history, for a raw frame of zeros."""

@@ -1,7 +1,7 @@
 """A spec together with the models that it names."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from types import MappingProxyType
@@ -43,7 +43,7 @@ def load_problem(
 
 def networks_of(spec: Spec | NetworkQuery) -> list[Network]:
     if isinstance(spec, NetworkQuery):
-        return [spec.network]
+        return [replace(spec.network, output_size=spec.output_size)]
     return [stage for stage in spec.policy if isinstance(stage, Network)]
 
 

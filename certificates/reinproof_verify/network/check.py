@@ -7,6 +7,7 @@ import numpy as np
 
 from reinproof_spec.language.spec import Case, NetworkQuery
 from reinproof_spec.models import Model
+from reinproof_spec.models.agreement import require_one_meaning_in_cases
 from reinproof_spec.problem import Problem
 from reinproof_verify.answers import Answer, SubjectError, require
 from reinproof_verify.bounds.margins import Property
@@ -40,6 +41,7 @@ def check_network(
 def _require_unsat(cases: tuple[Case, ...], model: Model, columns: Columns, options: ReplayOptions) -> None:
     with blame(SubjectError):
         graph = model.graph()
+        require_one_meaning_in_cases(model, cases)
     refutations = read_refutations(columns, graph)
     named = columns.take("network.refutation", UNSIGNED, len(cases))
     require(

@@ -11,6 +11,7 @@ from reinproof_spec.arrays import Array
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
+from reinproof_spec.models.agreement import SpotChecks
 from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
@@ -95,12 +96,21 @@ class SafetyProof:
         trees = [(start.seed, start.tree) for start in starts if start.tree]
         nodes = sum(len(tree.edges) for _, tree in trees)
 
+        spot_checks = SpotChecks()
+
+        def compared(node: Node, reason: int) -> Regions:
+            region, policy = region_of(node, reason), self.loop.policy
+            if spot_checks.due():
+                with blame(SubjectError):
+                    policy.require_one_meaning(node.inputs(policy), region.lower[0], region.upper[0])
+            return region
+
         def properties() -> Iterator[Property]:
             done = 0
             for arrival in replay_trees(trees, self.explorer, self.loop.policy.frames):
                 require_arrival(arrival, self.loop)
                 if arrival.code == INNER:
-                    yield from self.exclusions.properties(arrival.node, region_of)
+                    yield from self.exclusions.properties(arrival.node, compared)
                     self._options.progress("replaying the tree", done := done + 1, nodes)
 
         refuted = max(

@@ -6,6 +6,7 @@ from reinproof.bounds import Region
 from reinproof.median.boxes import Boxes
 from reinproof.search import AttackHints, ScoreNetwork, SearchSettings, Trajectory
 from reinproof_spec.arrays import Array, Floats, Integers
+from reinproof_spec.models.agreement import SpotChecks
 from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_verify.safety.evidence import Counterexample
 
@@ -17,6 +18,7 @@ class BoxBounder:
         self.policy, self._boxes = policy, boxes
         # The controller is small beside what is sampled, so a device would only add latency.
         self.scorer = ScoreNetwork(policy.controller.graph, "cpu", settings)
+        self._spot_checks = SpotChecks()
 
     @property
     def is_full(self) -> bool:
@@ -27,6 +29,8 @@ class BoxBounder:
 
     def region(self, inputs: Floats, radii: Floats) -> Region:
         lower, upper = (self._for_controller(inputs, end) for end in self.ends(inputs, radii))
+        for at in self._spot_checks.due(len(inputs)):
+            self.policy.require_one_meaning(inputs[at], lower[at], upper[at])
         return Region.box(lower, upper)
 
     def first_guesses(self, inputs: Floats, actions: Integers, radii: Floats) -> Floats:

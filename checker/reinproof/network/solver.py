@@ -25,6 +25,7 @@ from reinproof.devices import on_one_thread
 from reinproof.network.witness import confirm
 from reinproof_spec.language.spec import NetworkQuery
 from reinproof_spec.models import Model
+from reinproof_spec.models.agreement import require_one_meaning_in_cases
 from reinproof_spec.problem import Problem
 from reinproof_verify.backends import assumptions_for
 from reinproof_verify.claim import Claim, Evidence, Verdict
@@ -42,6 +43,7 @@ def certify(problem: Problem, run: Run) -> Finding:
     if not isinstance(query, NetworkQuery):
         raise TypeError("the network back end takes a VNN-LIB query")
     model = problem.models[query.network.name]
+    require_one_meaning_in_cases(model, query.cases)
     verdict, evidence = _Solver(query, model, run).solve()
     return Finding(Claim(verdict, "network"), evidence, assumptions_for(query, None))
 

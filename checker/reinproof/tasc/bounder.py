@@ -7,6 +7,7 @@ from reinproof.bounds import Property, Region, lower_bounds
 from reinproof.search import ScoreNetwork, SearchSettings, Threat
 from reinproof_spec.arrays import Floats, Integers
 from reinproof_spec.controller import Controller
+from reinproof_spec.models.agreement import SpotChecks
 
 
 class BallBounder:
@@ -15,13 +16,14 @@ class BallBounder:
     def __init__(self, controller: Controller, threat: Threat, device: str, settings: SearchSettings) -> None:
         self.controller, self.threat = controller, threat
         self.scorer = ScoreNetwork(controller.graph, device, settings)
+        self._spot_checks = SpotChecks()
 
     def gaps(self, inputs: Floats) -> Floats:
         return self.scorer.gaps(inputs)
 
     def region(self, inputs: Floats, radii: Floats) -> Region:
         floor, ceiling = self.threat.limits(inputs)
-        return Region.ball(
+        region = Region.ball(
             self.scorer.tensor(inputs),
             radii,
             self.threat.norm,
@@ -30,6 +32,10 @@ class BallBounder:
             floor=floor,
             ceiling=ceiling,
         )
+        for at in self._spot_checks.due(len(inputs)):
+            lower, upper = (np.asarray(end[at].cpu()) for end in (region.lower, region.upper))
+            self.controller.require_one_meaning(inputs[at], lower, upper)
+        return region
 
     def can_choose(self, inputs: Floats, actions: Integers, radii: Floats) -> Property:
         return self.scorer.can_choose(self.region(inputs, radii), actions)

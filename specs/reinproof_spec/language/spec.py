@@ -191,6 +191,7 @@ class Network(Located):
     declaration: NetworkDeclaration | None = None
     takes_any_shape: bool = field(default=False, compare=False, kw_only=True)  # as in format 1
     sources: tuple[InputSource, ...] = ()
+    output_size: int | None = None  # that a VNN-LIB query needs, which may tell the file's outputs apart
 
 
 @dataclass(frozen=True)

@@ -4,80 +4,58 @@ Bounds and float64 decisions follow the ONNX standard, and a user runs onnxrunti
 back end compares the two in `check` and in `verify`, on a sample whose size `SpotChecks` bounds.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.errors import RunError
+from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.language.spec import Case
 from reinproof_spec.models.differences import TwoMeaningsError, unexplained
 from reinproof_spec.models.model import Model, about
 
 Runner = Callable[[Model, Array], Array]
 """How networks are evaluated: `Model.run`, `Model.run_precisely` or `Model.run_as_exported`."""
 
-_GAP_SHARE = 4
-_POINTS_A_BOX = 16
+Function = Callable[[Floats, Runner], object]
+"""Takes one flat input through some networks, and evaluates each with the runner."""
+
+_POINTS_A_REGION, _POINTS_A_QUERY_BOX = 5, 32
+_FAR, _MOST_FAR_ROWS = 0.01, 0.25  # shares of the largest output, and of the sample
 
 
-def require_one_meaning(function: Callable[[Floats, Runner], object], inputs: Floats) -> None:
-    """Raise InputError if a network has two meanings on a value that it meets in `function(input, run)`.
-
-    The function is given one input at a time, as a batch of one, and must evaluate its networks with `run`.
-    """
-    met: dict[Model, list[Array]] = {}
+def require_one_meaning(function: Function, inputs: Iterable[Floats]) -> None:
+    """Raise InputError if a network has two meanings on a value that it meets from one of these inputs."""
+    met = MetValues()
 
     def run(model: Model, rows: Array) -> Array:
-        met.setdefault(model, []).append(model.receive(rows).reshape(-1, model.input_size))
+        met.add(model, rows)
         return model.run(rows)
 
     for row in inputs:
         with suppress(RunError):  # nothing is claimed of a value that is not finite
-            function(row[None], run)
-    for model, rows in met.items():
-        compare(model, np.concatenate(rows))
+            function(row, run)
+    met.require_one_meaning()
 
 
-def compare(model: Model, rows: Array) -> None:
-    """Raise InputError unless the unedited file and its batched form give the float64 result, to rounding."""
-    try:
-        rows = model.receive(rows)
-        exact, results = model.in_float64.run(rows), model.results_in_onnxruntime(rows)
-    except RunError:  # some operators have no float64 form, and whatever needs one says so
-        return
-    for found in results:
-        if fault := unexplained(rows, found, exact, model.in_float64.rounding_scale):
-            with about(model.network, model.path):
-                raise TwoMeaningsError(
-                    f"it has two meanings: {fault}, which the ONNX standard gives. Upgrade onnx and "
-                    "onnxruntime, or export it with another opset"
-                )
+def require_one_meaning_in_cases(model: Model, cases: Iterable[Case]) -> None:
+    """The same for a VNN-LIB query, in its boxes."""
+    boxes = list(dict.fromkeys((case.lower, case.upper) for case in cases))
+    for at in SpotChecks().due(len(boxes)):
+        lower, upper = np.array(boxes[at])
+        points = points_of(lower, upper, _POINTS_A_QUERY_BOX, seed=at)
+        require_one_meaning(lambda rows, run: run(model, rows), [points])
 
 
-def points_of(lower: Floats, upper: Floats, count: int, seed: int = 0) -> Floats:
-    """A box's centre and its two extreme corners, then random corners and inner points in turn."""
+def points_of(lower: Floats, upper: Floats, count: int = _POINTS_A_REGION, seed: int = 0) -> Floats:
+    """A box's centre and its two extreme corners, then random inner points and corners in turn."""
     shares = np.random.default_rng(seed).random((count, len(lower)))
     shares[4::2] = shares[4::2].round()
     shares[:3] = [[0.5], [0.0], [1.0]]
     with np.errstate(invalid="ignore"):
-        return lower * (1 - shares) + upper * shares
-
-
-def require_one_meaning_in_boxes(
-    model: Model, boxes: Iterable[tuple[Sequence[float], Sequence[float]]]
-) -> None:
-    """For a claim about one network: compare it in a bounded sample of these (lower, upper) boxes."""
-    checks = SpotChecks()
-    for lower, upper in dict.fromkeys(boxes):
-        if checks.due(1):
-            points = points_of(np.array(lower), np.array(upper), _POINTS_A_BOX, checks.seen)
-            require_one_meaning(partial(_alone, model), points)
-
-
-def _alone(model: Model, rows: Floats, run: Runner) -> Array:
-    return run(model, rows)
+        return np.clip(lower * (1 - shares) + upper * shares, lower, upper)
 
 
 class SpotChecks:
@@ -86,11 +64,57 @@ class SpotChecks:
     def __init__(self) -> None:
         self.seen = self._next = 0
 
-    def due(self, count: int) -> list[int]:
+    def due(self, count: int = 1) -> list[int]:
         """Which of the next `count` items to check."""
         chosen, first = [], self.seen
         self.seen += count
         while self._next < self.seen:
             chosen.append(self._next - first)
-            self._next += 1 + self._next // _GAP_SHARE
+            self._next += 1 + self._next // 4
         return chosen
+
+
+class MetValues:
+    """Some of the rows that each network has been given."""
+
+    def __init__(self) -> None:
+        self._rows: defaultdict[Model, list[Array]] = defaultdict(list)
+        self._calls: defaultdict[Model, SpotChecks] = defaultdict(SpotChecks)
+
+    def add(self, model: Model, rows: Array) -> None:
+        self._rows[model].append(model.receive(rows).reshape(-1, model.input_size))
+
+    def sample(self, model: Model, rows: Array) -> None:
+        """From a bounded sample of the calls, keep one ordinary row and the most extreme one."""
+        # A trainer's stand-in for a model has no file to compare.
+        if isinstance(model, Model) and len(rows) and (calls := self._calls[model]).due():
+            extreme = np.abs(rows).argmax() // model.input_size
+            self.add(model, rows[sorted({calls.seen % len(rows), int(extreme)})])
+
+    def require_one_meaning(self, well_conditioned: Container[Model] = ()) -> None:
+        """The unedited file and its batched form must give the float64 results, but for rounding.
+
+        In the `well_conditioned` models, rounding itself must seldom move the results far.
+        """
+        for model, parts in self._rows.items():
+            # Some operators have no float64 form, and whatever needs one says so.
+            with suppress(RunError):
+                _compare(model, np.concatenate(parts), model in well_conditioned)
+
+
+def _compare(model: Model, rows: Array, well_conditioned: bool) -> None:
+    exact = model.in_float64.run(rows)
+    with about(model.network, model.path):
+        for found in model.results_in_onnxruntime(rows):
+            if fault := unexplained(rows, found, exact, model.in_float64.rounding_scale):
+                raise TwoMeaningsError(
+                    f"it has two meanings: {fault}, which the ONNX standard gives. Upgrade onnx and "
+                    "onnxruntime, or export it with another opset"
+                )
+            far = well_conditioned and (np.abs(found - exact) > _FAR * np.abs(exact).max()).any(axis=1)
+            if np.mean(far) > _MOST_FAR_ROWS:
+                raise InputError(
+                    f"float32 rounding moves its outputs by up to {np.abs(found - exact).max():.3g}, so a "
+                    "bound would not describe it as it is deployed. Call double() on the module before "
+                    "exporting it"
+                )

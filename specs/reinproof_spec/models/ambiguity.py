@@ -14,7 +14,7 @@ from reinproof_spec.models.program import Step
 _RUNTIME_DOMAINS = ("ai.onnx", "com.microsoft", "com.ms.", "org.pytorch.aten")
 
 
-def require_one_meaning(model: onnx.ModelProto) -> None:
+def require_unambiguous(model: onnx.ModelProto) -> None:
     for fault in (*_opsets(model), *_names(model.graph), *_functions(model)):
         raise InputError(f"{fault}, so runtimes disagree on what it computes. Export the model again")
 

@@ -9,7 +9,7 @@ import onnx
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Network
 from reinproof_spec.limits import MAX_TENSOR_SIZE
-from reinproof_spec.models.ambiguity import require_one_meaning
+from reinproof_spec.models.ambiguity import require_unambiguous
 from reinproof_spec.models.batching import SCORES, batched_model
 from reinproof_spec.models.files import read_model
 from reinproof_spec.models.first_run import is_statically_small, try_within_limits
@@ -25,7 +25,7 @@ _MOST_NUMBERS = 2**25
 
 def load(network: Network, path: Path) -> Model:
     proto, files = read_model(path)
-    require_one_meaning(proto)
+    require_unambiguous(proto)
     feeds, fixed = input_values(proto.graph, network)
     if not is_statically_small(proto, feeds | fixed):
         try_within_limits(partial(_build, network, path, proto, files), proto.ByteSize())

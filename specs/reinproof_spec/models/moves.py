@@ -79,12 +79,12 @@ def _space_to_depth(program: Program, step: Step, x: Array) -> Array:
 def _resize_nearest(program: Program, step: Step, x: Array) -> Array:
     shape, axes = program.shapes[step.output], step.attributes.get("axes", range(x.ndim))
     is_early = program.opset < 11
-    scales = np.float32(program.setting(step, "scales", 1 if is_early else 2, ()))
-    if not np.size(scales):
-        scales = np.float32(program.setting(step, "sizes", 3)) / np.float32([x.shape[axis] for axis in axes])
+    scales = np.asarray(program.setting(step, "scales", 1 if is_early else 2, ()), np.float32)
+    if not scales.size:
+        scales = np.divide(program.setting(step, "sizes", 3), np.take(x.shape, axes), dtype=np.float32)
         if (policy := step.attributes.get("keep_aspect_ratio_policy", b"stretch")) != b"stretch":
             scales = np.full_like(scales, scales.min() if policy == b"not_larger" else scales.max())
-    for axis, scale in zip(axes, np.ravel(scales), strict=True):
+    for axis, scale in zip(axes, scales, strict=True):
         if is_early:  # which does not say how to round, so this is what runtimes do
             places = (np.ceil if scale < 1 else np.floor)(np.arange(shape[axis], dtype=np.float32) / scale)
         else:

@@ -107,7 +107,8 @@ def _through_reference(step: Step, program: Program) -> StepFunction:
             attribute.i = onnx.TensorProto.DOUBLE
     tensors = [name for name in step.reads if name in program.shapes]
     inputs = {name: (_wide(program.dtypes[name]), program.shapes[name]) for name in tensors}
-    return partial(ReferenceEvaluator(assemble([node], inputs, step.outputs, {}, program.opset)).run, None)
+    evaluator = ReferenceEvaluator(assemble([node], inputs, step.outputs, {}, program.opset))
+    return lambda values: list(evaluator.run(None, dict(values)))
 
 
 def _wide(dtype: np.dtype[Any]) -> np.dtype[Any]:

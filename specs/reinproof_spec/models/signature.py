@@ -19,7 +19,10 @@ from reinproof_spec.models.tracing import in_order, without_functions
 
 
 def chosen_output(model: onnx.ModelProto, network: Network) -> str:
-    """The output that the spec names, or else the first, or else the only one that depends on an input."""
+    """The output that the spec names, or else the first if it fits, or else the only one that does.
+
+    An output fits if it depends on an input, is no next state, and has the size that a query needs.
+    """
     names = [output.name for output in model.graph.output]
     declared = network.declaration.output.onnx_name if network.declaration else None
     if name := network.output or declared:
@@ -34,9 +37,16 @@ def chosen_output(model: onnx.ModelProto, network: Network) -> str:
         if name not in states
         and (name in feeds or any(read in feeds for step in prune(steps, [name]) for read in step.reads))
     ]
+    sizes = {output.name: _declared_size(output) for output in model.graph.output}
+    if network.output_size:
+        candidates = [it for it in candidates if sizes[it] in (None, network.output_size)] or candidates[:1]
     if len(candidates) > 1 and candidates[0] != names[0]:
-        listed = ", ".join(map(repr, candidates))
-        raise InputError(f'the outputs {listed} all depend on the input. Pick one with (output "NAME")')
+        form = (
+            'VNN-LIB 2.0\'s (declare-output Y TYPE [SHAPE] "NAME")'
+            if network.output_size
+            else '(output "NAME")'
+        )
+        raise InputError(f"the outputs {', '.join(map(repr, candidates))} all fit. Pick one with {form}")
     return (candidates or names)[0]
 
 
@@ -44,8 +54,8 @@ def input_values(graph: onnx.GraphProto, network: Network) -> tuple[dict[str, Ar
     """Of the inputs that are not weights: ones, at batch 1, for each that varies, and each constant."""
     weights = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in weights]
-    for source in network.sources:
-        _require_among(source.input, [value.name for value in inputs], "input", source.place)
+    for given in network.sources:
+        _require_among(given.input, [value.name for value in inputs], "input", given.place)
     sources = {source.input: source for source in network.sources}
     declared = network.declaration.input.shape if network.declaration else ()
     feeds, fixed = {}, {}
@@ -95,6 +105,14 @@ def check_declaration(network: Network, program: Program) -> None:
         described = min(program.inputs, key=lambda it: (it in sourced, it != declaration.input.onnx_name))
         _check_tensor(declaration.input, "input", described, program)
         _check_tensor(declaration.output, "output", program.outputs[0], program)
+
+
+def _declared_size(value: onnx.ValueInfoProto) -> int | None:
+    """At batch 1, or None if the file leaves it open."""
+    tensor = value.type.tensor_type
+    lengths = [dimension.dim_value for dimension in tensor.shape.dim]
+    is_known = tensor.HasField("shape") and all(length > 0 for length in lengths[1:])
+    return math.prod(max(length, 1) for length in lengths) if is_known else None
 
 
 def _require_among(name: str, names: Sequence[str], role: str, place: Place | None) -> None:

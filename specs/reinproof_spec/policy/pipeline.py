@@ -11,6 +11,7 @@ from reinproof_spec.arrays import Array, Booleans, Floats
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Action, Median, RandomAction
 from reinproof_spec.language.stages import find_stage
+from reinproof_spec.models.agreement import MetValues
 from reinproof_spec.policy.fitted import FittedPolicy
 from reinproof_spec.policy.precision import NearTieTest, PrecisionFallback
 from reinproof_spec.policy.stages import FunctionStage, NetworkStage, NoiseStage
@@ -70,6 +71,7 @@ class Policy:
             default=0,
         )
         self._fallback = PrecisionFallback(self.decoder.differ)
+        self._met = MetValues()
 
     def outputs(self, observations: Array, near_tie: NearTieTest | None = None) -> Floats:
         """Take in one observation for each episode, and give what reaches the `action` stage.
@@ -101,7 +103,12 @@ class Policy:
         return executed
 
     def require_float32_agreed(self) -> None:
-        """Refuse a policy whose float64 actions have too often differed from its float32 ones."""
+        """Refuse a policy whose float64 actions have too often differed from its float32 ones.
+
+        Its networks must also have one meaning on a sample of the values that they met.
+        """
+        early = self._stages[: self._split]  # no decision shows what rounding does to these
+        self._met.require_one_meaning([stage.model for stage in early if isinstance(stage, NetworkStage)])
         overruled, decisions = self._fallback.overruled, self._fallback.decisions
         if overruled > _OVERRULED_SHARE * decisions + _OVERRULED_BY_CHANCE:
             network = next(stage for stage in reversed(self._stages) if isinstance(stage, NetworkStage))
@@ -136,7 +143,9 @@ class Policy:
                 self._window = stage.push(self._window, values, self._last_action)
                 values = stage.arrange(self._window)
             elif isinstance(stage, FunctionStage):
-                values = np.asarray(stage.apply(values, _in_float64 if precise else _in_float32), np.float64)
+                values = np.asarray(
+                    stage.apply(values, self._in_float64 if precise else _in_float32), np.float64
+                )
         return values
 
     def _median(self, start: int, stop: int, draws: int, values: Floats, precise: bool) -> Floats:
@@ -147,10 +156,10 @@ class Policy:
         ]
         return np.median(np.concatenate(samples).reshape(draws, len(values), -1), axis=0)
 
+    def _in_float64(self, model: Model, values: Array) -> Array:
+        self._met.sample(model, values)
+        return model.run_precisely(values)
+
 
 def _in_float32(model: Model, values: Array) -> Array:
     return model.run(values)
-
-
-def _in_float64(model: Model, values: Array) -> Array:
-    return model.run_precisely(values)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -32,6 +31,7 @@ from reinproof_spec.language.spec import (
     Stage,
     Transpose,
 )
+from reinproof_spec.models.agreement import Runner as Runner
 from reinproof_spec.perturbation import for_each_sensor
 from reinproof_spec.policy.layouts import Parts, part_of, positions, require_same_layout
 
@@ -39,8 +39,6 @@ if TYPE_CHECKING:
     from reinproof_spec.models import Model
 
 Declared = TypeVar("Declared", bound=Stage)
-Runner = Callable[["Model", Array], Array]
-"""How networks are evaluated: `Model.run`, `Model.run_precisely` or `Model.run_as_exported`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """A policy cut in three: the stages before the noise, those that are smoothed, and those after the median."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +14,12 @@ from reinproof_spec.frame_stack import FrameStack, WindowFunction, apply_all, fu
 from reinproof_spec.language.spec import GaussianNoise, History, Median, PerSensor
 from reinproof_spec.language.stages import find_stage
 from reinproof_spec.models import Model
+from reinproof_spec.models.agreement import require_one_meaning
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.stages import FunctionStage, NetworkStage, Runner
 
 _GREATEST_SIGMA = 1e30
+_COMPARED_DRAWS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +69,24 @@ class SmoothedPolicy(FrameStack):
         self.medians = self.controller.frames
         self.smooths_whole_input = find_stage(after.declared, History) is None
 
-    def centers(self, inputs: Floats) -> Floats:
+    def centers(self, inputs: Floats, run: Runner = Model.run) -> Floats:
         """The values to which the noise is added at one input: a row for each median."""
         if self.smooths_whole_input:
-            return self.before_noise(self.split(inputs), Model.run)
-        return apply_all(self.before_noise.all_frames, self.split(inputs).frames, Model.run)
+            return self.before_noise(self.split(inputs), run)
+        return apply_all(self.before_noise.all_frames, self.split(inputs).frames, run)
+
+    def require_one_meaning(self, inputs: Floats, lower: Floats, upper: Floats) -> None:
+        """Raise InputError if a network has two meanings at a noisy input, or in the controller's box."""
+
+        def sample(inputs: Floats, run: Runner) -> Array:
+            centers = self.centers(inputs, run)[-1:]
+            noise = np.random.default_rng(zlib.crc32(inputs.tobytes())).normal(
+                size=(_COMPARED_DRAWS, centers.size)
+            )
+            return self.smoothed(centers + np.multiply(noise, self.smoothed.sigma), run)
+
+        require_one_meaning(sample, [inputs])
+        self.controller.require_one_meaning(lower, lower, upper)
 
     def controller_inputs(self, inputs: Floats, medians: Array) -> Floats:
         """What the controller is given at one input, if its centers have these medians."""

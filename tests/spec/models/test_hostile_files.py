@@ -60,7 +60,7 @@ def leaky_function(**given):
     ("make", "message"),
     [
         (sparse_twin, "gives the tensor 'weight1' two values"),
-        (two_opsets, "two versions of 'ai.onnx', which differ on 'Relu'"),
+        (two_opsets, "two versions of 'ai.onnx', which differ on 'Sub'"),
         (shadowed_operator, "its own 'Neg'"),
         (leaky_function, "'alpha' of its function 'LeakyRelu' to a default"),
     ],

@@ -212,7 +212,7 @@ def training_batch_norm(n, x):
         (lambda n, x: n.Reshape(x, [3]), "onnxruntime cannot"),
     ],
 )
-def test_what_is_no_float32_function_of_the_observation_is_refused(tmp_path, body, message):
+def test_what_is_no_modelled_function_of_the_observation_is_refused(tmp_path, body, message):
     with pytest.raises(InputError, match=f"net.onnx: .*{message}"):
         load(written(tmp_path, body))
 
@@ -220,14 +220,6 @@ def test_what_is_no_float32_function_of_the_observation_is_refused(tmp_path, bod
 def test_a_float16_input_is_refused(tmp_path):
     with pytest.raises(InputError, match="Export it as float32"):
         load(written(tmp_path, lambda n, x: n.Cast(x, to=1), dtype=np.float16))
-
-
-def test_recurrent_state_is_refused(tmp_path):
-    net = Net([1, 1, 4])
-    net.inputs.append(helper.make_tensor_value_info("state", TensorProto.FLOAT, [1, 1, 2]))
-    output = net.GRU(net.input, np.ones((1, 6, 4)), np.ones((1, 6, 2)), "", "", "state", hidden_size=2)
-    with pytest.raises(InputError, match="only one can take"):
-        load(net.save(tmp_path / "net.onnx", output))
 
 
 def test_a_custom_domain_is_refused(tmp_path):

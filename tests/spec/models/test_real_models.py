@@ -16,13 +16,15 @@ from tests.spec.models.oracles import output_bounds, runtime_outputs
 
 REFUSED = {
     "dropout_forgot_eval.dynamo": r"'node_native_dropout__1' \(Dropout\).*eval\(\)",
-    "lstm.legacy": r"'/l/LSTM' \(LSTM\).*\(history K\)",
     "ppo_cartpole_trained_stochastic.legacy": r"'/policy/Multinomial'.*deterministic=True",
-    "ppo_multidiscrete_doc.legacy": r"'/policy/ArgMax'.*one score for each action",
-    "ppo_multiinput_doc.legacy": r"'/policy/Cast_1'.*second input, 'in1'.*FlattenObservation",
     "ppo_pendulum_stochastic.legacy": r"'/policy/RandomNormalLike'.*deterministic=True",
     "sac_pendulum_stochastic.legacy": r"'/policy/RandomNormalLike'.*deterministic=True",
 }
+SEVERAL_PARTS = [
+    "lstm.legacy",
+    "ppo_multidiscrete_doc.legacy",
+    "ppo_multiinput_doc.legacy",
+]  # see test_inputs.py
 BLACK_BOXES = {
     "dqn_frozenlake_qnet.dynamo": r"'node_eq' \(Equal\).*one-hot in the environment",
     "dqn_frozenlake_qnet.legacy": r"'/OneHot' \(OneHot\).*one-hot in the environment",
@@ -65,7 +67,7 @@ def observations(model, count):
 
 
 def test_every_file_has_an_outcome(files):
-    assert sorted(files) == sorted([*REFUSED, *BLACK_BOXES, *BOUNDED])
+    assert sorted(files) == sorted([*REFUSED, *SEVERAL_PARTS, *BLACK_BOXES, *BOUNDED])
 
 
 @pytest.mark.parametrize("name", REFUSED)
@@ -106,7 +108,7 @@ def test_a_model_runs_in_batches_and_is_bounded_with_its_batch_1_meaning(files, 
 def prover(model):
     """Says whether CROWN proves, within a radius, that the best action beats the runner-up."""
     stages = [model.network, Action("argmax")]
-    controller = controller_of(stages, {"net": model}, (model.input_size,), model.output_size)
+    controller = controller_of(stages, {"net": model}, model.input_shape, model.output_size)
     network, center = bounds.Network.from_graph(controller.graph), torch.tensor(observations(model, 1))
     second, best = torch.eye(model.output_size).double()[network(center)[0].argsort()[-2:]]
 
