@@ -15,7 +15,7 @@ inputs:
     description: The file of the public key that signed the baseline.
     default: ""
   tolerance:
-    description: How far a radius or bound may fall below its baseline.
+    description: How far a radius, bound or return may fall below its baseline.
     default: 2%
   imports:
     description: Modules that register your environments, one a line.

@@ -57,13 +57,13 @@ def _digests(model: Model) -> list[str]:
     return [file.sha256 for file in model.files]
 
 
-def _signed_digests(network: Network, certificate: Certificate) -> list[str]:
+def signed_digests(network: Network, certificate: Certificate) -> list[str]:
     return [subject.sha256 for subject in certificate.subjects if subject.network == network.name]
 
 
 def _named_model(network: Network, certificate: Certificate, folder: Path, load: Loader) -> Path | None:
     """Readers take a file of the model's name beside the certificate for the certified one, so it must be."""
-    digests = _signed_digests(network, certificate)
+    digests = signed_digests(network, certificate)
     name = next(subject.name for subject in certificate.subjects if subject.network == network.name)
     others = {subject.sha256 for subject in certificate.subjects} - {digests[0]}
     found = None
@@ -99,7 +99,7 @@ def _is_file(path: Path) -> bool:
 
 def find_model(network: Network, certificate: Certificate, folder: Path, load: Loader) -> Path:
     """The certified model in or below the folder, whatever its name."""
-    digests = _signed_digests(network, certificate)
+    digests = signed_digests(network, certificate)
     # Two exports can have the same graph file, and differ only in their external weights.
     for path in files_with_digest(folder, next(iter(digests), ""), ".onnx"):
         if _digests(load(network, path)) == digests:

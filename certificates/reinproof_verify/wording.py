@@ -27,6 +27,12 @@ def percent(share: float) -> str:
     return _rounded(_decimal(share) * 100, 6, ROUND_FLOOR) + "%"
 
 
+def clean_return(mean: float | None) -> str:
+    return (
+        "" if mean is None else f"With no attack, whole episodes have a mean return of {rounded_down(mean)}."
+    )
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

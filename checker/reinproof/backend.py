@@ -72,8 +72,47 @@ class Unverified:
         return summarize(self.spec, self.contents)
 
     @property
+    def clean_return(self) -> float | None:
+        """The mean return of whole episodes with no attack."""
+        return self.contents.claim.clean_return
+
+    def to_json(self) -> dict[str, object]:
+        import msgspec
+
+        contents = self.contents
+        figures = Conclusion(claim=contents.claim, summary=self.summary).to_json()
+        return {
+            "certificate": str(self.path),
+            "verified": False,
+            **{name: value for name, value in figures.items() if name not in ("message", "seconds")},
+            "format_version": contents.format_version,
+            "assumptions": contents.assumptions,
+            "key_ids": contents.key_ids,
+            "subjects": [
+                {"name": it.name, "sha256": it.sha256, "network": it.network} for it in contents.subjects
+            ],
+            "simulator": msgspec.to_builtins(contents.simulator),
+            "spec_text": contents.spec_text,
+        }
+
+    @property
     def agent_comparison(self) -> str:
         return Conclusion(claim=self.contents.claim).agent_comparison
+
+
+@dataclass(frozen=True)
+class Fall:
+    """One seed's radius or return, before and after. None is a radius that is not proved, or not known.
+
+    `step` is where its episode, its counterexample or its limiting path ends, and `cause` says which.
+    """
+
+    seed: int
+    figure: str
+    was: float | None
+    now: float | None
+    step: int | None
+    cause: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +188,10 @@ class Backend(ABC):
     def may_be_noise(self, old: Unverified, new: Unverified, confidence: float) -> bool:
         """`regress`: whether the claim is sampled, and a two-sample test finds the new sample no worse."""
         return False
+
+    def fallen_seeds(self, old: Unverified, new: Unverified, tolerance: float) -> list[Fall]:
+        """`regress`: the seeds behind a regression, the worst first, if the claim is about seeds."""
+        return []
 
     def exported_bounds(self, spec: Spec | NetworkQuery, evidence: Evidence) -> ExportedBounds:
         """`export-vnnlib`: the bounds to write as queries, or an InputError that says why there are none."""

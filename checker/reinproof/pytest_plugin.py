@@ -1,6 +1,7 @@
 """Collects `*.rlspec` files as tests, on request.
 
-Every pytest run on the machine imports this module, so it imports the rest of reinproof only to run a spec.
+Every pytest run on the machine imports this module, so it imports the rest of reinproof only to run a spec,
+and asks nothing of a pytest older than 7.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pytest
 
@@ -18,7 +19,7 @@ import reinproof
 if TYPE_CHECKING:
     from reinproof.commands.results import Result
 
-_CHECKER: pytest.StashKey[reinproof.Checker] = pytest.StashKey()
+_COLLECTOR = "reinproof-specs"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -39,18 +40,42 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "rlspec: a reinproof spec")
+    if hasattr(pytest, "version_tuple"):  # new in 7.0, like the collector's hook
+        config.pluginmanager.register(SpecCollector(config), _COLLECTOR)
+    elif config.option.rlspec or any(word.endswith(".rlspec") for word in config.args):
+        raise pytest.UsageError(f"running specs needs pytest 7 or later, and this is {pytest.__version__}")
 
 
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> SpecFile | None:
-    if file_path.suffix == ".rlspec" and (
-        parent.config.option.rlspec or parent.session.isinitpath(file_path)
-    ):
-        from reinproof_verify.output.escapes import printable
+class SpecCollector:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._checker: reinproof.Checker | None = None
 
-        # pytest prints a test's id as it is, terminal escapes included.
-        nodeid = printable(os.path.relpath(file_path, parent.config.rootpath).replace(os.sep, "/"))
-        return SpecFile.from_parent(parent, path=file_path, nodeid=nodeid)
-    return None
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> SpecFile | None:
+        if file_path.suffix == ".rlspec" and (
+            parent.config.option.rlspec or parent.session.isinitpath(file_path)
+        ):
+            from reinproof_verify.output.escapes import printable
+
+            # pytest prints a test's id as it is, terminal escapes included.
+            nodeid = printable(os.path.relpath(file_path, parent.config.rootpath).replace(os.sep, "/"))
+            return SpecFile.from_parent(parent, path=file_path, nodeid=nodeid)
+        return None
+
+    def checker(self) -> reinproof.Checker:
+        """One for the whole run, so that its workers start once."""
+        if self._checker is None:
+            config, options, resources = self._config, self._config.option, ExitStack()
+            config.add_cleanup(resources.close)
+            out = options.rlspec_out or resources.enter_context(TemporaryDirectory())
+            checker = reinproof.Checker(
+                out=config.invocation_params.dir / out,
+                imports=options.rlspec_import or (),
+                timeout=options.rlspec_timeout,
+                workers=options.rlspec_workers,
+            )
+            self._checker = resources.enter_context(checker)
+        return self._checker
 
 
 class SpecFile(pytest.File):
@@ -77,7 +102,8 @@ class SpecItem(pytest.Item):
         return self.path, 0, printable(self.path.name)
 
     def _find_faults(self) -> list[str]:
-        options, checker = self.config.option, _checker(self.config)
+        collector = cast(SpecCollector, self.config.pluginmanager.get_plugin(_COLLECTOR))
+        options, checker = self.config.option, collector.checker()
         if not options.rlspec_baseline:
             # Tests in different folders may share a name, so their certificates go in folders too.
             root = (
@@ -93,35 +119,25 @@ class SpecItem(pytest.Item):
             folder / options.rlspec_baseline, [folder / key for key in options.rlspec_trust or ()]
         )
         comparison = baseline.compare(checker, self.path)
-        regression = (
-            [f"{self.path.name}: {comparison.change}: {comparison.reason}"] if comparison.status else []
-        )
-        return regression + _shortfall(comparison.result)
+        if not comparison.status:
+            return []
+        reason, *details = comparison.explanation
+        return [
+            f"{self.path.name}: {comparison.finding}: {reason}",
+            *details,
+            *_counterexample(comparison.result),
+        ]
 
 
 def _shortfall(result: Result) -> list[str]:
-    from reinproof.backends import describe_counterexample
-
     if result.certificate is None:
         return [str(result.message)]
     if result.verdict == "certified":
         return []
-    headline = f"{result.spec.name}: {result.verdict}: {result.summary}"
-    return [headline, *describe_counterexample(reinproof.show(result.certificate))]
+    return [f"{result.spec.name}: {result.verdict}: {result.summary}", *_counterexample(result)]
 
 
-def _checker(config: pytest.Config) -> reinproof.Checker:
-    """One for the whole run, so that its workers start once."""
-    if _CHECKER not in config.stash:
-        resources = ExitStack()
-        config.add_cleanup(resources.close)
-        options = config.option
-        checker = reinproof.Checker(
-            out=config.invocation_params.dir
-            / (options.rlspec_out or resources.enter_context(TemporaryDirectory())),
-            imports=options.rlspec_import or (),
-            timeout=options.rlspec_timeout,
-            workers=options.rlspec_workers,
-        )
-        config.stash[_CHECKER] = resources.enter_context(checker)
-    return config.stash[_CHECKER]
+def _counterexample(result: Result) -> list[str]:
+    from reinproof.backends import describe_counterexample
+
+    return describe_counterexample(reinproof.show(result.certificate)) if result.certificate else []

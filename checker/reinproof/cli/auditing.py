@@ -1,7 +1,7 @@
 """The commands that read certificates."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -10,6 +10,10 @@ from reinproof.cli import options
 from reinproof.cli.terminal import command
 from reinproof_verify.options import parse_networks
 from reinproof_verify.output.status import Status, worst
+from reinproof_verify.wording import clean_return
+
+if TYPE_CHECKING:
+    from reinproof_spec.simulators import SimulatorRecord
 
 
 def verify(
@@ -48,21 +52,24 @@ def verify(
             terminal.status = worst([terminal.status, audit.status])
 
 
-def show(certificate: options.Certificate) -> None:
+def show(certificate: options.Certificate, as_json: options.Json = False) -> None:
     """Print what a certificate claims, without verifying it."""
     with command() as terminal:
         shown = reinproof.show(certificate)
+        if as_json:
+            terminal.say_json(shown.to_json())
+            return
         contents = shown.contents
         terminal.say_headline("NOT VERIFIED", Status.UNKNOWN, f"{certificate} says of itself:")
         sections = {
             f"Claim: {contents.claim.verdict}, by {contents.claim.backend}": [
                 shown.summary,
-                *filter(None, [shown.agent_comparison]),
+                *filter(None, [clean_return(shown.clean_return), shown.agent_comparison]),
             ],
             "Assumptions": [f"- {assumption}" for assumption in contents.assumptions],
             "Signer": contents.key_ids,
             "Subjects": [f"sha256:{it.sha256}  {it.name} ({it.role})" for it in contents.subjects],
-            "Simulator": [f"{it.id}, {it.version}" for it in [contents.simulator] if it],
+            "Simulator": _describe_simulator(contents.simulator) if contents.simulator else [],
         }
         for title, lines in sections.items():
             if lines:
@@ -72,6 +79,11 @@ def show(certificate: options.Certificate) -> None:
         terminal.say("Spec")
         terminal.say_indented(contents.spec_text.strip())
         terminal.suggest("verify", certificate, "--trust", "KEY.pub")
+
+
+def _describe_simulator(record: "SimulatorRecord") -> list[str]:
+    libraries = ", ".join(f"{name} {version}" for name, version in record.libraries.items())
+    return [f"{record.id}, {record.version}", *filter(None, [libraries, record.architecture])]
 
 
 def report(

@@ -24,7 +24,7 @@ def regress(
     ],
     trust: options.Trust = None,
     tolerance: Annotated[
-        str, Option("--tolerance", metavar="SHARE", help="How far a radius or bound may fall.")
+        str, Option("--tolerance", metavar="SHARE", help="How far a radius, bound or return may fall.")
     ] = "2%",
     markdown: Annotated[
         Path | None, Option("--markdown", metavar="FILE", help="Also write a summary for a pull request.")
@@ -40,7 +40,7 @@ def regress(
     as_json: options.Json = False,
     junit: options.Junit = None,
 ) -> None:
-    """Fail if specs earn less than their baseline certificates."""
+    """Fail as check does, or if specs earn less than their baselines."""
     with command() as terminal:
         from reinproof.commands.regression.markdown import markdown_summary
 
@@ -58,7 +58,7 @@ def regress(
             write_output(markdown, markdown_summary(comparisons).encode())
         if junit:
             cases = [
-                Case(str(it.result.spec), it.status, it.change, it.reason, it.result.seconds)
+                Case(str(it.result.spec), it.status, it.finding, "\n".join(it.explanation), it.result.seconds)
                 for it in comparisons
             ]
             write_output(junit, junit_xml("reinproof regress", cases))
@@ -76,19 +76,24 @@ def _print_comparison(terminal: Terminal, comparison: "reinproof.Comparison", as
     if as_json:
         terminal.say_json(comparison.to_json())
     else:
-        terminal.say_headline(comparison.change, comparison.status, comparison.result.spec)
+        terminal.say_headline(comparison.finding, comparison.status, comparison.result.spec)
     if comparison.result.error:
         terminal.complain(comparison.result.error)
     elif not as_json:
-        terminal.say_indented(comparison.reason)
+        terminal.say_indented("\n".join(comparison.explanation))
 
 
 def _print_table(terminal: Terminal, comparisons: Sequence["reinproof.Comparison"]) -> None:
-    from reinproof.commands.regression.comparison import brief
+    from reinproof.commands.regression.comparison import brief_with_return
 
     rows = [("spec", "baseline", "now", "change")]
     rows += [
-        (printable(it.result.spec), brief(it.baseline), brief(it.result.claim), it.change)
+        (
+            printable(it.result.spec),
+            brief_with_return(it.baseline),
+            brief_with_return(it.result.claim),
+            it.finding,
+        )
         for it in comparisons
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

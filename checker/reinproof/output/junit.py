@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from reinproof_verify.output.escapes import printable
+from reinproof_verify.output.escapes import printable, printable_lines
 from reinproof_verify.output.status import Status
 
 # `unknown` fails, as it does at the command line: a skipped test would show as green.
@@ -32,10 +32,10 @@ def junit_xml(suite_name: str, cases: Sequence[Case]) -> bytes:
     suite = SubElement(root, "testsuite", totals, name=suite_name, skipped="0")
     for case, tag in zip(cases, tags, strict=True):
         # XML cannot hold most control characters, even as entities.
-        name, text = printable(case.name), printable(case.text)
+        name, text = printable(case.name), "\n".join(printable_lines(case.text))
         element = SubElement(suite, "testcase", name=name, classname=suite_name, time=f"{case.seconds:.3f}")
         if tag:
-            SubElement(element, tag, type=case.kind, message=text).text = text
+            SubElement(element, tag, type=case.kind, message=text.partition("\n")[0]).text = text
         else:
             SubElement(element, "system-out").text = text
     indent(root)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
-from reinproof.backend import Backend, Unverified
+from reinproof.backend import Backend, Fall, Unverified
 from reinproof.output.panels import Panel
 from reinproof.output.wording import FAILURES, listed
 from reinproof_spec.language.spec import (
@@ -93,6 +93,11 @@ class TreeBackend(Backend):
         proved = [sum(start.is_proved(query.radius) for start in _read_starts(run)) for run in (old, new)]
         table = [[count, query.starts.count - count] for count in proved]
         return bool(fisher_exact(table, alternative="greater").pvalue > 1 - confidence)
+
+    def fallen_seeds(self, old: Unverified, new: Unverified, tolerance: float) -> list[Fall]:
+        from reinproof.safety.falls import fallen_starts
+
+        return fallen_starts(*safety_query(new.spec), _read_starts(old), _read_starts(new), tolerance)
 
 
 def _read_starts(certificate: Unverified) -> list[StartEvidence]:

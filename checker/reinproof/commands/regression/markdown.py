@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from reinproof.commands.regression.comparison import Comparison, brief
+from reinproof.commands.regression.comparison import Comparison, brief_with_return
 from reinproof.output.escapes import markdown_code
 
 
 def markdown_summary(comparisons: Sequence[Comparison]) -> str:
-    counts = Counter(comparison.change for comparison in comparisons)
+    counts = Counter(comparison.finding for comparison in comparisons)
     lines = [
         f"### reinproof: {', '.join(f'{count} {change}' for change, count in counts.most_common())}",
         "",
@@ -16,11 +16,17 @@ def markdown_summary(comparisons: Sequence[Comparison]) -> str:
         "|-|-|-|-|",
     ]
     for it in comparisons:
-        change = f"**{it.change}**" if it.status else it.change
-        cells = (markdown_code(it.result.spec), brief(it.baseline), brief(it.result.claim), change)
+        change = f"**{it.finding}**" if it.status else it.finding
+        cells = (
+            markdown_code(it.result.spec),
+            brief_with_return(it.baseline),
+            brief_with_return(it.result.claim),
+            change,
+        )
         lines.append(f"| {' | '.join(cells)} |")
     lines.append("")
-    lines += [
-        f"- {markdown_code(it.result.spec)}: {markdown_code(it.reason)}" for it in comparisons if it.status
-    ]
+    for it in comparisons:
+        if it.status:
+            reason, *details = map(markdown_code, it.explanation)
+            lines += [f"- {markdown_code(it.result.spec)}: {reason}", *(f"  - {line}" for line in details)]
     return "\n".join(lines) + "\n"
