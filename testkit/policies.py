@@ -12,4 +12,4 @@ from reinproof_spec.policy.actions import DiscreteDecoder
 def controller_of(
     stages: Sequence[Stage], models: Mapping[str, Model], shape: Shape, actions: int
 ) -> Controller:
-    return Controller(FittedPolicy.of(stages, models, shape, DiscreteDecoder(actions)))
+    return Controller(FittedPolicy.of(stages, models, shape, DiscreteDecoder((actions,))))

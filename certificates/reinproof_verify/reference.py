@@ -40,9 +40,7 @@ def require_reference(claim: Claim, problem: Problem, recording: Recording | Non
 
         facts = inspect_simulator(spec.environment, workers)
         with blame(SubjectError):
-            policy = fit_policy(
-                spec.policy, problem.models, facts.observation_space.shape, facts.action_space
-            )
+            policy = fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space)
         found = compare(policy, replay_recording(recording, spec.environment, workers))
         require(not found.fault, f"the spec does not reproduce {recording.path}: {found.fault}", SubjectError)
         steps = found.steps

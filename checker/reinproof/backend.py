@@ -124,6 +124,7 @@ class BoxQuery:
     lower: Floats
     upper: Floats
     action: int
+    rivals: tuple[tuple[int, int], ...]  # pairs of outputs: the first must be at most the second
 
 
 Certify = Callable[["Problem", Run], Finding]

@@ -51,6 +51,8 @@ class ClosedLoop:
                 "Export it with a float32 input, or put (scale 1) before it to certify it with that rounding",
                 policy.receiver.declared.place,
             )
+        if policy.states or len(getattr(decoder, "heads", ())) > 1:
+            raise InputError("(all-starts) covers no masks, states or joint actions: use seeds", query.place)
         controller, errors = Controller(policy), spec.perturbation.errors
         return cls(
             dynamics_of(spec.environment),

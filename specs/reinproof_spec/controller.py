@@ -2,21 +2,27 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.arrays import Array, Floats, States
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.frame_stack import FrameStack, WindowFunction
 from reinproof_spec.graph.builder import Builder, Tensor, combine
 from reinproof_spec.graph.evaluation import evaluate
+from reinproof_spec.graph.functions import concatenate
 from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.language.spec import Action
+from reinproof_spec.language.stages import find_stage
 from reinproof_spec.models import Model
 from reinproof_spec.models.agreement import Runner, points_of, require_one_meaning
 from reinproof_spec.policy import FittedPolicy
-from reinproof_spec.policy.stages import FunctionStage, NetworkStage
+from reinproof_spec.policy.actions import DiscreteDecoder, without_illegal
+from reinproof_spec.policy.network import NetworkStage
+from reinproof_spec.policy.stages import FunctionStage
+
+_MOST_JOINT_ACTIONS = 4096
 
 
 class Controller(FrameStack):
@@ -24,6 +30,12 @@ class Controller(FrameStack):
 
     def __init__(self, policy: FittedPolicy) -> None:
         super().__init__(policy)
+        self.decoder = cast(DiscreteDecoder, policy.decoder)  # `graph` also serves continuous actions
+        if self.action_count > _MOST_JOINT_ACTIONS and len(self.decoder.heads) > 1:
+            raise InputError(
+                f"there are {self.action_count:,} joint actions, and a tree branches on at most "
+                f"{_MOST_JOINT_ACTIONS:,}: use certify-reward with (return (never PREDICATE))"
+            )
         self.takes_integers = policy.takes_integers
         body = [stage for stage in policy.stages if not isinstance(stage.declared, Action)]
         self._scores = WindowFunction(body)
@@ -37,17 +49,18 @@ class Controller(FrameStack):
         With continuous actions, the results are the outputs themselves.
         """
         builder, scores = Builder(self.input_size), self._scores
-        frames, actions, padding = map(builder.input.view, self.split(builder.input.index))
+        frames, actions, padding, states = map(builder.input.view, self.split(builder.input.index))
         values = self._lower(scores.each_frame, frames)
         if padding.index.size and (blank := self._blank_frame()).any():
             # A padding slot holds a raw frame of zeros, so this cancels what the stages made of it.
             values = combine([(values, 1.0), (padding, -blank)], roundings=1)
         if scores.history:
             values = scores.history.lower(values, actions)
-        return builder.finish(self._lower(scores.all_frames, values))
+        outputs = self._lower(scores.all_frames, values, states.view(states.index[-1]))
+        return builder.finish(self.decoder.lower(outputs) if self.action_count else outputs)
 
-    def inputs(self, observations: Sequence[Array], actions: Sequence[int]) -> Floats:
-        window, receiver = super().inputs(observations, actions), self.fitted.receiver
+    def inputs(self, observations: Sequence[Array], actions: Sequence[int], states: States = None) -> Floats:
+        window, receiver = super().inputs(observations, actions, states), self.fitted.receiver
         if self.takes_integers and receiver and not np.array_equal(self.representable(window), window):
             raise InputError(
                 "this network takes integers, and the observation has values that its type cannot hold. "
@@ -61,8 +74,10 @@ class Controller(FrameStack):
         scores = self._run_on(np.asarray(inputs, np.float64), Model.run_as_exported).ravel()
         if not np.isfinite(scores).all():
             raise RunError("a score of the policy is NaN or infinite")
-        chosen = isinstance(self._last, NetworkStage) and self._last.model.ends_in_argmax
-        return int(scores[0] if chosen else scores.argmax())
+        if isinstance(self._last, NetworkStage) and self._last.model.ends_in_argmax:
+            return int(self.decoder.joint(list(scores.astype(np.int64))))
+        scores = without_illegal(self.decoder.scores(scores[None].astype(np.float64)), self.legal(inputs))[0]
+        return int(self.decoder.joint([head.argmax() for head in self.decoder.by_head(scores)]))
 
     def require_one_meaning(self, inputs: Floats, lower: Floats, upper: Floats) -> None:
         """Raise InputError if a network has two meanings at an input, or at points of the box around it."""
@@ -77,11 +92,20 @@ class Controller(FrameStack):
         graph = builder.finish(self._lower(self._scores.each_frame, builder.input.reshape(1, -1)))
         return evaluate(graph, np.zeros((1, self.frame_size)))
 
-    def _lower(self, stages: Sequence[FunctionStage[Any]], values: Tensor) -> Tensor:
+    def _lower(self, stages: Sequence[FunctionStage[Any]], values: Tensor, *states: Tensor) -> Tensor:
+        # Only the best of all the outputs survives a softmax: the others may underflow to a tie.
+        action = find_stage(self.fitted.declared, Action)
+        takes_best = (
+            self.action_count == self.decoder.size
+            and len(self.decoder.heads) == 1
+            and not (action and action.mask)
+        )
         for stage in stages:
+            if stage.reads_states:
+                values = concatenate([values, *states]).reshape(1, -1)
             if isinstance(stage, NetworkStage):
                 is_first, is_last = stage is self.fitted.receiver, stage is self._last
-                values = stage.lower(values, rounded=is_first, order_only=is_last)
+                values = stage.lower(values, rounded=is_first, order_only=is_last and takes_best)
             else:
                 values = stage.lower(values)
         return values

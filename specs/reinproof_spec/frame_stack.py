@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Booleans, Floats, Integers
+from reinproof_spec.arrays import Array, Booleans, Floats, Integers, States
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.language.spec import History
 from reinproof_spec.language.stages import find_stage
@@ -20,6 +20,7 @@ class Slots(NamedTuple):
     frames: Array
     actions: Array
     padding: Array  # under (pad zeros), 1 in a slot that comes before the episode's first frame
+    states: Array  # those that the policy reads, in the newest slot, and zeros in the others
 
 
 class FrameStack:
@@ -29,10 +30,15 @@ class FrameStack:
     """
 
     def __init__(self, policy: FittedPolicy) -> None:
-        self.fitted, self.action_count = policy, policy.decoder.size
+        self.fitted, self.action_count = policy, policy.decoder.choices or 0
         self.history = history = find_stage(policy.declared, History) or History(1)
         self.frames, self.frame_size = history.frames, int(np.prod(policy.observation_shape))
-        widths = (self.frame_size, history.with_actions * policy.decoder.size, history.pad == "zeros")
+        widths = (
+            self.frame_size,
+            history.with_actions * policy.decoder.encoding_size,
+            history.pad == "zeros",
+            sum(part.size for part in policy.states.values()),
+        )
         self._ends = np.cumsum(widths)
         self.perturbable: Booleans = np.tile(np.arange(self._ends[-1]) < self.frame_size, self.frames)
         self.input_size = len(self.perturbable)
@@ -50,10 +56,10 @@ class FrameStack:
         """Which step's frame each slot holds at this step of a path, or -1 for zero padding."""
         return np.arange(step + 1 - self.frames, step + 1).clip(min=-(self.history.pad == "zeros"))
 
-    def inputs(self, observations: Sequence[Array], actions: Sequence[int]) -> Floats:
+    def inputs(self, observations: Sequence[Array], actions: Sequence[int], states: States = None) -> Floats:
         """The input at the end of a path, where `actions[-1]` led to `observations[-1]`.
 
-        Give the whole path, or at least its last K observations and actions.
+        Give the whole path, or at least its last K observations and actions, and the last states.
         """
         recent, inputs = observations[-self.frames :], np.zeros(self.input_size)
         slots, missing = self.split(inputs), self.frames - len(recent)
@@ -63,9 +69,14 @@ class FrameStack:
             slots.frames[:missing] = slots.frames[missing]
         if self.history.with_actions and len(taken := actions[-self.frames :]):
             slots.actions[-len(taken) :] = self.fitted.decoder.encode(np.array(taken))
+        slots.states[-1:] = self.fitted.read_states(states, 1)
         if not np.isfinite(inputs).all():
             raise RunError("the simulator gave an observation that is NaN or infinite")
         return inputs
+
+    def legal(self, inputs: Floats) -> Booleans | None:
+        """Which scores the mask allows, at one input or at each in a batch. None if there is no mask."""
+        return self.fitted.legal(self.split(inputs).states[..., -1, :]) if self.fitted.states else None
 
     def representable(self, inputs: Array) -> Floats:
         return self.fitted.representable(inputs)
@@ -88,7 +99,7 @@ class WindowFunction:
         values = np.vstack([apply_all(self.each_frame, frame[None], run) for frame in slots.frames])
         if self.history:
             values = self.history.join(np.where(slots.padding.any(axis=1)[:, None], 0, values), slots.actions)
-        return apply_all(self.all_frames, values, run)
+        return apply_all(self.all_frames, values, run, slots.states[-1:])
 
 
 def function_stages(stages: Sequence[FittedStage[Any]]) -> list[FunctionStage[Any]]:
@@ -101,7 +112,7 @@ def function_stages(stages: Sequence[FittedStage[Any]]) -> list[FunctionStage[An
     return [stage for stage in stages if isinstance(stage, FunctionStage)]
 
 
-def apply_all(stages: Sequence[FunctionStage[Any]], values: Array, run: Runner) -> Array:
+def apply_all(stages: Sequence[FunctionStage[Any]], values: Array, run: Runner, *states: Array) -> Array:
     for stage in stages:
-        values = stage.apply(values, run)
+        values = stage.apply(np.hstack([values, *states]) if stage.reads_states else values, run)
     return values

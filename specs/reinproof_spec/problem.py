@@ -38,6 +38,10 @@ def load_problem(
         _check_query(spec, models[spec.network.name])
     else:
         _check_policy(spec, models)
+        first = models[declared[0].name]
+        if spec.perturbation.target == "action" and first.input_range and first.input_size == 1:
+            # No radius is in the observation's units, so its encoding is whichever the network takes.
+            spec = replace(spec, environment=replace(spec.environment, indices=True))
     return Problem(spec, models)
 
 
@@ -77,15 +81,11 @@ def _check_query(query: NetworkQuery, model: Model) -> None:
 
 
 def _check_policy(spec: Spec, models: Mapping[str, Model]) -> None:
-    states = [state.name for state in spec.environment.states]
-    for source in (source for network in networks_of(spec) for source in network.sources):
-        if source.kind == "state" and source.name not in states:
-            raise InputError(f"the environment declares no state named {source.name}", source.place)
     for stage, following in pairwise(spec.policy):
         if isinstance(stage, Network) and models[stage.name].ends_in_argmax and following != Action("argmax"):
             raise InputError(
                 f"network {stage.name} ends in ArgMax, so (action argmax) must follow it directly. "
-                "Export its scores to use them in another stage",
+                "Export its scores to mask them, or to use them in another stage",
                 stage.place,
             )
     for stage, following in pairwise(stage for stage in spec.policy if not isinstance(stage, History)):

@@ -12,7 +12,7 @@ from reinproof.output.files import require_writable_folder, write_file
 from reinproof.workers import Workers
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
-from reinproof_spec.language.spec import Action, Network, RewardQuery, Spec
+from reinproof_spec.language.spec import Action, ForKey, History, Network, RewardQuery, Spec
 from reinproof_spec.perturbation import for_each_sensor
 from reinproof_spec.policy.actions import action_decoder
 from reinproof_spec.simulators import inspect_simulator
@@ -100,11 +100,16 @@ def _inspect(spec: Spec, config: Config, workers: Workers) -> Task:
     if facts.observation_space.shape is None:
         raise InputError("the observation must be one array", spec.environment.place)
     for_each_sensor(spec.perturbation.errors or 1.0, facts.observation_space.shape)  # checks the length
+    by_key = any(isinstance(it, ForKey) or (isinstance(it, History) and it.along) for it in spec.policy)
+    if spec.environment.policy_states or (by_key and getattr(facts.observation_space, "shapes", None)):
+        raise InputError(f"{spec.path}: the trainers take a flat observation, with no keys, masks or states")
     decoder = action_decoder(
         next(stage for stage in spec.policy if isinstance(stage, Action)), facts.action_space
     )
     # A safety claim looks a few steps ahead, but its policy has to drive whole episodes.
     steps = spec.query.horizon if isinstance(spec.query, RewardQuery) else facts.time_limit
+    if decoder.choices not in (None, decoder.size) or len(getattr(decoder, "heads", ())) > 1:
+        raise InputError(f"{spec.path}: the trainers need one score for each action, and (action argmax)")
     return Task(spec, decoder, facts.observation_space.shape, steps or spec.query.horizon, config.planner)
 
 

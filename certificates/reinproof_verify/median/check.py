@@ -41,14 +41,14 @@ def check_median(
 
     attacked = proof.check_counterexamples(proof.starts)
     proof.require_draws_declared(claim)
-    paths = [(seed, path) for seed, path, _ in attacked]
+    paths = [(seed, path) for seed, path, *_ in attacked]
 
     def followers(noise_seed: int) -> Integers:
         futures = [
             options.workers.submit(
                 count_followers, policy, frames, path.actions, noise_seed, seeds.index(seed)
             )
-            for seed, path, frames in attacked
+            for seed, path, frames, _ in attacked
         ]
         return np.array([future.result() for future in futures], np.int64)
 

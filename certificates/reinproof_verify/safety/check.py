@@ -7,7 +7,7 @@ from typing import cast
 
 from gymnasium.spaces import Discrete
 
-from reinproof_spec.arrays import Array
+from reinproof_spec.arrays import Array, States
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
@@ -37,8 +37,8 @@ from reinproof_verify.safety.rules import (
 )
 from reinproof_verify.safety.starts import start_seeds
 
-# A start's seed, its counterexample, and the frames that this shows the policy.
-Attacked = tuple[int, Counterexample, list[Array]]
+# A start's seed, its counterexample, the frames that this shows the policy, and the states that it reads.
+Attacked = tuple[int, Counterexample, list[Array], list[States]]
 
 
 def check_tasc(problem: Problem, claim: Claim, columns: Columns, options: ReplayOptions) -> Iterator[Answer]:
@@ -52,8 +52,8 @@ def check_tasc(problem: Problem, claim: Claim, columns: Columns, options: Replay
     holds = None if sample else True
     yield Answer(holds, proof.check_trees(chosen, proof.exclusions.ball))
 
-    for seed, path, frames in proof.check_counterexamples(chosen):
-        require_followed(seed, path, frames, policy)
+    for seed, path, frames, states in proof.check_counterexamples(chosen):
+        require_followed(seed, path, frames, states, policy)
     proof.require_draws_declared(claim)
     share = f"{len(chosen):,} of {len(proof.starts):,} starts"
     detail = f"only a sample was replayed: {share}" if sample else "every start replays"
@@ -84,7 +84,7 @@ class SafetyProof:
             if not isinstance(facts.action_space, Discrete):
                 raise InputError("certify-safety needs discrete actions", query.place)
             space = facts.observation_space
-            policy = kind(fit_policy(spec.policy, problem.models, space.shape, facts.action_space))
+            policy = kind(fit_policy(spec.policy, problem.models, space, facts.action_space))
             controller = policy.controller if isinstance(policy, SmoothedPolicy) else policy
             self._graph, limits = controller.graph, FrameLimits.of(spec.perturbation, space)
         self.loop = Loop(query, spec.perturbation, limits, policy, controller)
@@ -129,6 +129,6 @@ class SafetyProof:
         paths = [(start.seed, start.counterexample) for start in starts if start.counterexample]
         replays = replay_paths([(seed, path.actions) for seed, path in paths], self.explorer)
         return [
-            (seed, path, attacked_frames(seed, path, visits, self.loop))
+            (seed, path, attacked_frames(seed, path, visits, self.loop), [visit.states for visit in visits])
             for (seed, path), visits in zip(paths, replays, strict=True)
         ]

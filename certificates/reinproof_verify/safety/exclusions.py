@@ -1,7 +1,7 @@
 """The reasons for excluded actions, and the property that each must prove: the action never scores best."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -36,18 +36,33 @@ class Exclusions:
         for (tree, table), end, count in zip(self._reasons.items(), counts.cumsum(), counts, strict=True):
             table[tree.edges == EXCLUDED] = reasons[end - count : end]
         self._refutations = [known[proof] for proof in proofs.tolist()]
-        actions = np.eye(controller.action_count)
-        self._rows = [np.delete(actions - action, index, axis=0) for index, action in enumerate(actions)]
+        heads = controller.decoder.heads
+        self._head_of = np.repeat(np.arange(len(heads)), heads)  # for each score
+        self._rows = cache(self._rival_rows)
 
     def properties(self, node: Node, region_of: Callable[[Node, int], Regions]) -> Iterator[Property]:
         """`region_of` gives the controller's possible inputs at a node, for a reason."""
         actions = np.flatnonzero(node.tree.edges[node.number] == EXCLUDED)
+        policy, decoder = self._loop.policy, self._loop.controller.decoder
+        legal = policy.fitted.legal(policy.fitted.read_states(node.visit.states, 1)[0])
+        if legal is not None:  # a masked action is never taken, and needs no bound
+            actions = actions[~(decoder.encode(actions) * ~legal).any(axis=1)]
         reasons = self._reasons[node.tree][node.number, actions].tolist()
         regions = {reason: region_of(node, reason) for reason in set(reasons)}
         for action, reason in zip(actions, reasons, strict=True):
             name = f"{node}: action {action} is not excluded at radius {self.radii[reason]}"
-            rows = self._rows[action]
-            yield Property(name, regions[reason], rows, np.zeros(len(rows)), self._refutations[reason])
+            rivals, rows = self._rows(int(action))
+            counts = np.ones(len(rivals)) if legal is None else 1.0 * legal[rivals]
+            # A masked rival's condition becomes 0 <= 1, which always holds.
+            yield Property(
+                name, regions[reason], rows * counts[:, None], 1 - counts, self._refutations[reason]
+            )
+
+    def _rival_rows(self, action: int) -> tuple[Integers, Floats]:
+        """The scores that an action does not choose, and for each a row: it less its head's choice."""
+        is_chosen = self._loop.controller.decoder.encode(np.array([action]))[0]
+        rivals, units = np.flatnonzero(is_chosen == 0), np.eye(len(is_chosen))
+        return rivals, units[rivals] - units[np.flatnonzero(is_chosen)[self._head_of[rivals]]]
 
     def ball(self, node: Node, reason: int) -> Regions:
         """The region of a policy without noise: the attacker's own ball, around each frame."""

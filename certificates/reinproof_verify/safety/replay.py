@@ -32,7 +32,7 @@ class Node:
         return f"seed {self.seed}, after actions {list(self.actions)}"
 
     def inputs(self, policy: FrameStack) -> Floats:
-        return policy.inputs(self.observations, self.actions)
+        return policy.inputs(self.observations, self.actions, self.visit.states)
 
 
 class Arrival(NamedTuple):
@@ -103,6 +103,8 @@ def count_unsafe_unattacked(seeds: Sequence[int], policy: Controller, explorer: 
                 unsafe += visit.status.is_failure
                 if visit.status == Status.GOING_ON:
                     recent = [*seen, visit.observation][-policy.frames :]
-                    going_on.append((seed, (*actions, policy.act(policy.inputs(recent, actions))), recent))
+                    going_on.append(
+                        (seed, (*actions, policy.act(policy.inputs(recent, actions, visit.states))), recent)
+                    )
             paths = going_on
     return unsafe

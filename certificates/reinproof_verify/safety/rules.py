@@ -11,7 +11,7 @@ from operator import mul
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.arrays import Array, Floats, States
 from reinproof_spec.controller import Controller
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts
 from reinproof_spec.language.status import Status
@@ -102,10 +102,12 @@ def attacked_frames(seed: int, path: Counterexample, visits: Sequence[Visit], lo
     return frames
 
 
-def require_followed(seed: int, path: Counterexample, frames: Sequence[Array], policy: Controller) -> None:
+def require_followed(
+    seed: int, path: Counterexample, frames: Sequence[Array], states: Sequence[States], policy: Controller
+) -> None:
     """Shown these frames, the unedited models take the counterexample's actions."""
     for step, listed in enumerate(path.actions):
-        chosen = policy.act(policy.inputs(frames[: step + 1], path.actions[:step]))
+        chosen = policy.act(policy.inputs(frames[: step + 1], path.actions[:step], states[step]))
         message = f"{_name(seed, step)}: the policy takes action {chosen}, not {listed}"
         require(chosen == listed, message, ReplayError)
 

@@ -17,7 +17,7 @@ class BoxBounder:
     def __init__(self, policy: SmoothedPolicy, boxes: Boxes, settings: SearchSettings) -> None:
         self.policy, self._boxes = policy, boxes
         # The controller is small beside what is sampled, so a device would only add latency.
-        self.scorer = ScoreNetwork(policy.controller.graph, "cpu", settings)
+        self.scorer = ScoreNetwork(policy.controller.graph, "cpu", settings, policy.controller)
         self._spot_checks = SpotChecks()
 
     @property

@@ -8,7 +8,8 @@ from torch import Tensor
 from reinproof import bounds
 from reinproof_spec.errors import InputError
 from reinproof_spec.graph.builder import Builder
-from reinproof_spec.policy.stages import FunctionStage, NetworkStage
+from reinproof_spec.policy.network import NetworkStage
+from reinproof_spec.policy.stages import FunctionStage
 from reinproof_spec.smoothing import Smoothed
 
 

@@ -163,6 +163,8 @@ def _stage(stage: Stage, environment: Environment) -> str:
         case Median():
             return f"takes the median of {_count(stage.draws, 'draw')}"
         case Action():
-            return _ACTIONS[stage.kind]
+            if stage.threshold is not None:
+                return f"takes action 1 above {_value(stage.threshold)}, and else 0"
+            return _ACTIONS[stage.kind] + (f" that {stage.mask} allows" if stage.mask else "")
         case RandomAction():
             return f"executes another action with probability {_value(stage.probability)}"

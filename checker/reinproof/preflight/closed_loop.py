@@ -23,7 +23,7 @@ class ClosedLoopTrial:
         self._spec = spec = cast(Spec, problem.spec)
         self._workers, self._watched = workers, watched
         self._facts = facts = inspect_simulator(spec.environment, workers)
-        policy = fit_policy(spec.policy, problem.models, facts.observation_space.shape, facts.action_space)
+        policy = fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space)
         self.policy, environment = policy, spec.environment
         self._nominal = workers.submit(dry_run, environment, policy, range(EPISODES), steps, None)
         if watched:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reinproof.simulators import fast_adapter_for
-from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.arrays import Array, Floats, States
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import Environment, Expression, SafetyQuery
 from reinproof_spec.language.status import Status, judge, with_progress
@@ -95,7 +95,7 @@ def dry_run(
             started = time.process_time()
             if episode.is_whole or (record.steps and started > deadline):
                 break
-            action = _act(policy, latest.observation) if policy else next(random_play)
+            action = _act(policy, latest.observation, state) if policy else next(random_play)
             decided = time.process_time()
             latest = simulator.step(action)
             record.policy_seconds += decided - started
@@ -107,8 +107,8 @@ def dry_run(
     return record
 
 
-def _act(policy: Policy, observation: Array) -> Array:
-    return policy.decoder.for_simulator(policy.execute(policy.intend(observation[None])))[0]
+def _act(policy: Policy, observation: Array, states: States) -> Array:
+    return policy.decoder.for_simulator(policy.execute(policy.intend(observation[None], states)))[0]
 
 
 def _random_actions(simulator: Simulator, number: int) -> Iterator[Any]:

@@ -20,7 +20,7 @@ def compared_steps(problem: Problem, recording: Recording, workers: Executor) ->
     """On how many steps the policy reproduces its agent. A mismatch is an InputError that says why."""
     spec = cast(Spec, problem.spec)
     facts = inspect_simulator(spec.environment, workers)
-    policy = fit_policy(spec.policy, problem.models, facts.observation_space.shape, facts.action_space)
+    policy = fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space)
     replays = replay_recording(recording, spec.environment, workers)
     found = compare(policy, replays)
     if not found.fault:

@@ -57,8 +57,8 @@ class _Case:
 
     @cached_property
     def policy(self) -> FittedPolicy:
-        shape, actions = self.facts.observation_space.shape, self.facts.action_space
-        return fit_policy(self.spec.policy, self.problem.models, shape, actions)
+        observations, actions = self.facts.observation_space, self.facts.action_space
+        return fit_policy(self.spec.policy, self.problem.models, observations, actions)
 
     def require_satisfiable(self, predicate: Expression, fault: str, place_of: Expression) -> None:
         states, ranges = self.spec.environment.states, self._observed_ranges(predicate)

@@ -32,7 +32,7 @@ def likely_cause(
         for advice, substitutes in _repairs(fitted.declared, len(fitted.input_shape)):
             with suppress(ReinproofError):  # most repairs do not fit the shapes
                 repaired = [*stages[:at], *substitutes, *stages[at + 1 :]]
-                trial = fit_policy(repaired, models, facts.observation_space.shape, facts.action_space)
+                trial = fit_policy(repaired, models, facts.observation_space, facts.action_space)
                 if compare(trial, replays).steps:
                     return f"Likely cause: {advice}. With that, every recorded step agrees"
     found = list(decisions(policy, replays))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Booleans, Floats
+from reinproof_spec.arrays import Array, Booleans, Floats, States
 from reinproof_spec.episodes import Stream
 from reinproof_spec.episodes.rollout import Rollouts
 from reinproof_spec.language.spec import GaussianNoise, History
@@ -34,10 +34,13 @@ class _Recorder:
         self.gaps: list[Floats] = []
         self.frames: list[tuple[float, Array]] = []
 
-    def perturb(self, observations: Array) -> Array:
+    def perturb(self, observations: Array, states: States = None) -> Array:
         self.gaps.append(
             np.ptp(
-                self._noiseless_policy.decoder.scores(self._noiseless_policy.outputs(observations)), axis=1
+                self._noiseless_policy.decoder.scores(
+                    self._noiseless_policy.outputs(observations, states=states)
+                ),
+                axis=1,
             )
         )
         self.frames += [
@@ -78,18 +81,24 @@ def _slopes(rollouts: Rollouts, frames: Floats, sigmas: Floats) -> Floats:
     groups = min(size, max(256, query.episodes * query.horizon // 100))
     group_of = np.arange(size) * groups // size
 
-    # A first frame fills the window by itself, but a policy that sees actions can tell that from a real past.
+    # A first frame fills the window by itself, unless the policy sees actions or zeros there.
     history = find_stage(rollouts.spec.policy, History)
-    lead_in = min(history.frames, _LONGEST_LEAD_IN) if history and history.with_actions else 0
+    lead_in = (
+        min(history.frames, _LONGEST_LEAD_IN)
+        if history and (history.with_actions or history.pad == "zeros")
+        else 0
+    )
     frames = frames[: max(1, _PROBES // (groups * (1 + lead_in)))]
 
     def scores(clean: Floats, pushed: Floats) -> Floats:
         noiseless_policy = rollouts.noiseless_policy(reproducible=False)
+        # Ones make every action legal, so that each score has its own slope.
+        states = {name: np.ones((len(clean), part.size)) for name, part in rollouts.policy.states.items()}
         if lead_in:
-            noiseless_policy.execute(noiseless_policy.intend(clean))
+            noiseless_policy.execute(noiseless_policy.intend(clean, states))
         for _ in range(lead_in - 1):
-            noiseless_policy.outputs(pushed)
-        return noiseless_policy.decoder.scores(noiseless_policy.outputs(pushed))
+            noiseless_policy.outputs(pushed, states=states)
+        return noiseless_policy.decoder.scores(noiseless_policy.outputs(pushed, states=states))
 
     differences = []
     probes = np.arange(len(frames) * groups)

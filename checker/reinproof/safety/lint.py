@@ -43,7 +43,7 @@ def lint_safety(
     nominal = trial.finish(log, remarks_on_search=True)
     log.nominal_return = float(nominal.returns.mean())
     seconds = nominal.seconds_a_step + policy_runs_a_state * nominal.policy_seconds / max(nominal.steps, 1)
-    cost = _of_search_cost(starts, query.horizon, trial.policy.decoder.size, seconds / workers.count)
+    cost = _of_search_cost(starts, query.horizon, trial.policy.decoder.choices or 0, seconds / workers.count)
     log.findings += [of_nominal_return(nominal), cost]
 
 

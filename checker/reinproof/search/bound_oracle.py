@@ -31,9 +31,9 @@ class BoundOracle:
     def margins(self, nodes: Integers, radii: Floats, wanted: Booleans) -> Floats:
         """Bound every pair of actions, since they share the neurons' bounds, which are most of the cost."""
         scorer, region = self._bounder.scorer, self._bounder.region(self._forest.inputs(nodes), radii)
-        rows = scorer.rival_rows.flatten(0, 1).expand(len(nodes), -1, -1)
+        rows = scorer.distinct_rows.expand(len(nodes), -1, -1)
         bounds = lower_bounds(scorer.network, region, rows, self.method)
-        margins = bounds.unflatten(1, scorer.rival_rows.shape[:2]).amax(-1).cpu().numpy()
+        margins = scorer.margins(region, bounds)
         places, actions = np.nonzero(margins > 0)
         self._plain.append((nodes[places] * self._forest.actions + actions, radii[places]))
         return margins

@@ -20,7 +20,7 @@ from reinproof.backend import Run
 from reinproof.search.edge_table import EdgeTable
 from reinproof.search.protocols import ActionBounder, Stepper, Trajectory
 from reinproof.search.settings import SearchSettings
-from reinproof_spec.arrays import Array, Floats, Integers
+from reinproof_spec.arrays import Array, Floats, Integers, States
 from reinproof_spec.errors import InputError
 from reinproof_spec.executors import StoppedError, wait_for
 from reinproof_spec.frame_stack import FrameStack
@@ -59,6 +59,7 @@ class Forest:
         self.child = np.empty(0, np.int64)  # by edge
         self.gap = np.empty(0)  # by edge: how far its action's score is below the best, with no attack
         self.observations: list[Array] = []  # by node
+        self._states: list[States] = []  # by node: those that the policy reads
         self.failures: dict[int, Status] = {}  # by edge, for those that lead to UNSAFE
         self._stepper, self._bounder = stepper, bounder
         self._frame_stack, self._settings = frame_stack, settings
@@ -97,11 +98,18 @@ class Forest:
 
     def inputs(self, nodes: Integers) -> Floats:
         """The policy's input at each node, with no attack."""
-        return np.stack([self._input(self._first_edge[n], self.observations[n]) for n in nodes.tolist()])
+        return np.stack(
+            [self._input(self._first_edge[n], self.observations[n], self._states[n]) for n in nodes.tolist()]
+        )
 
     def trajectory(self, path: Integers) -> Trajectory:
         nodes, actions = np.divmod(path, self.actions)
-        return Trajectory(actions, [self.observations[node] for node in nodes], self.inputs(nodes))
+        return Trajectory(
+            actions,
+            [self.observations[node] for node in nodes],
+            self.inputs(nodes),
+            [self._states[node] for node in nodes],
+        )
 
     def path_of(self, start: int, actions: Sequence[int]) -> Integers:
         """The edges that these actions take from a start. All but the last must lead to nodes."""
@@ -180,7 +188,10 @@ class Forest:
         if visit.status == Status.DONE:
             return ENDED
         if visit.fingerprint is not None:
-            parts = (np.array([start, depth]).tobytes(), self._input(edge, visit.observation).tobytes())
+            parts = (
+                np.array([start, depth]).tobytes(),
+                self._input(edge, visit.observation, visit.states).tobytes(),
+            )
             state = hashlib.sha256(b"".join((*parts, visit.fingerprint))).digest()
             node = self._nodes_by_state.setdefault(state, len(self.observations))
             if node < len(self.observations):
@@ -191,6 +202,7 @@ class Forest:
     def _add_node(self, edge: int, visit: Visit) -> int:
         self._first_edge.append(edge)
         self.observations.append(visit.observation)
+        self._states.append(visit.states)
         return len(self.observations) - 1
 
     def _extend(self, starts: Integers, depths: Integers) -> None:
@@ -213,11 +225,11 @@ class Forest:
             edge = self._first_edge[edge // self.actions]
         return edges[::-1]
 
-    def _input(self, edge: int, observation: Array) -> Floats:
+    def _input(self, edge: int, observation: Array, states: States) -> Floats:
         edges = self._edges_to(edge, self._frame_stack.frames)
         observations = [self.observations[earlier // self.actions] for earlier in edges]
         return self._frame_stack.inputs(
-            [*observations, observation], [earlier % self.actions for earlier in edges]
+            [*observations, observation], [earlier % self.actions for earlier in edges], states
         )
 
     def _request_for(self, node: int) -> Request:

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from reinproof.bounds import Region
 from reinproof.search.scores import ScoreNetwork
-from reinproof_spec.arrays import Array, Floats, Integers
+from reinproof_spec.arrays import Array, Floats, Integers, States
 from reinproof_spec.simulators import Request, Visit
 from reinproof_verify.safety.evidence import Counterexample
 
@@ -53,6 +53,7 @@ class Trajectory:
     actions: Integers
     observations: list[Array]
     inputs: Floats
+    states: list[States]
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ class SafetyTask:
                 f"certify-safety needs discrete actions, and {facts.record.id} has continuous ones",
                 query.place,
             )
-        policy = fit_policy(spec.policy, problem.models, facts.observation_space.shape, facts.action_space)
+        policy = fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space)
         return cls(spec, query, facts, policy, start_seeds(query), run, settings)
 
     @property

@@ -15,7 +15,7 @@ class BallBounder:
 
     def __init__(self, controller: Controller, threat: Threat, device: str, settings: SearchSettings) -> None:
         self.controller, self.threat = controller, threat
-        self.scorer = ScoreNetwork(controller.graph, device, settings)
+        self.scorer = ScoreNetwork(controller.graph, device, settings, controller)
         self._spot_checks = SpotChecks()
 
     def gaps(self, inputs: Floats) -> Floats:

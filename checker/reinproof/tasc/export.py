@@ -1,7 +1,7 @@
 """What a safety certificate says of the policy alone: in this box, this action is never among the best."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -9,11 +9,12 @@ from gymnasium import spaces
 from reinproof.backend import BoxQuery
 from reinproof.search import Threat
 from reinproof.search.explorer import AsyncExplorer
+from reinproof.search.scores import rivals_of
 from reinproof.workers import Workers
 from reinproof_spec.controller import Controller
 from reinproof_spec.errors import InputError
 from reinproof_spec.graph.nodes import Graph
-from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.language.spec import Action, SafetyQuery, Spec
 from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import SimulatorFacts
@@ -39,6 +40,8 @@ class Exclusions:
                 "its bounds are over l2 balls, and VNN-LIB tools take only boxes. Check the spec with "
                 "`observation linf per-step` and no noise to get a certificate that can be exported"
             )
+        if any(isinstance(stage, Action) and stage.mask for stage in spec.policy):
+            raise InputError("its policy masks actions, so some of its exclusions are not about the network")
         self._spec, self._query = spec, query
         self._exclusions = _list_exclusions(read_starts(spec, evidence))
         if not self._exclusions:
@@ -56,7 +59,7 @@ class Exclusions:
                 f"the certificate's tree has {actions} actions, and the simulator {facts.action_space}"
             )
         controller = Controller(
-            fit_policy(spec.policy, problem.models, facts.observation_space.shape, facts.action_space)
+            fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space)
         )
         explorer = AsyncExplorer(spec.environment, self._query, workers)
         threat = Threat(spec, controller, facts.observation_space)
@@ -77,6 +80,7 @@ def _replay_queries(
 ) -> Iterator[BoxQuery]:
     """Observations are not stored in a certificate, so the simulator gives each box's centre."""
     frame_stack = threat.frame_stack
+    rivals, chosen = rivals_of(cast(Controller, frame_stack).decoder)
     for first in range(0, len(exclusions), _REPLAYED_AT_ONCE):
         batch = exclusions[first : first + _REPLAYED_AT_ONCE]
         paths = [each.tree.path(each.node) for each in batch]
@@ -86,7 +90,8 @@ def _replay_queries(
         ]
         visits = iter(explorer.visit([request for window in windows for request in window]))
         for each, path, window in zip(batch, paths, windows, strict=True):
-            centre = frame_stack.inputs([next(visits).observation for _ in window], path)
+            recent = [next(visits) for _ in window]
+            centre = frame_stack.inputs([visit.observation for visit in recent], path, recent[-1].states)
             floor, ceiling = threat.limits(centre)
             within = f"{each.radius!r}{'' if threat.has_one_error else ' times the listed errors'}"
             yield BoxQuery(
@@ -95,4 +100,5 @@ def _replay_queries(
                 lower=np.maximum(centre - each.radius * threat.input_errors, floor),
                 upper=np.minimum(centre + each.radius * threat.input_errors, ceiling),
                 action=each.action,
+                rivals=tuple(zip(rivals[each.action].tolist(), chosen[each.action].tolist(), strict=True)),
             )

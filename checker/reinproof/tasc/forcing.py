@@ -50,6 +50,7 @@ class _PathForcer:
         self._run, self._bounder, self._scorer = run, bounder, bounder.scorer
         self._threat, self._controller = bounder.threat, bounder.controller
         self._actions, self._observations, self._inputs = path.actions, path.observations, path.inputs
+        self._states = path.states
         self._clean = np.stack([np.ravel(frame) for frame in self._observations]).astype(np.float64)
         self._margins = _winning_margins(self._scorer, self._inputs)
         steps, restarts = (60, 8) if self._scorer.is_small else (30, 2)
@@ -169,7 +170,7 @@ class _PathForcer:
                 return None
             scales[step], offsets[step] = encoded
             frames.append(threat.frame(observation, *encoded))
-            if not self._wins(self._controller.inputs(frames, actions[:step]), step):
+            if not self._wins(self._controller.inputs(frames, actions[:step], self._states[step]), step):
                 return None
         pairs = list(zip(self._observations, frames, strict=True))
         trace = Counterexample(radius, tuple(actions), scales, offsets)
@@ -181,8 +182,8 @@ class _PathForcer:
     def _wins(self, inputs: Floats, step: int) -> bool:
         if np.array_equal(inputs, self._inputs[step]):
             return bool(self._is_unattacked_choice[step])
-        action, scores = self._actions[step], self._scorer.scores(inputs[None])[0]
-        margin = scores[action] - np.delete(scores, action).max()
+        action = self._actions[step]
+        margin = -self._scorer.deficits(inputs[None])[0, action]
         return margin > self._margins[step] / 2 and self._controller.act(inputs) == action
 
 

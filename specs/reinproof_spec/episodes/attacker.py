@@ -11,10 +11,10 @@ from typing import Protocol
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Booleans, Floats, Integers
+from reinproof_spec.arrays import Array, Booleans, Floats, Integers, States
 from reinproof_spec.language.spec import Norm
 from reinproof_spec.perturbation import FrameLimits
-from reinproof_spec.policy.actions import first_best, float32_margin, nearly_tied
+from reinproof_spec.policy.actions import DiscreteDecoder, first_best, float32_margin, nearly_tied
 from reinproof_spec.policy.pipeline import Policy
 
 _INSIDE = 1 - 2.0**-20  # so that rounding cannot take an attack past its budget
@@ -48,7 +48,7 @@ class AttackBatch:
 class Adversary(Protocol):
     """What a batch of episodes asks of an attacker."""
 
-    def perturb(self, observations: Array) -> Array: ...
+    def perturb(self, observations: Array, states: States = None) -> Array: ...
 
     def redirect(self, intended: Array) -> Array: ...
 
@@ -65,19 +65,19 @@ class Attacker:
         self._left = np.floor(plan.radii) if norm == "l0" else plan.attack_steps * (plan.radii > 0)
         self._attacked_rows = self._worst = np.zeros(0, np.int64)
 
-    def perturb(self, observations: Array) -> Array:
+    def perturb(self, observations: Array, states: States = None) -> Array:
         self._attacked_rows = self._worst = np.zeros(0, np.int64)
         if not self._left.any():
             return observations
         scores = self._noiseless_policy.decoder.scores(
-            self._noiseless_policy.outputs(observations, self._near_tie)
+            self._noiseless_policy.outputs(observations, self._near_tie, states)
         )
         rows = np.flatnonzero((np.ptp(scores, axis=1) >= self._plan.thresholds) & (self._left > 0))
         self._left[rows] -= 1
-        best, worst = first_best(scores[rows]), first_best(-scores[rows])
-        if self._norm == "l0":
-            self._attacked_rows, self._worst = rows, worst
+        if self._norm == "l0" and isinstance(decoder := self._noiseless_policy.decoder, DiscreteDecoder):
+            self._attacked_rows, self._worst = rows, decoder.best(-scores[rows])
             return observations
+        best, worst = first_best(scores[rows]), first_best(-scores[rows])
         frames = np.array(observations, np.float64).reshape(len(observations), -1)
         clean = frames[rows]
         frames[rows] = self._limits.clip(clean, clean + self._pushes(self._plan[rows], best, worst))

@@ -41,7 +41,7 @@ class CleanRollouts:
         cls, problem: Problem, facts: SimulatorFacts, adapt: AdapterFactory = adapter_for
     ) -> CleanRollouts:
         spec = cast(Spec, problem.spec)
-        policy = fit_policy(spec.policy, problem.models, facts.observation_space.shape, facts.action_space)
+        policy = fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space)
         return cls(spec, policy, facts.time_limit or STEPS_WITHOUT_A_LIMIT, facts.has_array_dynamics, adapt)
 
     def split(self, seeds: Sequence[int], workers: int) -> list[Integers]:

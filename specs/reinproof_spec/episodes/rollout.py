@@ -85,11 +85,13 @@ class Rollouts:
                 for part in (simulator, noise, policy, attacker):
                     if part is not None:
                         part.keep(going)
+            states = {name: latest.state[name][~ended] for name in fitted.states}
             if attacker:
-                actions = policy.execute(attacker.redirect(policy.intend(attacker.perturb(observations))))
+                intended = policy.intend(attacker.perturb(observations, states), states)
+                actions = policy.execute(attacker.redirect(intended))
                 attacker.watch(actions)
             else:
-                actions = policy.execute(policy.intend(observations))
+                actions = policy.execute(policy.intend(observations, states))
             latest = simulator.step(policy.decoder.for_simulator(actions))
             totals, weight = totals + weight * latest.reward, weight * query.discount
             ended = latest.terminated  # the simulator refuses to step an episode that it has truncated

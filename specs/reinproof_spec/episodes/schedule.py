@@ -59,7 +59,7 @@ class Episodes:
 
         space = facts.observation_space
         self._observation_size = space.low.size
-        policy = fit_policy(spec.policy, problem.models, space.shape, facts.action_space)
+        policy = fit_policy(spec.policy, problem.models, space, facts.action_space)
         self.models, self.decoder = problem.models, policy.decoder
         limits = FrameLimits.of(spec.perturbation, space)
         seed = self.query.seed if seed is None else seed
@@ -78,7 +78,7 @@ class Episodes:
 
     @property
     def slopes_shape(self) -> tuple[int, int]:
-        scores = self.decoder.choices or 2 * self.decoder.size
+        scores = self.decoder.score_count
         return scores, 0 if self.spec.perturbation.norm == "l0" else self._observation_size
 
     def batches(self, stream: Stream, indices: Indices, plan: AttackBatch | None = None) -> Iterator[Floats]:

@@ -97,7 +97,7 @@ def _safety_backend(query: SafetyQuery, attacker: Perturbation, policy: Sequence
         if history := find_stage(policy, History):
             raise _refusal(history, "(all-starts) needs a policy with no history", "use (seeds ...)")
         return "reach"
-    if (action := find_stage(policy, Action)) and action.kind != "argmax":
+    if (action := find_stage(policy, Action)) and not action.is_discrete:
         raise _refusal(
             action,
             "certify-safety needs discrete actions, unless it has (all-starts)",

@@ -25,7 +25,11 @@ def read_environment(form: Form) -> Environment:
             "write the id alone, and pass the module with --import"
         )
     clauses = Clauses(
-        form, "declare-environment", form.items[1:], once=("sensors",), many=("option", "declare-state")
+        form,
+        "declare-environment",
+        form.items[1:],
+        once=("sensors", "discrete-observations"),
+        many=("option", "declare-state"),
     )
     options = sorted(map(_option, clauses.every("option")), key=lambda option: option.key.split("."))
     for first, second in pairwise(options):
@@ -39,7 +43,16 @@ def read_environment(form: Form) -> Environment:
         if state.name == earlier.name:
             raise InputError(f"the state {quoted(state.name)} is declared twice", state.place)
     sensors = tuple(_sensor(item) for listed in clauses.every("sensors") for item in listed.items)
-    return Environment(identifier, tuple(options), tuple(states), sensors=sensors, place=form.place)
+    indices = (
+        "discrete-observations" in clauses
+        and values.keyword(
+            clauses.value("discrete-observations", "one-hot | index"), "an encoding", ("one-hot", "index")
+        )
+        == "index"
+    )
+    return Environment(
+        identifier, tuple(options), tuple(states), indices=indices, sensors=sensors, place=form.place
+    )
 
 
 def _sensor(node: Node) -> Sensor:

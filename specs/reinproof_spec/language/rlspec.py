@@ -1,16 +1,26 @@
 """A spec's top-level forms, assembled into one question."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from reinproof_spec.errors import InputError
 from reinproof_spec.language import values
 from reinproof_spec.language.clauses import Clauses
 from reinproof_spec.language.dispatch import choose_backend
 from reinproof_spec.language.dynamics.starts import read_plant
 from reinproof_spec.language.predicates import read_predicate
 from reinproof_spec.language.queries import read_perturbation, read_reward, read_safety
-from reinproof_spec.language.spec import Environment, Expression, Reference, RewardQuery, SafetyQuery, Spec
-from reinproof_spec.language.stages import read_policy
+from reinproof_spec.language.spec import (
+    Environment,
+    Expression,
+    Reference,
+    RewardQuery,
+    SafetyQuery,
+    Spec,
+    Stage,
+)
+from reinproof_spec.language.stages import read_policy, states_read_by
 from reinproof_spec.language.syntax import Document, Form, Node
 
 SPEC_FORMS = (
@@ -40,6 +50,7 @@ def read_rlspec(document: Document, forms: Sequence[Form], path: Path) -> Spec:
     values.version(clauses.form("spec-version", "<1.0>"), "1.0")
     environment = read_plant(clauses)
     policy = read_policy(clauses.form("declare-policy", "STAGE ..."), clauses.every("declare-network"))
+    environment = _with_policy_states(environment, policy)
     attacker = clauses.form("declare-perturbation", "TARGET NORM SCOPE")
     query: SafetyQuery | RewardQuery
     if "certify-safety" in clauses:
@@ -91,3 +102,11 @@ def _unsafe_and_goal(
 def _reference(form: Form) -> Reference:
     file = values.string(form.take('"FILE"')[0], "the recording's path")
     return Reference(file.replace("\\", "/"), place=form.place)
+
+
+def _with_policy_states(environment: Environment, policy: Sequence[Stage]) -> Environment:
+    read = {name: stage for stage in policy for name in states_read_by(stage)}
+    for name in read.keys() - {state.name for state in environment.states}:
+        example = f'(declare-state {name} Bool [N] "action_masks")'
+        raise InputError(f"the environment declares no state named {name}: add {example}", read[name].place)
+    return replace(environment, policy_states=tuple(sorted(read)))

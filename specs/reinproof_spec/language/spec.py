@@ -97,6 +97,8 @@ class Environment(Located):
     id: str
     options: tuple[Option, ...] = ()
     states: tuple[State, ...] = ()
+    indices: bool = field(default=False, kw_only=True)  # whether a discrete observation is not made one-hot
+    policy_states: tuple[str, ...] = field(default=(), kw_only=True)  # those that the policy reads
     sensors: tuple[Sensor, ...] = field(default=(), kw_only=True)
     dynamics: Dynamics | None = None
 
@@ -190,6 +192,7 @@ class Network(Located):
     output: str | None = None
     declaration: NetworkDeclaration | None = None
     takes_any_shape: bool = field(default=False, compare=False, kw_only=True)  # as in format 1
+    binds_keys: bool = field(default=False, compare=False, kw_only=True)  # to the inputs of the same names
     sources: tuple[InputSource, ...] = ()
     output_size: int | None = None  # that a VNN-LIB query needs, which may tell the file's outputs apart
 
@@ -201,7 +204,13 @@ class Median(Located):
 
 @dataclass(frozen=True)
 class Action(Located):
-    kind: Literal["argmax", "continuous", "rescaled"]
+    kind: Literal["argmax", "threshold", "continuous", "rescaled"]
+    threshold: float | None = None
+    mask: str | None = None  # the state that says which actions are legal
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.kind in ("argmax", "threshold")
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,13 @@ def find_stage(stages: Sequence[Stage], kind: type[Kind]) -> Kind | None:
     return next((stage for stage in stages if isinstance(stage, kind)), None)
 
 
+def states_read_by(stage: Stage) -> list[str]:
+    """The declared states that the stage takes from the simulator, which no attack changes."""
+    if isinstance(stage, Network):
+        return [source.name for source in stage.sources if source.kind == "state"]
+    return [stage.mask] if isinstance(stage, Action) and stage.mask else []
+
+
 def read_policy(form: Form, declarations: Sequence[Form]) -> tuple[Stage, ...]:
     """The stages, with each `declare-network` attached to the network that it names."""
     if len(form.items) > MAX_STAGES:
@@ -48,8 +55,12 @@ def read_policy(form: Form, declarations: Sequence[Form]) -> tuple[Stage, ...]:
     clauses.form("action", "argmax | continuous | rescaled")
     _check_ending(stages)
     _check_median(stages)
-    if form.document.format_version == 1:
-        stages = [replace(it, takes_any_shape=True) if isinstance(it, Network) else it for it in stages]
+    _check_states(stages)
+    is_old = form.document.format_version == 1
+    stages = [
+        replace(it, takes_any_shape=is_old, binds_keys=not is_old) if isinstance(it, Network) else it
+        for it in stages
+    ]
     return _attach(stages, declarations)
 
 
@@ -155,10 +166,13 @@ def _median(form: Form) -> Stage:
 
 
 def _action(form: Form) -> Stage:
-    (kind,) = form.take("KIND")
-    return Action(
-        values.keyword(kind, "a kind of action", ("argmax", "continuous", "rescaled")), place=form.place
-    )
+    first, *rest = form.take("KIND", optional="T | (mask STATE)")
+    kind = values.keyword(first, "a kind of action", ("argmax", "threshold", "continuous", "rescaled"))
+    if kind == "threshold":
+        return Action(kind, values.real(form.take("threshold", "T")[1]), place=form.place)
+    clauses = Clauses(form, f"(action {kind})", rest, once=("mask",) * (kind == "argmax"))
+    mask = values.name(clauses.value("mask", "STATE"), "the state's name") if rest else None
+    return Action(kind, mask=mask, place=form.place)
 
 
 def _random_action(form: Form) -> Stage:
@@ -189,7 +203,9 @@ def _check_ending(stages: Sequence[Stage]) -> None:
                 raise InputError(
                     "random-action replaces a chosen action: put it after (action argmax)", stage.place
                 )
-            if action.kind != "argmax":
+            if action.mask:
+                raise InputError("random-action could choose a masked action: drop one of them", stage.place)
+            if not action.is_discrete:
                 raise InputError(
                     "random-action is for discrete actions, so it needs (action argmax)", stage.place
                 )
@@ -199,6 +215,14 @@ def _check_ending(stages: Sequence[Stage]) -> None:
             )
         elif isinstance(stage, Action):
             action = stage
+
+
+def _check_states(stages: Sequence[Stage]) -> None:
+    for at, stage in enumerate(stages):
+        if states_read_by(stage) and find_stage(stages, Median):
+            raise InputError("a policy with a median cannot read the simulator's states", stage.place)
+        if states_read_by(stage) and find_stage(stages[at:], History):
+            raise InputError("a network that reads a state must come after the history", stage.place)
 
 
 def _check_median(stages: Sequence[Stage]) -> None:

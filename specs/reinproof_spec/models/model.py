@@ -69,6 +69,16 @@ class Model:
         return bool(self.head_sizes)
 
     @property
+    def ends_in_sigmoid(self) -> bool:
+        from reinproof_spec.models.program import RESHAPES
+
+        program = self._scores.program
+        step = program.producers.get(program.outputs[0])
+        while step and step.operator in RESHAPES:
+            step = program.producers.get(step.inputs[0])
+        return step is not None and step.operator == "Sigmoid"
+
+    @property
     def memories(self) -> tuple[ModelInput, ...]:
         return tuple(part for part in self.inputs if part.kind == "memory")
 

@@ -81,7 +81,7 @@ def bound_inputs(network: Network, program: Program, varying: Sequence[str]) -> 
     """Of the inputs that vary, those that have a source, and the one that takes the stage's value."""
     sources = {source.input: source for source in network.sources}
     unbound = [name for name in program.inputs if name not in sources]
-    if len(unbound) > 1:
+    if len(unbound) > 1 and not network.binds_keys:
         listed = ", ".join(f"{name!r} {list(program.shapes[name])}" for name in unbound)
         raise InputError(
             f"the output needs the inputs {listed}, and only one can take the stage's value. For the others, "

@@ -6,13 +6,17 @@ could change the action.
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from reinproof_spec.arrays import Array, Booleans, Floats, Integers
 from reinproof_spec.errors import InputError
+from reinproof_spec.graph.builder import Tensor, combine
 from reinproof_spec.language.spec import Action
 
 if TYPE_CHECKING:
@@ -28,6 +32,14 @@ def first_best(scores: Floats) -> Integers:
     return (scores >= best - _TIE * np.abs(best)).argmax(axis=1)
 
 
+def without_illegal(scores: Floats, legal: Booleans | None) -> Floats:
+    """The scores, with each illegal one moved well below all the others of its row."""
+    if legal is None:
+        return scores
+    least = scores.min(axis=1, keepdims=True)
+    return np.where(legal, scores, least - np.abs(least) - 1)
+
+
 def float32_margin(values: Floats, error: float) -> Floats:
     """How far these float32 results may be from their float64 ones."""
     return error + _FLOAT32_ERROR * np.abs(values)
@@ -40,27 +52,68 @@ def nearly_tied(scores: Floats, error: float) -> Booleans:
 
 @dataclass(frozen=True)
 class DiscreteDecoder:
-    size: int
+    """An action is a number for one choice in each head, in C order. Each head takes its best score.
+
+    The outputs are the heads' scores, end to end. With a `threshold`, each output y is a head of its own,
+    whose two scores are the threshold and y.
+    """
+
+    heads: tuple[int, ...]
+    threshold: float | None = None
 
     @property
     def choices(self) -> int:
-        return self.size
+        return math.prod(self.heads)
+
+    @property
+    def size(self) -> int:
+        return self.score_count if self.threshold is None else len(self.heads)
+
+    @property
+    def score_count(self) -> int:
+        return sum(self.heads)
+
+    encoding_size = score_count
+
+    def by_head(self, scores: Array) -> list[Array]:
+        return np.split(scores, np.cumsum(self.heads[:-1]), axis=-1) if len(self.heads) > 1 else [scores]
+
+    def joint(self, choices: Sequence[Array]) -> Integers:
+        return np.asarray(
+            choices[0] if len(choices) == 1 else np.ravel_multi_index(tuple(choices), self.heads)
+        )
+
+    def best(self, scores: Floats) -> Integers:
+        return self.joint([first_best(head) for head in self.by_head(scores)])
 
     def decide(self, outputs: Floats) -> Array:
-        return first_best(outputs)
+        return self.best(self.scores(outputs))
 
     def near_tie(self, outputs: Floats, error: float) -> Booleans:
-        return nearly_tied(outputs, error)
+        return reduce(
+            np.logical_or, (nearly_tied(head, error) for head in self.by_head(self.scores(outputs)))
+        )
 
     def differ(self, left: Floats, right: Floats) -> Booleans:
         return self.decide(left) != self.decide(right)
 
     def scores(self, outputs: Floats) -> Floats:
-        return outputs
+        if self.threshold is None:
+            return outputs
+        return np.stack(np.broadcast_arrays(self.threshold, outputs), axis=-1).reshape(
+            len(outputs), self.score_count
+        )
+
+    def lower(self, outputs: Tensor) -> Tensor:
+        """`scores` as graph nodes. A runtime may round the threshold."""
+        if self.threshold is None:
+            return outputs
+        return combine([(outputs.reshape(-1, 1), [0.0, 1.0])], [self.threshold, 0.0], roundings=1)
 
     def encode(self, actions: Array) -> Floats:
-        """One-hot rows, as a history holds them."""
-        return (np.asarray(actions)[:, None] == np.arange(self.size)).astype(np.float64)
+        """Rows that are one-hot in each head, as a history holds them."""
+        pairs = zip(np.unravel_index(np.asarray(actions), self.heads), self.heads, strict=True)
+        return np.hstack([chosen[:, None] == np.arange(size) for chosen, size in pairs], dtype=np.float64)
 
     def for_simulator(self, actions: Array) -> Array:
         return actions
@@ -80,6 +133,12 @@ class ContinuousDecoder:
     @property
     def size(self) -> int:
         return len(self.low)
+
+    encoding_size = size
+
+    @property
+    def score_count(self) -> int:
+        return 2 * self.size
 
     @property
     def spacing(self) -> Floats | float:
@@ -132,15 +191,16 @@ def action_decoder(stage: Action, space: Space[Any]) -> ActionDecoder:
     """The stage's decoder for this action space, or an error that names the stage that fits it."""
     from gymnasium.spaces import Box, Discrete
 
-    if isinstance(space, Discrete) and space.start == 0:
-        if stage.kind != "argmax":
-            raise InputError(f"the action space is {space}, so write (action argmax)", stage.place)
-        return DiscreteDecoder(int(space.n))
+    from reinproof_spec.simulators.spaces import JointActions, plain_actions
+
+    if isinstance(plain := plain_actions(space), Discrete):
+        own, heads = (plain.own, plain.heads) if isinstance(plain, JointActions) else (space, (int(plain.n),))
+        if not stage.is_discrete or (stage.kind == "threshold" and set(heads) != {2}):
+            raise InputError(f"the action space is {own}, so write (action argmax)", stage.place)
+        return DiscreteDecoder(heads, stage.threshold)
     if not (isinstance(space, Box) and np.issubdtype(space.dtype, np.floating)):
-        raise InputError(
-            f"the action space is {space}; it must be Discrete from 0, or a real Box", stage.place
-        )
-    if stage.kind == "argmax":
+        raise InputError(f"the action space is {space}; it must be discrete, or a real Box", stage.place)
+    if stage.is_discrete:
         raise InputError(
             f"the action space is {space}, so write (action continuous) or (action rescaled)", stage.place
         )

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.errors import InputError
+from reinproof_spec.arrays import Array, Booleans, Floats, States
+from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.language.spec import (
     Action,
     GaussianNoise,
@@ -23,15 +24,21 @@ from reinproof_spec.language.spec import (
     Shape,
     Stage,
 )
-from reinproof_spec.policy.actions import ActionDecoder, action_decoder
-from reinproof_spec.policy.layouts import Parts, squeezed
-from reinproof_spec.policy.stages import FUNCTION_STAGES, FittedStage, NetworkStage, NoiseStage
+from reinproof_spec.language.stages import find_stage
+from reinproof_spec.models.inputs import converted
+from reinproof_spec.policy.actions import ActionDecoder, DiscreteDecoder, action_decoder
+from reinproof_spec.policy.layouts import Parts, packed, squeezed
+from reinproof_spec.policy.network import NetworkStage
+from reinproof_spec.policy.stages import FUNCTION_STAGES, FittedStage, NoiseStage
 from reinproof_spec.policy.window import Window
 
 if TYPE_CHECKING:
     from gymnasium import Space
+    from gymnasium.spaces import Box
 
     from reinproof_spec.models import Model
+
+_MOST_RANDOM_ACTIONS = 2**20  # one float64 draw chooses among them, and must do so evenly
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +48,7 @@ class FittedPolicy:
     stages: tuple[FittedStage[Any], ...]
     observation_shape: Shape
     decoder: ActionDecoder
+    states: Parts = field(default_factory=dict)  # where each state that it reads lies in a row of them
 
     @classmethod
     def of(
@@ -54,11 +62,12 @@ class FittedPolicy:
         """Raises InputError at the first stage that cannot take the value before it."""
         fitted: list[FittedStage[Any]] = []
         shape, parts = observation_shape, observation_parts or {}
+        states = packed({name: (size,) for name, size in _state_sizes(stages, models, decoder).items()})
         for stage in stages:
-            fitted.append(replace(_fit(stage, shape, models, decoder), parts=parts))
+            fitted.append(replace(_fit(stage, shape, models, decoder, states), parts=parts))
             shape, parts = fitted[-1].output_shape(), fitted[-1].output_parts()
         _require_known_channels(fitted)
-        return cls(tuple(fitted), observation_shape, decoder)
+        return cls(tuple(fitted), observation_shape, decoder, states)
 
     @property
     def declared(self) -> tuple[Stage, ...]:
@@ -81,14 +90,50 @@ class FittedPolicy:
 
     @property
     def receiver(self) -> NetworkStage | None:
-        """The network that is given the raw frames, if no stage computes on them first."""
+        """The network that is given the raw frames in one type, if no stage computes on them first."""
         first = next((it for it in self.stages if not (isinstance(it, Window) or it.only_rearranges)), None)
-        return first if isinstance(first, NetworkStage) else None
+        if isinstance(first, NetworkStage) and len({part.dtype for part in first.model.inputs}) == 1:
+            return first
+        return None
 
     @property
     def takes_integers(self) -> bool:
         """Whether the frames go straight to an integer input, so that an attack must be whole numbers."""
         return self.receiver is not None and self.receiver.model.input_range is not None
+
+    @cached_property
+    def _mask(self) -> str | None:
+        action = find_stage(self.declared, Action)
+        return action.mask if action else None
+
+    def read_states(self, states: States, rows: int) -> Floats:
+        """The states that the policy reads, as a row for each episode."""
+        if not self.states:
+            return np.zeros((rows, 0))
+        values = np.zeros((rows, sum(part.size for part in self.states.values())))
+        for name, part in self.states.items():
+            if (size := np.size((states or {}).get(name, ())) // rows) != part.size:
+                raise InputError(
+                    f"the policy reads {part.size} numbers from the state {name}, which has {size}"
+                )
+            values[:, part] = np.reshape((states or {})[name], (rows, -1))
+        for part in (
+            it for stage in self.stages if isinstance(stage, NetworkStage) for it in stage.model.inputs
+        ):
+            if part.source and part.kind == "state" and part.dtype.kind != "f":
+                given = values[:, self.states[part.source.name]]
+                if not np.array_equal(converted(given, part.dtype), given):
+                    raise InputError(f"the state has values that {part.dtype} cannot hold", part.source.place)
+        return values
+
+    def legal(self, states: Floats) -> Booleans | None:
+        """Which scores the mask allows, for rows of `read_states`. None if there is no mask."""
+        if not (self._mask and isinstance(self.decoder, DiscreteDecoder)):
+            return None
+        legal = states[..., self.states[self._mask]] != 0
+        if not all(head.any(axis=-1).all() for head in self.decoder.by_head(legal)):
+            raise RunError(f"the mask {self._mask} allows no action in a state where the policy must act")
+        return legal
 
     def representable(self, frames: Array) -> Floats:
         """Frames or windows of any shape, rounded to what the first stage receives."""
@@ -96,11 +141,50 @@ class FittedPolicy:
 
 
 def fit_policy(
-    stages: Sequence[Stage], models: Mapping[str, Model], observation_shape: Shape, action_space: Space[Any]
+    stages: Sequence[Stage], models: Mapping[str, Model], observations: Box | Shape, action_space: Space[Any]
 ) -> FittedPolicy:
-    """Fit a whole policy, whose `action` stage must suit the action space."""
-    decoder = action_decoder(next(stage for stage in stages if isinstance(stage, Action)), action_space)
-    return FittedPolicy.of(stages, models, observation_shape, decoder)
+    """Fit a whole policy to a simulator's spaces. A shape serves for observations that have no keys."""
+    at, action = next((at, stage) for at, stage in enumerate(stages) if isinstance(stage, Action))
+    decoder = action_decoder(action, action_space)
+    if isinstance(last := stages[at - 1], Network) and isinstance(decoder, DiscreteDecoder):
+        model, heads = models[last.name], decoder.heads
+        if model.head_sizes not in ((), heads):
+            raise InputError(
+                f"network {last.name} chooses among {list(model.head_sizes)} scores, "
+                f"but the action space needs {list(heads)}",
+                last.place,
+            )
+        is_binary = set(heads) == {2} and math.prod(model.output_shape) == len(heads)
+        if is_binary and action == Action("argmax") and model.ends_in_sigmoid:
+            decoder = DiscreteDecoder(heads, 0.5)
+    shape = observations if isinstance(observations, tuple) else observations.shape
+    return FittedPolicy.of(stages, models, shape, decoder, packed(getattr(observations, "shapes", {})))
+
+
+def _state_sizes(
+    stages: Sequence[Stage], models: Mapping[str, Model], decoder: ActionDecoder
+) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for stage in stages:
+        wanted = [(stage.mask, decoder.score_count)] if isinstance(stage, Action) and stage.mask else []
+        for part in models[stage.name].inputs if isinstance(stage, Network) else ():
+            wanted += [(part.source.name, part.size)] if part.source and part.kind == "state" else []
+        for name, size in wanted:
+            if sizes.setdefault(name, size) != size:
+                raise InputError(
+                    f"the state {name} cannot be both {sizes[name]} and {size} numbers", stage.place
+                )
+    return sizes
+
+
+def _way_to_decode(size: int, decoder: ActionDecoder) -> str:
+    if size == 2 * decoder.size and decoder.choices is None:
+        return f". If these are a mean and a log std, put (slice 0 {decoder.size}) before the action"
+    if isinstance(decoder, DiscreteDecoder) and decoder.heads == (2,) * size:
+        return (
+            ". Write (action threshold 0.5) for action 1's probability, or (action threshold 0) for a logit"
+        )
+    return ". (slice START STOP) keeps a part of them" if size > decoder.size else ""
 
 
 def _require_known_channels(stages: Sequence[FittedStage[Any]]) -> None:
@@ -118,23 +202,23 @@ def _require_known_channels(stages: Sequence[FittedStage[Any]]) -> None:
             )
 
 
-def _fit(stage: Stage, shape: Shape, models: Mapping[str, Model], decoder: ActionDecoder) -> FittedStage[Any]:
+def _fit(
+    stage: Stage, shape: Shape, models: Mapping[str, Model], decoder: ActionDecoder, states: Parts
+) -> FittedStage[Any]:
     match stage:
         case History():
-            return Window(stage, shape, decoder.size)
-        case Network() if unbound := [it.source for it in models[stage.name].inputs if it.source]:
-            raise InputError(
-                f"a policy cannot yet feed an input from a ({unbound[0].kind} ...)", unbound[0].place
-            )
+            return Window(stage, shape, decoder.encoding_size)
         case Network():
-            return NetworkStage(stage, shape, models[stage.name])
+            return NetworkStage(stage, shape, models[stage.name], states)
         case Action() if (size := math.prod(shape)) != decoder.size:
             raise InputError(
-                f"the action space needs {decoder.size} numbers, but the value at this stage has {size}",
+                f"the action space needs {decoder.size} numbers, but the value at this stage has {size}"
+                + _way_to_decode(size, decoder),
                 stage.place,
             )
-        case RandomAction() if decoder.size < 2:
-            raise InputError("random-action needs at least two actions", stage.place)
+        case RandomAction() if not 2 <= (decoder.choices or 0) <= _MOST_RANDOM_ACTIONS:
+            message = f"random-action needs at least two actions, and at most {_MOST_RANDOM_ACTIONS:,}"
+            raise InputError(message, stage.place)
         case GaussianNoise():
             return NoiseStage(stage, shape)
         case Median() | Action() | RandomAction():

@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Booleans, Floats
+from reinproof_spec.arrays import Array, Booleans, Floats, States
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Action, Median, RandomAction
 from reinproof_spec.language.stages import find_stage
 from reinproof_spec.models.agreement import MetValues
+from reinproof_spec.policy.actions import without_illegal
 from reinproof_spec.policy.fitted import FittedPolicy
+from reinproof_spec.policy.network import NetworkStage
 from reinproof_spec.policy.precision import NearTieTest, PrecisionFallback
-from reinproof_spec.policy.stages import FunctionStage, NetworkStage, NoiseStage
+from reinproof_spec.policy.stages import FunctionStage, NoiseStage
 from reinproof_spec.policy.window import Window
 
 if TYPE_CHECKING:
@@ -58,7 +60,7 @@ class Policy:
     """
 
     def __init__(self, policy: FittedPolicy, noise: Noise, *, reproducible: bool) -> None:
-        self.decoder = policy.decoder
+        self.fitted, self.decoder = policy, policy.decoder
         self._noise, self._reproducible = noise, reproducible
         self._random_action = find_stage(policy.declared, RandomAction)
         self._stages = [it for it in policy.stages if not isinstance(it.declared, Action | RandomAction)]
@@ -73,28 +75,31 @@ class Policy:
         self._fallback = PrecisionFallback(self.decoder.differ)
         self._met = MetValues()
 
-    def outputs(self, observations: Array, near_tie: NearTieTest | None = None) -> Floats:
+    def outputs(
+        self, observations: Array, near_tie: NearTieTest | None = None, states: States = None
+    ) -> Floats:
         """Take in one observation for each episode, and give what reaches the `action` stage.
 
         The rows that `near_tie` picks (by default, those near a change of action) are exact to float64.
+        `states` are the simulator's, with a row for each episode. A masked score is below all the others.
         """
         values = np.asarray(observations, np.float64).reshape(len(observations), -1)
+        known = self.fitted.read_states(states, len(values))
+        values = self._run(0, self._split, values, known, precise=self._reproducible)
+        rows = np.hstack([values, known]) if known.size else values
+        fast, precise = (partial(self._finish, width=values.shape[1], precise=it) for it in (False, True))
         if not self._reproducible:
-            return self._run(0, len(self._stages), values, precise=False)
-        values = self._run(0, self._split, values, precise=True)
-        fast, precise = (
-            partial(self._run, self._split, len(self._stages), precise=it) for it in (False, True)
-        )
-        return self._fallback.run(fast, precise, values, near_tie or self.decoder.near_tie)
+            return fast(rows)
+        return self._fallback.run(fast, precise, rows, near_tie or self.decoder.near_tie)
 
-    def intend(self, observations: Array) -> Array:
-        return self.decoder.decide(self.outputs(observations))
+    def intend(self, observations: Array, states: States = None) -> Array:
+        return self.decoder.decide(self.outputs(observations, states=states))
 
     def execute(self, intended: Array) -> Array:
         """The actions after any randomisation. The history sees these, and never the intended ones."""
         executed = intended
         if self._random_action and (chance := self._random_action.probability) > 0:
-            draws, count = self._noise.uniform(len(intended)), self.decoder.size
+            draws, count = self._noise.uniform(len(intended)), self.decoder.choices or 0
             share = np.minimum(draws, chance) / chance
             offsets = 1 + np.minimum(share * (count - 1), count - 2).astype(np.int64)
             executed = np.where(draws < chance, (intended + offsets) % count, intended)
@@ -130,19 +135,26 @@ class Policy:
         if self._last_action is not None:
             self._last_action = self._last_action[mask]
 
-    def _run(self, start: int, stop: int, values: Floats, *, precise: bool) -> Floats:
+    def _finish(self, rows: Floats, *, width: int, precise: bool) -> Floats:
+        """The stages after the last noise or memory. Each row is a value, and then the states."""
+        values, known = rows[:, :width], rows[:, width:]
+        outputs = self._run(self._split, len(self._stages), values, known, precise=precise)
+        return without_illegal(outputs, self.fitted.legal(known))
+
+    def _run(self, start: int, stop: int, values: Floats, known: Floats, *, precise: bool) -> Floats:
         for index in range(start, stop):
             stage = self._stages[index]
             if isinstance(stage, NoiseStage):
                 for end in range(index, stop):
                     if isinstance(median := self._stages[end].declared, Median):
                         values = self._median(index, end, median.draws, values, precise)
-                        return self._run(end + 1, stop, values, precise=precise)
+                        return self._run(end + 1, stop, values, known, precise=precise)
                 values = values + stage.sigmas * self._noise.normal(*values.shape)
             elif isinstance(stage, Window):
                 self._window = stage.push(self._window, values, self._last_action)
                 values = stage.arrange(self._window)
             elif isinstance(stage, FunctionStage):
+                values = np.hstack([values, known]) if stage.reads_states else values
                 values = np.asarray(
                     stage.apply(values, self._in_float64 if precise else _in_float32), np.float64
                 )
@@ -151,7 +163,13 @@ class Policy:
     def _median(self, start: int, stop: int, draws: int, values: Floats, precise: bool) -> Floats:
         at_once = max(1, _MEDIAN_NUMBERS_AT_ONCE // values.size)
         samples = [
-            self._run(start, stop, np.tile(values, (min(at_once, draws - done), 1)), precise=precise)
+            self._run(
+                start,
+                stop,
+                np.tile(values, (min(at_once, draws - done), 1)),
+                np.zeros((0, 0)),
+                precise=precise,
+            )
             for done in range(0, draws, at_once)
         ]
         return np.median(np.concatenate(samples).reshape(draws, len(values), -1), axis=0)

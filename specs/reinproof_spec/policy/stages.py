@@ -22,7 +22,6 @@ from reinproof_spec.graph.builder import Tensor, combine
 from reinproof_spec.language.spec import (
     ForKey,
     GaussianNoise,
-    Network,
     Normalize,
     Reshape,
     Scale,
@@ -33,10 +32,10 @@ from reinproof_spec.language.spec import (
 )
 from reinproof_spec.models.agreement import Runner as Runner
 from reinproof_spec.perturbation import for_each_sensor
-from reinproof_spec.policy.layouts import Parts, part_of, positions, require_same_layout
+from reinproof_spec.policy.layouts import Parts, part_of, positions
 
 if TYPE_CHECKING:
-    from reinproof_spec.models import Model
+    pass
 
 Declared = TypeVar("Declared", bound=Stage)
 
@@ -85,6 +84,10 @@ class NoiseStage(FittedStage[GaussianNoise]):
 
 class FunctionStage(FittedStage[Declared], ABC):
     """A stage with neither noise nor memory."""
+
+    @property
+    def reads_states(self) -> bool:
+        return False
 
     @abstractmethod
     def apply(self, values: Array, run: Runner) -> Array:
@@ -223,31 +226,6 @@ class ForKeyStage(FunctionStage[ForKey]):
     @staticmethod
     def lipschitz(declared: ForKey) -> float:
         return max(1, FUNCTION_STAGES[type(declared.stage)].lipschitz(declared.stage))
-
-
-@dataclass(frozen=True, eq=False)
-class NetworkStage(FunctionStage[Network]):
-    model: Model
-
-    def output_shape(self) -> Shape:
-        network, model = self.declared, self.model
-        wanted = (model.input_size,) if network.takes_any_shape else model.input_shape
-        require_same_layout(f"network {network.name}", wanted, self.input_shape, network.place)
-        return model.output_shape
-
-    def output_parts(self) -> Parts:
-        return {}
-
-    def apply(self, values: Array, run: Runner) -> Array:
-        return run(self.model, values)
-
-    def lower(self, values: Tensor, *, rounded: bool = False, order_only: bool = False) -> Tensor:
-        """`rounded` says that the values are already of the model's type. See `Model.lower` for the other."""
-        if self.model.input_range and not rounded:
-            nearest = combine([(values, 1.0)], roundings=0, absolute=0.5)
-            values = functions.clip(nearest, *self.model.input_range)
-        rows = [self.model.lower(values.view(row), order_only=order_only) for row in values.index]
-        return functions.concatenate(rows).reshape(len(rows), -1)
 
 
 FUNCTION_STAGES: dict[type[Stage], type[FunctionStage[Any]]] = {

@@ -65,7 +65,9 @@ def decisions(policy: FittedPolicy, replays: Sequence[Replay]) -> Iterator[Decis
     for number, replay in enumerate(replays):
         running.restart()
         for step in range(len(replay.states)):
-            outputs = running.outputs(replay.episode.observations[step : step + 1], near_tie)
+            outputs = running.outputs(
+                replay.episode.observations[step : step + 1], near_tie, replay.states[step]
+            )
             chosen = decoder.decide(outputs)
             recorded = replay.episode.actions[step].astype(np.float64).ravel()
             fits = recorded.size == chosen.size

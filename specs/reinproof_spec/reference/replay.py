@@ -3,10 +3,11 @@
 Otherwise a wrapper on the recorded environment could stand in for a stage that the spec lacks.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+from gymnasium.spaces import unflatten
 
 from reinproof_spec.arrays import Array
 from reinproof_spec.errors import RunError
@@ -15,6 +16,7 @@ from reinproof_spec.language.spec import Environment
 from reinproof_spec.reference.recording import Episode, Recording
 from reinproof_spec.simulators import Simulator
 from reinproof_spec.simulators.adapters import adapter_for
+from reinproof_spec.simulators.spaces import FlatObservations, JointActions
 
 _TOLERANCE = 1e-6  # of a coordinate's size, or of 1 if that is more
 _STEPS_BEFORE_DRIFT = 10
@@ -33,12 +35,28 @@ def replay_recording(recording: Recording, environment: Environment, workers: Ex
     return list(workers.map(partial(_replay, environment), recording.episodes))
 
 
+def _in_plain_spaces(episode: Episode, simulator: Simulator) -> Episode:
+    """A recording has the environment's own actions, and Gymnasium's flattening of its observations."""
+    if isinstance(actions := simulator.action_space, JointActions):
+        episode = replace(episode, actions=np.array([actions.index(action) for action in episode.actions]))
+    if isinstance(space := simulator.observation_space, FlatObservations) and space.encoded is not space.own:
+        frames = [space.flatten(unflatten(space.own, frame)) for frame in episode.observations]
+        episode = replace(episode, observations=np.array(frames))
+    return episode
+
+
 def _replay(environment: Environment, episode: Episode) -> Replay:
     """A recording is made with the CPU's own numerics, and unstable dynamics magnify their last bits.
 
     So a difference that has grown slowly from within the tolerance only cuts the episode short.
     """
     simulator = Simulator(adapter_for(environment))
+    try:
+        episode = _in_plain_spaces(episode, simulator)
+    except ValueError:
+        return Replay(
+            episode, fault="the recording's observations or actions are not of the simulator's spaces"
+        )
     replay, latest, is_drifting = Replay(episode), simulator.reset(episode.seed), False
     for step, recorded in enumerate(episode.observations):
         if latest.observation.shape != recorded.shape:

@@ -94,10 +94,8 @@ class Simulator:
             reward = float(np.asarray(reward).item())
             if not math.isfinite(reward):
                 raise RunError(f"{self._environment.id} returned the reward {reward} ({self.position})")
-            core, derived = self.env.unwrapped, self.adapter.derived
-            state = {
-                s.name: read_state(s, core, derived, observation, info) for s in self._environment.states
-            }
+            env, derived = self.env, self.adapter.derived
+            state = {s.name: read_state(s, env, derived, observation, info) for s in self._environment.states}
             transition = Transition(observation, reward, bool(terminated), bool(truncated), state)
         except ReinproofError:
             raise

@@ -1,4 +1,7 @@
-"""Reads a spec's declared states from a simulator. Only public data is read, and nothing is called."""
+"""Reads a spec's declared states from a simulator. Only public data is read.
+
+Nothing is called but `action_masks()`, the method by which an environment or a wrapper gives its mask.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
@@ -13,22 +16,29 @@ from reinproof_spec.language.syntax import quoted, suggestion
 
 # The NumPy kinds that each declared type accepts, and the type that holds it.
 _TYPES = {"Real": ("fiu", np.float64), "Int": ("iu", np.int64), "Bool": ("b", np.bool_)}
+_MASK_METHOD = "action_masks"
 _TYPE_OF_KIND = {"f": "Real", "i": "Int", "u": "Int", "b": "Bool"}
 
 
 def read_state(
-    state: State, core: Any, derived: Mapping[str, Callable[[Any], Any]], observation: Array, info: Any
+    state: State, env: Any, derived: Mapping[str, Callable[[Any], Any]], observation: Array, info: Any
 ) -> Array:
     """A copy of the state's value, of exactly the declared type and shape."""
     first, *rest = names = state.source.split(".")
     if state.source in derived:
-        value = derived[state.source](core)
+        value = derived[state.source](env.unwrapped)
+    elif state.source == _MASK_METHOD:
+        try:
+            value = env.get_wrapper_attr(_MASK_METHOD)
+        except AttributeError:
+            raise _refuse(state, "neither the environment nor a wrapper of it has that method") from None
+        value = value() if callable(value) else value
     elif first == "observation":
         value = _follow(state, observation, rest)
     elif first == "info":
         value = _follow(state, info, rest)
     else:
-        value = _follow(state, core, names, also=[*derived, "observation"])
+        value = _follow(state, env.unwrapped, names, also=[*derived, "observation"])
     return _as_declared(state, value)
 
 

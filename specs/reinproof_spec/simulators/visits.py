@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reinproof_spec.arrays import Array
+from reinproof_spec.arrays import Array, States
 from reinproof_spec.executors import worker_state
 from reinproof_spec.language.spec import Environment, SafetyQuery
 from reinproof_spec.language.status import Status, judge
@@ -26,6 +26,7 @@ class Visit:
     status: Status
     terminated: bool
     fingerprint: bytes | None
+    states: States = None  # those that the policy reads
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,15 @@ class _Walker:
         depths = np.array([len(actions) for _, actions in nodes])
         terminated = np.array([step.terminated for step in reached])
         statuses = judge(self._exploration.query, values, depths, terminated).tolist()
+        read = self._exploration.environment.policy_states
         visits = {
-            node: Visit(step.observation, Status(status), step.terminated, fingerprint)
+            node: Visit(
+                step.observation,
+                Status(status),
+                step.terminated,
+                fingerprint,
+                {name: step.state[name] for name in read} or None,
+            )
             for node, step, status, fingerprint in zip(nodes, reached, statuses, fingerprints, strict=True)
         }
         return UnitResult(visits, taken, self._steps, self._drew)

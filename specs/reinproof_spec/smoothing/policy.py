@@ -16,7 +16,8 @@ from reinproof_spec.language.stages import find_stage
 from reinproof_spec.models import Model
 from reinproof_spec.models.agreement import require_one_meaning
 from reinproof_spec.policy import FittedPolicy
-from reinproof_spec.policy.stages import FunctionStage, NetworkStage, Runner
+from reinproof_spec.policy.network import NetworkStage
+from reinproof_spec.policy.stages import FunctionStage, Runner
 
 _GREATEST_SIGMA = 1e30
 _COMPARED_DRAWS = 4

@@ -15,7 +15,9 @@ from reinproof_spec.simulators import Visit
 from reinproof_verify.safety.evidence import Counterexample
 from testkit import models as build
 
-LAST_OBSERVATION = SimpleNamespace(action_count=2, frames=1, inputs=lambda observations, _: observations[-1])
+LAST_OBSERVATION = SimpleNamespace(
+    action_count=2, frames=1, inputs=lambda observations, _, _states: observations[-1]
+)
 
 
 class Walker:

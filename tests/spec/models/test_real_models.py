@@ -25,10 +25,7 @@ SEVERAL_PARTS = [
     "ppo_multidiscrete_doc.legacy",
     "ppo_multiinput_doc.legacy",
 ]  # see test_inputs.py
-BLACK_BOXES = {
-    "dqn_frozenlake_qnet.dynamo": r"'node_eq' \(Equal\).*one-hot in the environment",
-    "dqn_frozenlake_qnet.legacy": r"'/OneHot' \(OneHot\).*one-hot in the environment",
-}
+BLACK_BOXES = {}
 BOUNDED = """
     batchnorm.legacy ddpg_mountaincar_policy.dynamo ddpg_mountaincar_policy.legacy dqn_cartpole_doc.dynamo
     dqn_cartpole_doc.legacy dqn_cartpole_qnet.dynamo dqn_cartpole_qnet.legacy dqn_cnn_qnet_uint8.dynamo

@@ -32,7 +32,7 @@ def test_every_stage_of_the_language_has_a_meaning():
 
 @pytest.mark.parametrize("declared", EXAMPLES.values())
 def test_a_stage_is_the_same_function_on_arrays_and_as_a_graph(declared):
-    (stage,) = FittedPolicy.of([declared], {}, (2, 3), DiscreteDecoder(2), {"b": np.array([4, 1])}).stages
+    (stage,) = FittedPolicy.of([declared], {}, (2, 3), DiscreteDecoder((2,)), {"b": np.array([4, 1])}).stages
     rows = np.random.default_rng(0).normal(scale=3, size=(200, 6))
     builder, values = Builder(6), stage.apply(rows, None)
     graph = builder.finish(stage.lower(builder.input.reshape(1, -1)))

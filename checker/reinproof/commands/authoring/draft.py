@@ -36,7 +36,7 @@ class Draft:
         before, after = ("\n".join(line.form for line in lines) for lines in (self.before, self.after))
         form = read_form(f"(declare-policy {before}\n{self._network_form(model.network.file)} {after})")
         stages: list[Stage] = [*noise, *read_policy(form, ())]
-        return fit_policy(stages, {NETWORK_NAME: model}, facts.observation_space.shape, facts.action_space)
+        return fit_policy(stages, {NETWORK_NAME: model}, facts.observation_space, facts.action_space)
 
     def _network_form(self, file: str) -> str:
         return f"(network {NETWORK_NAME} {string_literal(file)} {' '.join(it.form for it in self.clauses)})"

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from reinproof.backends import BACKENDS
-from reinproof_spec.arrays import Floats
+from reinproof_spec.arrays import Floats, States
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Spec
@@ -31,15 +31,22 @@ class DeployedPolicy:
     def __init__(
         self, spec: Spec, models: Mapping[str, Model], env: Env[Any, Any], seed: int | None = None
     ) -> None:
-        from gymnasium.spaces import Box, flatdim
+        from gymnasium.spaces import Box
+
+        from reinproof_spec.simulators import spaces
 
         self._seeded = None if seed is None else np.random.default_rng(seed)
         self._spec, self._models, self._noise = spec, models, FreshNoise(self._seeded)
         self.observation_space: Space[Any] = env.observation_space
         self.action_space: Space[Any] = env.action_space
-        self._size = flatdim(self.observation_space)
-        shape = self.observation_space.shape if isinstance(self.observation_space, Box) else (self._size,)
-        fitted = fit_policy(spec.policy, models, shape, self.action_space)
+        self._frames = spaces.plain_observations(self.observation_space, spec.environment.indices)
+        self._actions = spaces.plain_actions(self.action_space)
+        # A Box is not cast to its own type, which would round away a perturbation.
+        self._unrounded = spaces.map_leaves(
+            getattr(self._frames, "encoded", self._frames),
+            lambda it: Box(-np.inf, np.inf, it.shape, np.float64) if isinstance(it, Box) else it,
+        )
+        fitted = fit_policy(spec.policy, models, self._frames, self._actions)
         backend = BACKENDS[spec.backend]
         self._needs_whole_numbers = fitted.takes_integers and not backend.covers_rounded_inputs
         self._policy = Policy(fitted, self._noise, reproducible=backend.defines_policy_in_float64)
@@ -48,15 +55,51 @@ class DeployedPolicy:
         """Forget the history. The noise does not restart."""
         self._policy.restart()
 
-    def __call__(self, observation: Any, *, intended: Any = None) -> Any:
-        """The action to execute. `intended` replaces the network's choice, before any `random-action`."""
+    def __call__(
+        self, observation: Any, *, intended: Any = None, mask: Any = None, states: States = None
+    ) -> Any:
+        """The action to execute. `intended` replaces the network's choice, before any `random-action`.
+
+        `states` gives the declared states that the policy reads, by name. If it reads one, `mask` gives it.
+        """
+        from reinproof_spec.simulators.spaces import JointActions
+
         if intended is not None and not self.action_space.contains(intended):
             raise InputError(f"the intended action {intended!r} is not in {self.action_space}")
-        chosen = self._policy.intend(self._frame(observation))
+        joint = self._actions if isinstance(self._actions, JointActions) else None
+        chosen = self._policy.intend(self._frame(observation), self._given_states(mask, states))
         if intended is not None:
-            chosen = np.asarray(intended, chosen.dtype).reshape(chosen.shape)
+            chosen = np.asarray(joint.index(intended) if joint else intended, chosen.dtype).reshape(
+                chosen.shape
+            )
         action = self._policy.decoder.for_simulator(self._policy.execute(chosen))[0]
-        return int(action) if self._policy.decoder.choices else action
+        return joint.action(action) if joint else int(action) if self._policy.decoder.choices else action
+
+    def read_states(self, env: Env[Any, Any], observation: Any, info: Mapping[str, Any]) -> States:
+        """The states that the policy reads, from an environment and what its last reset or step gave."""
+        from reinproof_spec.simulators.adapters import adapter_for
+        from reinproof_spec.simulators.states import read_state
+
+        environment = self._spec.environment
+        read = [state for state in environment.states if state.name in environment.policy_states]
+        if not read:
+            return None
+        derived, frame = (
+            adapter_for(environment).derived,
+            self._frame(observation).reshape(self._frames.shape),
+        )
+        return {it.name: read_state(it, env, derived, frame.astype(self._frames.dtype), info) for it in read}
+
+    def _given_states(self, mask: Any, states: States) -> States:
+        names = self._spec.environment.policy_states
+        if mask is not None and len(names) != 1:
+            raise InputError(f"mask= is for a policy that reads one state, and this one reads {len(names)}")
+        given = {**(states or {}), **({} if mask is None else {names[0]: mask})}
+        if missing := [name for name in names if name not in given]:
+            raise InputError(
+                f"the policy reads the state {missing[0]}: pass mask= or states=, or use policy.wrap(env)"
+            )
+        return given
 
     def wrap(self, env: Env[Any, Any] | None = None) -> PolicyWrapper:
         """`env`, or else the spec's own simulator, with a copy of this policy at the controls."""
@@ -73,11 +116,8 @@ class DeployedPolicy:
 
         space = self.observation_space
         try:
-            # A Box is not cast to its own type, which would round away a perturbation.
-            frame = np.asarray(
-                observation if isinstance(space, Box) else flatten(space, observation), np.float64
-            )
-            frame = frame.reshape(1, self._size)
+            frame = np.asarray(flatten(self._unrounded, observation), np.float64)
+            frame = frame.reshape(1, self._frames.low.size)
         except (TypeError, ValueError, LookupError) as error:
             wanted = f"of shape {space.shape}" if isinstance(space, Box) else f"in {space}"
             raise InputError(f"the policy takes one observation {wanted}: {error}") from error
@@ -108,7 +148,8 @@ def load_policy(
     spec = read_spec(Path(spec_path))
     if not isinstance(spec, Spec):
         raise InputError(f"{spec_path} is a plain VNN-LIB query, which declares no policy")
-    models = load_problem(spec, networks or {}).models
+    problem = load_problem(spec, networks or {})
+    spec, models = cast(Spec, problem.spec), problem.models
     if env is None:
         env = _open(spec)
         env.close()  # only its spaces are needed
@@ -117,5 +158,6 @@ def load_policy(
 
 def _open(spec: Spec) -> Env[Any, Any]:
     from reinproof_spec.simulators import open_simulator
+    from reinproof_spec.simulators.spaces import with_own_spaces
 
-    return open_simulator(spec.environment).env
+    return with_own_spaces(open_simulator(spec.environment).env)

@@ -20,17 +20,19 @@ class PolicyWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         self.policy = policy
         self._observation: Any = None
+        self._info: dict[str, Any] = {}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         self.policy.reset()
-        self._observation, info = self.env.reset(seed=seed, options=options)
-        return self._observation, info
+        self._observation, self._info = self.env.reset(seed=seed, options=options)
+        return self._observation, self._info
 
     def step(self, action: Any = None) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         if self._observation is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
-        executed = self.policy(self._observation, intended=action)
-        self._observation, reward, terminated, truncated, info = self.env.step(executed)
-        return self._observation, reward, terminated, truncated, {**info, "action": executed}
+        states = self.policy.read_states(self.env, self._observation, self._info)
+        executed = self.policy(self._observation, intended=action, states=states)
+        self._observation, reward, terminated, truncated, self._info = self.env.step(executed)
+        return self._observation, reward, terminated, truncated, {**self._info, "action": executed}

@@ -22,8 +22,9 @@ class Dialect:
         for name, lower, upper in zip(self._inputs, query.lower, query.upper, strict=True):
             yield f"(assert (>= {name} {_decimal(lower)}))\n(assert (<= {name} {_decimal(upper)}))"
         yield ""
-        chosen = self._outputs[query.action]
-        yield from (f"(assert (<= {rival} {chosen}))" for rival in self._outputs if rival != chosen)
+        yield from (
+            f"(assert (<= {self._outputs[rival]} {self._outputs[own]}))" for rival, own in query.rivals
+        )
 
 
 def version_1(input_shape: Shape, actions: int) -> Dialect:

@@ -11,20 +11,17 @@ from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.differences import TwoMeaningsError, unexplained
 from reinproof_spec.models.inputs import converted
-from reinproof_spec.models.lowering import elementwise, layers, layout, recurrent
+from reinproof_spec.models.lowering import elementwise, indices, layers, layout, recurrent
 from reinproof_spec.models.lowering.operands import Operands, Rule
 from reinproof_spec.models.program import Program
 
-RULES: dict[str, Rule] = elementwise.RULES | layers.RULES | layout.RULES | recurrent.RULES
+RULES: dict[str, Rule] = elementwise.RULES | layers.RULES | layout.RULES | recurrent.RULES | indices.RULES
 
 _WINDOWED = ("AveragePool", "Conv", "ConvTranspose", "MaxPool")
-_ONE_HOT = "Make the observation one-hot in the environment, and export the layers that follow"
 _LOGITS = "Export the scores that it reads"
 _WAYS_OUT = {
     "ArgMax": _LOGITS,
-    "Equal": _ONE_HOT,
     "LogSoftmax": _LOGITS,
-    "OneHot": _ONE_HOT,
     "ReduceLogSumExp": _LOGITS,
 }
 _WAY_OUT = (
@@ -39,7 +36,7 @@ def lower_program(program: Program, value: Tensor) -> list[Tensor]:
     for step in program.steps:
         if step.operator not in RULES:
             raise step.refusal(f"cannot be bounded. {_WAYS_OUT.get(step.operator, _WAY_OUT)}")
-        moves_values = step.operator in layout.RULES
+        moves_values = step.operator in layout.RULES | indices.RULES
         if not moves_values and program.dtypes[step.output].kind != "f":
             raise step.refusal(
                 "does integer arithmetic, which cannot be bounded. Cast the input to float first"

@@ -21,6 +21,7 @@ from reinproof_spec.language.spec import Environment
 from reinproof_spec.simulators.libraries import source_version, versions_behind
 from reinproof_spec.simulators.options import REQUIRED, Setting, parameters_of, resolve
 from reinproof_spec.simulators.record import SimulatorRecord
+from reinproof_spec.simulators.spaces import with_plain_spaces
 
 Env = gymnasium.Env[Any, Any]
 
@@ -99,11 +100,9 @@ class Adapter:
         return InputError(f"option {key!r} {reason}", next(places, self.environment.place))
 
     def open(self) -> Env:
-        """The environment, with any observation that is not a box flattened into one."""
+        """The environment, with a Box for its observations, and a Box or Discrete from 0 for its actions."""
         try:
-            env = self.make(self.arguments)
-            if not isinstance(env.observation_space, spaces.Box):
-                env = _Flattened(env)
+            env = with_plain_spaces(self.make(self.arguments), self.environment.indices)
         except ReinproofError:
             raise
         except Exception as error:
@@ -111,10 +110,10 @@ class Adapter:
             message = f"cannot open {self.environment.id}: {type(cause).__name__}: {cause}"
             raise InputError(message, self.environment.place) from error
         name, place, actions = self.environment.id, self.environment.place, env.action_space
-        if not isinstance(env.observation_space, spaces.Box):
-            raise InputError(f"{name} has observations of varying size, which no network can take", place)
-        if not isinstance(actions, spaces.Box | spaces.Discrete) or getattr(actions, "start", False):
-            raise InputError(f"{name} takes {actions}; only Box, and Discrete from 0, are supported", place)
+        if not isinstance(actions, spaces.Box | spaces.Discrete):
+            raise InputError(
+                f"{name} takes {actions}; only Box, Discrete, MultiDiscrete and MultiBinary work", place
+            )
         return env
 
     def make(self, arguments: dict[str, Any]) -> Env:
@@ -181,17 +180,6 @@ class Adapter:
             if str(f.__module__).partition(".")[0] not in known
         }
         return set(filter(Path.is_file, files))
-
-
-class _Flattened(gymnasium.ObservationWrapper[Any, Any, Any]):
-    """Gymnasium's own wrapper holds a closure, which would rule out snapshots."""
-
-    def __init__(self, env: Env) -> None:
-        super().__init__(env)
-        self.observation_space = spaces.flatten_space(env.observation_space)
-
-    def observation(self, observation: Any) -> Any:
-        return spaces.flatten(self.env.observation_space, observation)
 
 
 def layers_of(env: Env) -> list[Env]:

@@ -30,7 +30,7 @@ class PlacedSimulator:
     def state(self) -> Floats:
         derived = self.simulator.adapter.derived
         return np.array(
-            [read_state(each, self._core, derived, np.empty(0), {}) for each in self._coordinates]
+            [read_state(each, self.simulator.env, derived, np.empty(0), {}) for each in self._coordinates]
         )
 
     def start_at(self, state: Array, seed: int = 0) -> Floats:

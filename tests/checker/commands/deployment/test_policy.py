@@ -42,11 +42,11 @@ def test_continuous_actions_are_clipped_or_rescaled(kind, expected):
 
 
 def test_a_masked_score_does_not_widen_ties():
-    assert DiscreteDecoder(3).decide(np.array([[-1e38, 1, 1 + 1e-7], [2, 2, 1]])).tolist() == [2, 0]
+    assert DiscreteDecoder((3,)).decide(np.array([[-1e38, 1, 1 + 1e-7], [2, 2, 1]])).tolist() == [2, 0]
 
 
 @pytest.mark.parametrize(
-    "decoder", [DiscreteDecoder(2), action_decoder(Action("rescaled"), Box(-1, 1, (2,)))]
+    "decoder", [DiscreteDecoder((2,)), action_decoder(Action("rescaled"), Box(-1, 1, (2,)))]
 )
 @pytest.mark.parametrize("error", [1e-7, 1e-5])
 def test_another_cpus_float32_error_never_changes_an_action(decoder, error):
