@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from reinproof_spec.language.spec import Expression, GaussianNoise, RandomAction, Spec
+from reinproof_spec.language.dynamics.predicates import dynamics_of
+from reinproof_spec.language.spec import EQUATIONS_ID, Expression, GaussianNoise, RandomAction, Spec
 from reinproof_verify.assumptions import PIXELS
 from reinproof_verify.expressions import describe_value, short_list, variables_of
 
@@ -40,6 +41,10 @@ def line(sentences: Iterable[str]) -> str:
 def simulator(spec: Spec, *predicates: Expression | None) -> str:
     """Names the simulator, its options, and where the predicates' states come from if their names do not."""
     environment = spec.environment
+    if environment.id == EQUATIONS_ID:
+        is_drawn = spec.backend != "reach" and dynamics_of(environment).disturbances
+        drawn = ", with the disturbances that each seed draws, and not the worst" if is_drawn else ""
+        return f"The simulator is {environment.id}{drawn}."
     options = [f"{option.key} = {describe_value(option.value)}" for option in environment.options]
     used = {variable.name for predicate in predicates if predicate for variable in variables_of(predicate)}
     sources = [

@@ -69,3 +69,41 @@ def test_an_infinite_state_can_be_compared():
 def test_an_undefined_value_never_reads_as_safe(predicate, x, cause):
     with pytest.raises(RunError, match=rf"a\.rlspec:1:\d+: .*{cause}"):
         evaluate(predicate, x=np.array([1, 1, 1, x], float))
+
+
+@pytest.mark.parametrize(
+    ("predicate", "expected"),
+    [
+        ("(< (sin x) 0)", "1000"),
+        ("(> (cos x) 0.999)", "0100"),
+        ("(> (tan x) 2)", "1000"),
+        ("(> (exp x) 20)", "0001"),
+        ("(< (abs (tanh x)) 0.97)", "1110"),
+        ("(> (sqrt (abs x)) 1.5)", "0001"),
+        ("(== (min x 1 0) x)", "1100"),
+        ("(== (max x 0) x)", "0111"),
+        ("(== (clip x -1 1) x)", "0110"),
+        ("(ite on (< x 0) (> x 0))", "1001"),
+        ("(> (ite (> x 0) (/ 1 (sqrt x)) 0) 1)", "0010"),
+    ],
+)
+def test_functions(predicate, expected):
+    assert evaluate(predicate) == expected
+
+
+@pytest.mark.parametrize("term", ["(sqrt x)", "(exp (* 1000 x))", "(min 0 (sqrt x))"])
+def test_a_function_with_no_value_is_an_error(term):
+    with pytest.raises(RunError, match="overflowed or gave NaN"):
+        evaluate(f"(> {term} 0)")
+
+
+def test_a_state_may_have_a_functions_name():
+    spec = parse_spec(
+        """(spec-version <1.0>) (declare-unsafe (> (min min exp) 0))
+        (declare-environment "E" (declare-state min Real [] "a") (declare-state exp Real [] "b"))
+        (declare-policy (network q "q") (action argmax)) (declare-perturbation observation l2 per-step)
+        (certify-safety (horizon 1) (seeds 0) (radius 0))""",
+        "a.rlspec",
+    )
+    state = {"min": np.array([1, 1]), "exp": np.array([1, -1])}
+    assert holds(spec.query.unsafe, state, 2).tolist() == [True, False]

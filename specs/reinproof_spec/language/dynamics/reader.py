@@ -28,6 +28,8 @@ def read_dynamics(
 ) -> Environment:
     """The simulator with its equations, or the equations alone. `parameters` replace definitions."""
     clauses = Clauses(form, "declare-dynamics", form.items, once=_ONCE, many=_MANY)
+    if simulator:
+        clauses.forbid("reward", "the simulator gives the rewards: drop this, or drop declare-environment")
     reader = _Reader(clauses, simulator)
     dynamics = reader.read(parameters)
     if simulator:
@@ -200,7 +202,7 @@ class _Reader:
             if state in assigned:
                 raise form.error(f"({head} {_written(state)} ...) is given twice")
             assigned[state] = expect_term(term, NUMBER, self._scope)
-        return assigned
+        return {state: assigned[state] for state in self._coordinates if state in assigned}
 
     def _require_one_equation_each(
         self, nexts: Mapping[Variable, Expression], rates: Mapping[Variable, Expression]

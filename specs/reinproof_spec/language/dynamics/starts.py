@@ -19,6 +19,10 @@ def read_plant(clauses: Clauses) -> Environment:
     if clauses.owner.document.format_version == 1 and (all_starts or "declare-dynamics" in clauses):
         raise clauses.owner.error("a certificate of format 1 has neither equations nor (all-starts)")
     if "declare-dynamics" in clauses and "declare-environment" not in clauses:
+        for flag in clauses.form("declare-perturbation", "TARGET NORM SCOPE").items[3:]:
+            raise flag.error(
+                "equations alone have no observation space to clip to: end the form at its scope"
+            )
         return read_dynamics(clauses.form("declare-dynamics"), None)
     simulator = read_environment(clauses.form("declare-environment", '"ID" ...'))
     if simulator.id == EQUATIONS_ID:
