@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from reinproof.backend import Backend, Unverified
 from reinproof.median import MedianSmoothing
 from reinproof.network import NetworkQueries
+from reinproof.reach import Reach
 from reinproof.receps import Receps
 from reinproof.tasc import Tasc
 from reinproof_spec.errors import InputError
@@ -13,6 +14,7 @@ BACKENDS: Mapping[str, Backend] = {
     "tasc": Tasc(),
     "median-smoothing": MedianSmoothing(),
     "receps": Receps(),
+    "reach": Reach(),
     "network": NetworkQueries(),
 }
 

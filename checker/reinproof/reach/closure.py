@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from reinproof.reach.exploration import Landing
-from reinproof.reach.pieces import MOST_BYTES, Attempt, Piece, prove_pieces, split, whole_box
-from reinproof.reach.proof import Proof
+from reinproof.reach.pieces import MOST_BYTES, Attempt, prove_pieces
+from reinproof.reach.proof import Piece, Proof
 from reinproof.reach.trees import Trees
 from reinproof.reach.work import Dispatcher
 from reinproof_spec.arrays import Integers
@@ -24,7 +24,8 @@ def prove_with_cells(dispatcher: Dispatcher, landing: Landing, proof: Proof, *, 
     proof.grid, proof.is_lasting = landing.grid, landing.lasting_from is not None
     step = lead_in or landing.patience
     plan = dispatcher.plan(proof.radius, _MOST_STEPS, replace(landing, patience=step))
-    pieces = [whole_box(dispatcher)] if lead_in else _cut_like_cells(whole_box(dispatcher), landing, proof)
+    box = Piece.of(dispatcher.loop.starts)
+    pieces = [box] if lead_in else _cut_like_cells(box, landing, proof)
     wanted: list[Integers] = []
     if not (yield from prove_pieces(dispatcher, plan, proof, pieces, wanted, np.inf if lead_in else 3)):
         return False
@@ -81,5 +82,5 @@ def _cut_like_cells(box: Piece, landing: Landing, proof: Proof) -> list[Piece]:
         )
         if widths.max() <= _WIDEST_PIECE:
             break
-        pieces = [half for piece in pieces for half in split(piece, int(widths.argmax()), proof)]
+        pieces = [half for piece in pieces for half in proof.split(piece, int(widths.argmax()))]
     return pieces

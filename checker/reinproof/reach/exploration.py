@@ -12,6 +12,7 @@ from reinproof.reach.trees import Kind, TreeLog, Trees
 from reinproof_spec.arrays import Array, Booleans, Floats, Integers
 
 _NUMBERS_AT_ONCE = 2**16  # of one state's generators in a batch
+_MOST_NODES = 2**22
 _MOST_CASES = 5  # on one path, since each doubles the branches
 _ERROR_SHARE = 2.0**-7  # of a state's radius, beyond which its error gets a symbol
 
@@ -98,7 +99,7 @@ class _Explorer:
             (0, _Branches(self._roots, np.arange(count), np.arange(count), cases, np.zeros(count, int)))
         ]
         # One cell that fails is the end of its grid.
-        while waiting and not (self._are_cells and self._has_failed.any()):
+        while waiting and len(self._log) < _MOST_NODES and not (self._are_cells and self._has_failed.any()):
             age, branches = waiting.pop()
             if (size := len(branches.node)) > 1 and size * branches.sets.symbols > _NUMBERS_AT_ONCE:
                 waiting += [(age, branches.take(half)) for half in np.array_split(np.arange(size), 2)]

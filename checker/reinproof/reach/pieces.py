@@ -1,15 +1,14 @@
 """Proves the start box piece by piece: a piece that fails is halved, and each half starts again."""
 
 from collections.abc import Generator
-from typing import NamedTuple
 
 import numpy as np
 
 from reinproof.reach.exploration import Exploration, Plan
-from reinproof.reach.proof import DEEPEST, Path, Proof
+from reinproof.reach.proof import Piece, Proof
 from reinproof.reach.sets import Sets
 from reinproof.reach.work import Dispatcher
-from reinproof_spec.arrays import Booleans, Floats, Integers
+from reinproof_spec.arrays import Floats, Integers
 
 MOST_BYTES = 2**27
 """Of trees in one proof, which leaves room under the limit on evidence."""
@@ -21,32 +20,6 @@ _PROBED = 6  # pieces of a round on which every coordinate is tried
 
 Attempt = Generator[float, None, bool]
 """Fills in a proof. It yields the nominal seconds of each round, and returns whether the proof is whole."""
-
-
-class Piece(NamedTuple):
-    path: Path
-    lower: Floats
-    upper: Floats
-
-    @property
-    def splittable(self) -> Booleans:
-        middle = (self.lower + self.upper) / 2
-        return (self.lower < middle) & (middle < self.upper) & (len(self.path) < DEEPEST)
-
-    def halves(self, axis: int) -> "list[Piece]":
-        top, bottom = self.upper.copy(), self.lower.copy()
-        top[axis] = bottom[axis] = (self.lower[axis] + self.upper[axis]) / 2
-        return [Piece((*self.path, 0), self.lower, top), Piece((*self.path, 1), bottom, self.upper)]
-
-
-def whole_box(dispatcher: Dispatcher) -> Piece:
-    starts = dispatcher.loop.starts
-    return Piece((), np.array(starts.low), np.array(starts.high))
-
-
-def split(piece: Piece, axis: int, proof: Proof) -> list[Piece]:
-    proof.splits[piece.path] = axis
-    return piece.halves(axis)
 
 
 def prove_pieces(
@@ -75,7 +48,7 @@ def prove_pieces(
             waiting += [
                 half
                 for it in failed
-                for half in split(it, int(np.where(it.splittable, gains, -np.inf).argmax()), proof)
+                for half in proof.split(it, int(np.where(it.splittable, gains, -np.inf).argmax()))
             ]
         yield seconds
     return proof.share == 1

@@ -1,18 +1,41 @@
 """A proof, whole or in part, and its columns as docs/format/reach.md defines them."""
 
+import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from reinproof.reach.cells import INDEX_OFFSET, Grid
 from reinproof.reach.trees import Trees
-from reinproof_spec.arrays import Array, Floats, Integers
+from reinproof_spec.arrays import Array, Booleans, Floats, Integers
+from reinproof_spec.dynamics.program import Box
 
-DEEPEST = 52
+_DEEPEST = 52
 _OPEN, _PROVED, _SPLIT = 0, 1, 2
 
 Path = tuple[int, ...]
 """From the start box to a piece: 0 for a lower half, and 1 for an upper one."""
+
+
+class Piece(NamedTuple):
+    path: Path
+    lower: Floats
+    upper: Floats
+
+    @staticmethod
+    def of(box: Box) -> "Piece":
+        return Piece((), np.array(box.low, np.float64), np.array(box.high, np.float64))
+
+    @property
+    def splittable(self) -> Booleans:
+        middle = (self.lower + self.upper) / 2
+        return (self.lower < middle) & (middle < self.upper) & (len(self.path) < _DEEPEST)
+
+    def halves(self, axis: int) -> "list[Piece]":
+        top, bottom = self.upper.copy(), self.lower.copy()
+        top[axis] = bottom[axis] = (self.lower[axis] + self.upper[axis]) / 2
+        return [Piece((*self.path, 0), self.lower, top), Piece((*self.path, 1), bottom, self.upper)]
 
 
 @dataclass
@@ -30,7 +53,22 @@ class Proof:
 
     @property
     def share(self) -> float:
-        return sum(2.0 ** -len(path) for path in self.proved)
+        return math.fsum(2.0 ** -len(path) for path in self.proved)
+
+    def open_pieces(self, starts: Box) -> tuple[Floats, Floats]:
+        """The low and the high corners [pieces, states] of the pieces that are not proved."""
+        waiting, corners = [Piece.of(starts)], []
+        for piece in waiting:
+            if piece.path in self.splits:
+                waiting += piece.halves(self.splits[piece.path])
+            elif piece.path not in self.proved:
+                corners.append((piece.lower, piece.upper))
+        lower, upper = np.reshape(corners, (-1, 2, len(starts))).swapaxes(0, 1)
+        return lower, upper
+
+    def split(self, piece: Piece, axis: int) -> list[Piece]:
+        self.splits[piece.path] = axis
+        return piece.halves(axis)
 
     def columns(self, states: int, no_trees: Trees) -> dict[str, Array]:
         paths: list[Path] = [()]

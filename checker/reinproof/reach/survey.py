@@ -19,6 +19,7 @@ class Survey(NamedTuple):
     actions: Floats
     is_live: Booleans
     """Whether the run has neither failed nor ended before this state."""
+    all_end: bool
 
 
 def survey(loop: ClosedLoop, radius: float) -> Survey:
@@ -42,7 +43,7 @@ def survey(loop: ClosedLoop, radius: float) -> Survey:
         if not is_live.any():
             break
         states = run(dynamics.step, np.column_stack([states, actions, noise[:, len(reach) :]]))
-    return Survey(*map(np.array, zip(*log, strict=True)))
+    return Survey(*map(np.array, zip(*log, strict=True)), all_end=not is_live.any())
 
 
 def _draw(box: Box, generator: np.random.Generator, spread: float) -> Floats:

@@ -31,6 +31,11 @@ class Trees(NamedTuple):
     condition: Array
 
     @staticmethod
+    def none(actions: int, merges: int) -> "Trees":
+        choices = np.zeros((0, actions), bool), np.zeros((0, merges, 2), np.uint16), np.zeros(0, np.uint16)
+        return Trees(np.zeros(0, int), np.zeros(0, np.uint8), *choices)
+
+    @staticmethod
     def join(parts: "Sequence[Trees]") -> "Trees":
         return Trees(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -52,12 +57,8 @@ class TreeLog:
         self._roots = self._count = roots
         self._parents = [np.full(roots, -1)]
         self._kinds: list[tuple[Integers, Kind]] = []
-        none = np.zeros(0, int)
-        self._choices: dict[Kind, list[tuple[Integers, Array]]] = {
-            Kind.STEP: [(none, np.zeros((0, actions), bool))],
-            Kind.MERGE: [(none, np.zeros((0, merges, 2), np.uint16))],
-            Kind.CASES: [(none, np.zeros(0, np.uint16))],
-        }
+        none = Trees.none(actions, merges)
+        self._choices = {kind: [(none.nodes, it)] for kind, it in zip(_WITH_CHOICES, none[2:], strict=True)}
 
     def __len__(self) -> int:
         return self._count

@@ -10,7 +10,7 @@ from reinproof.reach.exploration import Exploration, Landing, Plan, explore
 from reinproof.reach.sets import Sets
 from reinproof.reach.stepping import Stepper
 from reinproof_spec.closed_loop import ClosedLoop
-from reinproof_spec.executors import worker_state
+from reinproof_spec.executors import StoppedError, worker_state
 from reinproof_spec.graph.matrices import weights_of
 from reinproof_spec.graph.nodes import Affine
 
@@ -37,6 +37,7 @@ class _Unit(NamedTuple):
 class Dispatcher:
     def __init__(self, loop: ClosedLoop, run: Run) -> None:
         self.loop, self.run, self._name = loop, run, uuid.uuid4().hex
+        self.steps = 0
         dynamics, nodes = loop.dynamics, loop.graph.nodes
         states, sensors = len(loop.starts), loop.graph.input_size
         growth = states + len(dynamics.disturbances) + (sensors + len(dynamics.actions) if loop.decode else 0)
@@ -68,10 +69,15 @@ class Dispatcher:
             for part in np.array_split(np.arange(roots.count), -(-roots.count // size))
         )
         explorations = []
-        for exploration in self.run.workers.map(_work, units, self.run.should_stop):
-            explorations.append(exploration)
-            if are_cells and not exploration.is_proved.all():
-                break
+        try:
+            for exploration in self.run.workers.map(_work, units, self.run.should_stop):
+                explorations.append(exploration)
+                if are_cells and not exploration.is_proved.all():
+                    break
+        except StoppedError:
+            if are_cells or not explorations:  # otherwise the first pieces still add to the proved share
+                raise
+        self.steps += sum(it.steps for it in explorations)
         return Effort(
             explorations, sum(it.steps * self._per_set + it.batches * self._per_batch for it in explorations)
         )

@@ -1,0 +1,41 @@
+"""The `reach` back end, as the commands see it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from reinproof.backend import Backend, Certify, Unverified
+from reinproof.output.panels import Panel
+from reinproof.output.wording import listed
+
+if TYPE_CHECKING:
+    from reinproof.preflight.findings import LintLog
+    from reinproof.workers import Workers
+    from reinproof_spec.models import Model
+    from reinproof_spec.problem import Problem
+
+
+class Reach(Backend):
+    def certifier(self) -> Certify:
+        from reinproof.reach.certification import certify
+
+        return certify
+
+    def lint(self, problem: Problem, workers: Workers, log: LintLog) -> None:
+        from reinproof.backend import Run
+        from reinproof.reach.certification import ReachTask
+
+        with log.attempt("operators"):
+            ReachTask.inspect(problem, Run(workers))
+            log.ok("operators", "Every operator can be bounded.")
+
+    def describe_counterexample(self, certificate: Unverified) -> list[str]:
+        start = certificate.contents.evidence["attack.start"]
+        return [f"Counterexample: from the start {listed(start.ravel().tolist())}."]
+
+    def panels(
+        self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]
+    ) -> Iterator[Panel]:
+        if certificate.contents.claim.verdict == "violated":
+            yield from (Panel("The counterexample", it) for it in self.describe_counterexample(certificate))
