@@ -18,7 +18,7 @@ from reinproof_spec.graph.evaluation import evaluate, rounding_scale
 from reinproof_spec.models.differences import TwoMeaningsError, unexplained
 from reinproof_spec.models.inputs import converted
 from reinproof_spec.models.lowering import graph_of
-from reinproof_spec.models.program import Program, Step, prune
+from reinproof_spec.models.program import WINDOWED, Program, Step, prune
 from reinproof_spec.models.sessions import Level, Session
 from reinproof_spec.models.tracing import in_order
 
@@ -30,7 +30,7 @@ _CUT = "reinproof.cut."
 def require_faithful_optimiser(model: bytes, program: Program, fixed: Mapping[str, Array]) -> None:
     """`model` has the program's outputs among its own, and `fixed` holds its other inputs."""
     levels = [Level.ORT_ENABLE_ALL]
-    if any(step.operator.endswith(("Conv", "Pool")) for step in program.steps):
+    if any(step.operator in WINDOWED for step in program.steps):
         # The last level rearranges images in memory, which leaves few tensors to cut at.
         levels.append(Level.ORT_ENABLE_EXTENDED)
     for level in levels:

@@ -16,6 +16,7 @@ from reinproof_spec.language.spec import Shape
 
 RESHAPES = frozenset({"Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
 """Operators that leave the values and their order alone."""
+WINDOWED = frozenset({"AveragePool", "Conv", "ConvTranspose", "MaxPool"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,7 @@ class Program:
     shapes: Mapping[str, Shape]
     dtypes: Mapping[str, np.dtype[Any]]
     opset: int
+    folded: tuple["Program", ...]  # each windowed layer that gave a constant, as if its first operand varied
     shaped_by_values: frozenset[str]  # the tensors whose shapes may differ from `shapes` in another run
 
     @cached_property

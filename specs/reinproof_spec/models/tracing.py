@@ -5,6 +5,7 @@ tensor that does not depend on the input's values, without a second implementati
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
@@ -15,7 +16,7 @@ from onnx.inliner import inline_local_functions
 from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.models.batching import STATICALLY_SHAPED
-from reinproof_spec.models.program import RESHAPES, Program, Step, assemble, prune
+from reinproof_spec.models.program import RESHAPES, WINDOWED, Program, Step, assemble, prune
 from reinproof_spec.models.sessions import Level, Session
 
 _STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
@@ -44,6 +45,7 @@ def trace(
             )
     weights = {**_weights(model.graph), **fixed}
     values = {**weights, **feeds, **_run_once(steps, feeds, weights, opset)}
+    windowed = [step for step in steps if step.operator in WINDOWED]
     steps, varying, varying_shape = _varying_steps(steps, feeds, values)
     steps = prune(steps, outputs)
     read = {name for step in steps for name in step.reads if name in values}.union(outputs)
@@ -57,7 +59,7 @@ def trace(
     for output in outputs:
         if output not in arrays:
             raise InputError(f"the output {output!r} is not a tensor. Export the scores as one")
-    return Program(
+    program = Program(
         steps=tuple(steps),
         inputs=tuple(name for name in feeds if name in read),
         outputs=tuple(outputs),
@@ -65,8 +67,15 @@ def trace(
         shapes={name: value.shape for name, value in arrays.items()},
         dtypes={name: value.dtype for name, value in arrays.items()},
         opset=opset,
+        folded=(),
         shaped_by_values=frozenset(varying_shape),
     )
+    folded = [
+        replace(program, steps=(step,), constants={name: values[name] for name in step.reads[1:]})
+        for step in windowed
+        if step.output not in varying
+    ]
+    return replace(program, folded=tuple(folded))
 
 
 def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -41,7 +41,8 @@ def test_average_pooling_divides_as_torch_does(tmp_path_factory, kernel, stride,
     assert evaluate(graph, ROWS) == pytest.approx(expected.flatten(1).numpy())
 
 
-def test_a_runtime_with_another_divisor_is_refused_and_not_copied(tmp_path, monkeypatch):
+@pytest.mark.parametrize("of_weights", [False, True])
+def test_a_runtime_with_another_divisor_is_refused_and_not_copied(tmp_path, monkeypatch, of_weights):
     def whole_kernel(operands, *examples):
         padded = (
             np.pad(image, [(0, 0), (0, 0), (0, 1), (0, 1)]) for each in examples for image in each.values()
@@ -50,7 +51,9 @@ def test_a_runtime_with_another_divisor_is_refused_and_not_copied(tmp_path, monk
 
     monkeypatch.setattr(Operands, "run", whole_kernel)
     net = Net([1, 1, 3, 3])
-    pooled = net.AveragePool(net.input, kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1, count_include_pad=1)
+    image = np.ones((1, 1, 3, 3)) if of_weights else net.input
+    pooled = net.AveragePool(image, kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1, count_include_pad=1)
+    pooled = net.Add(pooled, net.ReduceSum(net.input))
     with pytest.raises(InputError, match=r"unlike the ONNX standard. Upgrade onnxruntime"):
         load(net.save(tmp_path / "net.onnx", pooled)).graph()
 

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from reinproof_spec.errors import InputError
 from reinproof_spec.graph.builder import Builder, Tensor
 from reinproof_spec.graph.evaluation import evaluate, rounding_scale
 from reinproof_spec.graph.functions import concatenate
@@ -13,11 +14,10 @@ from reinproof_spec.models.differences import TwoMeaningsError, unexplained
 from reinproof_spec.models.inputs import converted
 from reinproof_spec.models.lowering import elementwise, indices, layers, layout, recurrent
 from reinproof_spec.models.lowering.operands import Operands, Rule
-from reinproof_spec.models.program import Program
+from reinproof_spec.models.program import WINDOWED, Program
 
 RULES: dict[str, Rule] = elementwise.RULES | layers.RULES | layout.RULES | recurrent.RULES | indices.RULES
 
-_WINDOWED = ("AveragePool", "Conv", "ConvTranspose", "MaxPool")
 _LOGITS = "Export the scores that it reads"
 _WAYS_OUT = {
     "ArgMax": _LOGITS,
@@ -63,7 +63,14 @@ def require_same_windows(program: Program) -> None:
 
     A runtime's geometry can differ from the standard's, and in a whole model the layers before may hide that.
     """
-    for step in (step for step in program.steps if step.operator in _WINDOWED):
+    for layer in program.folded:
+        try:
+            require_same_windows(layer)
+        except TwoMeaningsError:
+            raise
+        except InputError:  # a layer that has no graph form is taken as onnxruntime gives it
+            continue
+    for step in (step for step in program.steps if step.operator in WINDOWED):
         name = step.inputs[0]
         graph = graph_of(program.between([name], [step.output]))
         images = converted(
