@@ -11,6 +11,7 @@ import reinproof
 from reinproof_spec.errors import InputError
 from reinproof_spec.models import Model
 from reinproof_spec.models.agreement import MetValues, SpotChecks
+from testkit.folders import ROOT
 from testkit.models import REWARD, Net, load
 from testkit.projects import BALANCING, SAFETY, query, write_linear_model
 from tests.spec.models.oracles import runtime_outputs
@@ -69,6 +70,16 @@ def test_a_rewrite_that_shows_in_one_small_corner_is_never_certified(tmp_path, c
         tmp_path / "net.onnx", lambda net, x: net.Neg(net.LayerNormalization(x, [1.0, 1.0]))
     )
     assert check(CORNER, way_out).verdict == "certified"
+
+
+def test_a_false_certificate_that_the_first_release_issued_for_that_corner_is_invalid():
+    folder = ROOT / "tests" / "verifier" / "format1"
+    if runtime_outputs(model := folder / "rewritten.onnx", np.array([[0.123, 0]])) < 0.5:
+        pytest.skip("this onnxruntime does not make the faulty rewrite")
+    audit = reinproof.verify(
+        folder / "rewritten.cert.json", folder / "rewritten.key.pub", networks=model, workers=1
+    )
+    assert audit.signer.holds and audit.valid is False and "unlike the ONNX standard" in audit.message
 
 
 def spec_of(kind, folder):
