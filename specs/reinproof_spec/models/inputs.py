@@ -36,6 +36,11 @@ def integer_range(dtype: np.dtype[Any]) -> tuple[float, float] | None:
     return max(limits.min, -(2**53)), min(limits.max, 2**53)
 
 
+def may_be_index(dtype: np.dtype[Any]) -> bool:
+    """A wide integer may pick a row of a short table, so only 0 and 1 are sure to run."""
+    return dtype.kind != "f" and dtype.itemsize > 1
+
+
 def converted(values: Array, dtype: np.dtype[Any]) -> Array:
     """Finite values in another type. For an integer type they are rounded, then saturated."""
     if limits := integer_range(dtype):

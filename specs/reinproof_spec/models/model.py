@@ -19,7 +19,7 @@ from reinproof_spec.graph.functions import clip, concatenate, with_softmax_error
 from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.language.spec import Network, Shape
 from reinproof_spec.models.differences import TwoMeaningsError, apart, unexplained
-from reinproof_spec.models.inputs import ModelInput, converted, integer_range
+from reinproof_spec.models.inputs import ModelInput, converted, integer_range, may_be_index
 from reinproof_spec.models.sessions import Runnable
 
 if TYPE_CHECKING:
@@ -187,8 +187,7 @@ class Model:
         """Fixed inputs of several sizes, and the unedited file's scores for each of them alone."""
         noise = np.random.default_rng(0).normal(size=(len(_PROBE_SCALES), self.input_size))
         scaled = noise * np.array(_PROBE_SCALES)[:, None]
-        # A wide integer may be an index into a short table.
-        is_index = [part.dtype.kind != "f" and part.dtype.itemsize > 1 for part in self.inputs]
+        is_index = [may_be_index(part.dtype) for part in self.inputs]
         rows = self.receive(np.where(np.repeat(is_index, [it.size for it in self.inputs]), noise > 0, scaled))
         try:
             return rows, self._run_row_by_row(rows)

@@ -16,7 +16,7 @@ import onnx
 from reinproof_spec.arrays import Array
 from reinproof_spec.graph.evaluation import evaluate, rounding_scale
 from reinproof_spec.models.differences import TwoMeaningsError, unexplained
-from reinproof_spec.models.inputs import converted
+from reinproof_spec.models.inputs import converted, may_be_index
 from reinproof_spec.models.lowering import graph_of
 from reinproof_spec.models.program import WINDOWED, Program, Step, prune
 from reinproof_spec.models.sessions import Level, Session
@@ -105,6 +105,7 @@ def _random_values(names: Sequence[str], program: Program) -> dict[str, Array]:
     for name in names:
         rows = generator.normal(size=(len(scales), program.size(name))) * scales[:, None]
         rows[::2] = np.abs(rows[::2])
+        rows = rows.clip(0, 1) if may_be_index(program.dtypes[name]) else rows
         values[name] = converted(rows, program.dtypes[name]).reshape(len(rows), *program.shapes[name])
     return values
 

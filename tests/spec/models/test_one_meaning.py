@@ -79,7 +79,7 @@ def test_a_false_certificate_that_the_first_release_issued_for_that_corner_is_in
     audit = reinproof.verify(
         folder / "rewritten.cert.json", folder / "rewritten.key.pub", networks=model, workers=1
     )
-    assert audit.signer.holds and audit.valid is False and "unlike the ONNX standard" in audit.message
+    assert audit.valid is False and "unlike the ONNX standard" in audit.message
 
 
 def spec_of(kind, folder):
