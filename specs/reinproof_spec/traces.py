@@ -25,7 +25,7 @@ from reinproof_spec.language.dynamics.predicates import dynamics_of
 from reinproof_spec.language.spec import AllStarts, SafetyQuery, Spec
 from reinproof_spec.language.status import Status, judge
 from reinproof_spec.models import Model
-from reinproof_spec.perturbation import FrameLimits
+from reinproof_spec.perturbation import FrameLimits, for_each_sensor
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.actions import ContinuousDecoder
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
@@ -75,8 +75,7 @@ class Replayer:
         self.dynamics, self.starts = dynamics_of(spec.environment), cast(AllStarts, self.query.starts).box
         simulator = Simulator(adapter_for(spec.environment))
         self.limits = FrameLimits.of(spec.perturbation, simulator.observation_space)
-        errors = spec.perturbation.errors
-        self.errors = np.array(errors.values) if errors else np.ones(len(self.dynamics.observe.outputs))
+        self.errors = for_each_sensor(spec.perturbation.errors or 1.0, simulator.observation_space.shape)
         self._plant, self._controller = Plant(spec.environment), Controller(policy)
         self._in_float64 = Policy(policy, FreshNoise(), reproducible=True)
         is_real = describes_simulator(spec.environment) and not self.dynamics.disturbances

@@ -23,7 +23,7 @@ from reinproof_spec.language.spec import (
     SampledStarts,
     Stage,
 )
-from reinproof_spec.language.stages import find_stage
+from reinproof_spec.language.stages import find_stage, states_read_by
 
 
 def choose_backend(
@@ -96,6 +96,10 @@ def _safety_backend(query: SafetyQuery, attacker: Perturbation, policy: Sequence
             raise _refusal(random, "(all-starts) needs a policy with no noise", "drop it, or use (seeds ...)")
         if history := find_stage(policy, History):
             raise _refusal(history, "(all-starts) needs a policy with no history", "use (seeds ...)")
+        for stage in filter(states_read_by, policy):
+            raise _refusal(
+                stage, "(all-starts) needs a policy that reads only the observation", "use (seeds ...)"
+            )
         return "reach"
     if (action := find_stage(policy, Action)) and not action.is_discrete:
         raise _refusal(

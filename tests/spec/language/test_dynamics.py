@@ -34,6 +34,7 @@ def test_the_manuals_example_goes_to_reach():
     spec = parse_spec(re.search(r"```lisp\n(.*?)```", page, re.DOTALL)[1], "page.rlspec")
     assert (spec.backend, spec.query.horizon) == ("reach", UNBOUNDED)
     assert spec.query.starts.box == Box((-0.1, 0), (0.1, 0))
+    assert [sensor.name for sensor in spec.environment.sensors] == ["x", "v"]
 
 
 def test_every_next_reads_the_old_state_and_after_step_the_new():
@@ -134,6 +135,7 @@ REFUSALS = [
         "a goal must be reached in time",
     ),
     (spec_text(WALK).replace("(network", "(gaussian-noise 1) (network"), "(gaussian", "no noise"),
+    (spec_text(WALK, action="argmax (mask x)"), "(action argmax", "reads only the observation"),
     (spec_text(classic("Other-v0"), "(declare-unsafe (> S[0] 0))"), "(all-starts", "We ship those of"),
     (spec_text(classic("CartPole-v1", '(option "tau" 1)'), TILTED), "(option", "cannot follow"),
     (

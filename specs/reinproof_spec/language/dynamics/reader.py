@@ -15,7 +15,15 @@ from reinproof_spec.language.dynamics.builder import nearest_float32
 from reinproof_spec.language.dynamics.lowering import TERMINATED, Equations
 from reinproof_spec.language.environment import dotted_path, state_name
 from reinproof_spec.language.predicates import NUMBER, TRUTH, Type, expect_term, infer_term, variables
-from reinproof_spec.language.spec import EQUATIONS_ID, Constant, Environment, Expression, State, Variable
+from reinproof_spec.language.spec import (
+    EQUATIONS_ID,
+    Constant,
+    Environment,
+    Expression,
+    Sensor,
+    State,
+    Variable,
+)
 from reinproof_spec.language.syntax import Brackets, Form, Node, Word, quoted, suggestion
 from reinproof_spec.limits import MAX_DISCRETE_ACTIONS, MAX_PLANT_SIZE, MAX_SUBSTEPS
 
@@ -35,7 +43,11 @@ def read_dynamics(
     if simulator:
         return replace(simulator, dynamics=dynamics)
     states = sorted(reader.states, key=lambda state: state.name)
-    return Environment(EQUATIONS_ID, (), tuple(states), dynamics, place=form.place)
+    sensors = tuple(
+        Sensor(_written(term) if isinstance(term, Variable) else f"sensor {index}")
+        for index, term in enumerate(reader.observed())
+    )
+    return Environment(EQUATIONS_ID, (), tuple(states), dynamics, sensors=sensors, place=form.place)
 
 
 def _coordinates(*declared: State) -> list[Variable]:
@@ -90,7 +102,7 @@ class _Reader:
             count,
             disturbance_range,
             equations.step(),
-            equations.of_state(self._observed(), "float32"),
+            equations.of_state(self.observed(), "float32"),
             equations.of_state([ends], precision),
             equations.reward(self._reward()) if "reward" in clauses else None,
             precision,
@@ -230,7 +242,7 @@ class _Reader:
             substeps, "the substeps", 1, MAX_SUBSTEPS
         )
 
-    def _observed(self) -> list[Expression]:
+    def observed(self) -> list[Expression]:
         form = self._clauses.form("observe", "TERM ...")
         observed: list[Expression] = []
         for node in terms.terms(form):
