@@ -172,6 +172,8 @@ def test_a_witness_must_meet_the_query_exactly(desk, sat):
 def test_a_witness_must_be_an_input_of_the_model(desk, sat):
     positive = "(>= Y_0 0)"
     desk.accepts(sat(query(0.1, 0.1, positive), 0.1))
+    # Only the rounded input, which is outside the box, gives more than 0.05.
+    desk.rejects(sat(query(0.1, 0.1, "(> Y_0 0.05)"), 0.1), "output constraint 0, unrounded", "replay")
     desk.rejects(sat(query(0.1, 1, positive), 0.1), "input type does not hold")
     desk.rejects(sat(query(0.9, 1, positive), 0.9), "input type does not hold")
     desk.rejects(sat(query(1e39, 1e39, positive), 1e39), "input type does not hold")

@@ -5,13 +5,14 @@ from typing import cast
 
 import numpy as np
 
+from reinproof_spec.arrays import Floats
 from reinproof_spec.language.spec import Case, NetworkQuery
 from reinproof_spec.models import Model
 from reinproof_spec.models.agreement import require_one_meaning_in_cases
 from reinproof_spec.problem import Problem
-from reinproof_verify.answers import Answer, SubjectError, require
+from reinproof_verify.answers import Answer, ReplayError, SubjectError, require
 from reinproof_verify.bounds.margins import Property
-from reinproof_verify.bounds.proofs import read_refutations
+from reinproof_verify.bounds.proofs import Refutation, read_refutations
 from reinproof_verify.bounds.refute import require_refuted
 from reinproof_verify.bounds.regions import Regions
 from reinproof_verify.checks import ReplayOptions, blame, require_figures
@@ -31,7 +32,7 @@ def check_network(
         _require_unsat(query.cases, model, columns, options)
         evidence = "every case of the query is refuted"
     elif claim.verdict == "violated":
-        _require_witness(query.cases, model, columns)
+        _require_witness(query, model, columns, options)
         evidence, replay = "the witness meets the query's inputs", "the witness meets the query's outputs"
     columns.require_all_taken()
     yield Answer(True, evidence)
@@ -60,9 +61,26 @@ def _require_unsat(cases: tuple[Case, ...], model: Model, columns: Columns, opti
         options.progress("checking bounds", done, len(cases))
 
 
-def _require_witness(cases: tuple[Case, ...], model: Model, columns: Columns) -> None:
-    index = int(columns.take("network.case", UNSIGNED, 1)[0])
+def _require_witness(query: NetworkQuery, model: Model, columns: Columns, options: ReplayOptions) -> None:
+    cases, index = query.cases, int(columns.take("network.case", UNSIGNED, 1)[0])
     require(index < len(cases), f"the witness names case {index}, and the query has {len(cases)}")
     case, witness = cases[index], columns.take("network.input", "f64", model.input_size)
     require_inputs_met(case, witness, np.dtype(model.input_dtype))
     require_outputs_met(case, index, model.run_as_exported(witness))
+    if query.format_version > 1 and (witness.astype(model.input_dtype) != witness).any():
+        _require_met_unrounded(case, witness, model, options)
+
+
+def _require_met_unrounded(case: Case, witness: Floats, model: Model, options: ReplayOptions) -> None:
+    """The model was run on a rounding of the witness, outside the box. So bound it at the witness itself."""
+    with blame(SubjectError):
+        graph = model.graph()
+    around = Regions(np.nextafter(witness, -np.inf)[None], np.nextafter(witness, np.inf)[None])
+    misses = [
+        Property(
+            f"output constraint {i}, unrounded", around, -np.array([row]), np.array([beyond]), Refutation(1)
+        )
+        for i, (row, beyond) in enumerate(zip(case.rows, -np.nextafter(case.limits, -np.inf), strict=True))
+        if any(row)
+    ]
+    list(require_refuted(graph, misses, options.workers, ReplayError))

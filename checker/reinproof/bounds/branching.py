@@ -193,7 +193,9 @@ class _BranchAndBound:
         children = torch.where(
             closed, 0, torch.where(self._worth_repeating(subdomains, region, proved), 1, 2)
         )
-        stuck = ~closed & (empty | ~proved.bound.isfinite() | ((children == 2) & (neuron < 0)))
+        # At a single input only rounding keeps a neuron's interval open, and no split narrows that.
+        is_point = (region.upper.float() <= region.lower.float()).all(1)
+        stuck = ~closed & (empty | is_point | ~proved.bound.isfinite() | ((children == 2) & (neuron < 0)))
         self.spent.index_add_(0, subdomains.owner, torch.ones_like(children))
         self.open.index_add_(0, subdomains.owner, children - 1)
         self.failed[subdomains.owner[stuck]] = True

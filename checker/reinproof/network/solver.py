@@ -1,8 +1,8 @@
 """Decide each case of a query with the cheapest tool that can: CROWN, PGD, then branch and bound."""
 
 import math
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterator, Set
+from itertools import compress, groupby
 
 import numpy as np
 import torch
@@ -23,7 +23,8 @@ from reinproof.bounds import (
 from reinproof.bounds.refutation import narrowest
 from reinproof.devices import on_one_thread
 from reinproof.network.witness import confirm
-from reinproof_spec.language.spec import NetworkQuery
+from reinproof_spec.arrays import Floats
+from reinproof_spec.language.spec import Case, NetworkQuery
 from reinproof_spec.models import Model
 from reinproof_spec.models.agreement import require_one_meaning_in_cases
 from reinproof_spec.problem import Problem
@@ -44,8 +45,12 @@ def certify(problem: Problem, run: Run) -> Finding:
         raise TypeError("the network back end takes a VNN-LIB query")
     model = problem.models[query.network.name]
     require_one_meaning_in_cases(model, query.cases)
-    verdict, evidence = _Solver(query, model, run).solve()
-    return Finding(Claim(verdict, "network"), evidence, assumptions_for(query, None))
+    solver = _Solver(query, model, run)
+    verdict, evidence = solver.solve()
+    claim = Claim(
+        verdict, "network", cause="rounding" if verdict == "unknown" and solver.is_hopeless else None
+    )
+    return Finding(claim, evidence, assumptions_for(query, None))
 
 
 class _Solver:
@@ -53,6 +58,12 @@ class _Solver:
         self.cases, self.model, self.run = query.cases, model, run
         self.network = Network.from_graph(model.graph(), run.device)
         self.refutations: dict[int, Refutation] = {}
+        self.near_ties: set[int] = set()  # cases with an input that is no witness, and that no bound excludes
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether only near ties are left, which more effort would not decide."""
+        return self.near_ties | self.refutations.keys() == set(range(len(self.cases)))
 
     def solve(self) -> tuple[Verdict, Evidence]:
         self._refute_with_crown()
@@ -60,8 +71,9 @@ class _Solver:
         for restarts, steps, subdomains in rounds:
             for index, candidate in self._candidates(restarts, steps, subdomains):
                 witness = confirm(candidate.cpu().numpy(), self.cases[index], self.model)
-                if witness is not None:
+                if witness is not None and self._holds_unrounded(witness, self.cases[index]):
                     return "violated", {"network.case": narrowest([index]), "network.input": witness}
+                self.near_ties.add(index)
         if self.cases and len(self.refutations) == len(self.cases):
             numbers: dict[Refutation, int] = {}
             named = narrowest(
@@ -91,14 +103,18 @@ class _Solver:
 
     def _candidates(self, restarts: int, steps: int, subdomains: int) -> Iterator[tuple[int, Tensor]]:
         """Yield candidate witnesses, the most promising first, and record the refutations found meanwhile."""
-        for indices, prop in self._open_properties():
+        points = {index for index in self.near_ties if self.cases[index].lower == self.cases[index].upper}
+        for indices, prop in self._open_properties(points):
             inputs, slack = pgd(self.network, prop, steps=steps, restarts=restarts, seed=restarts)
             yield from (
                 (indices[position], inputs[position])
                 for position in slack.argsort().tolist()
                 if slack[position] <= 0
             )
-        for indices, prop in self._open_properties():
+            at_best = lower_bounds(self.network, Region.box(inputs, inputs), prop.rows)
+            self.near_ties.update(compress(indices, (~(at_best > prop.limits).any(1)).tolist()))
+        # No refutation can cover a near tie, but the first round's subdomains may find a better input.
+        for indices, prop in self._open_properties(self.near_ties if subdomains > ROUNDS[0][2] else set()):
             self.run.progress("Refuting cases", len(self.refutations), len(self.cases))
             decisions = decide(self.network, prop, Effort(subdomains, self.run.should_stop))
             for position, (refutation, candidate, _) in enumerate(decisions):
@@ -110,12 +126,21 @@ class _Solver:
                     yield indices[position], polished[0]
                     yield indices[position], candidate
 
-    def _open_properties(self) -> Iterator[tuple[list[int], Property]]:
+    def _holds_unrounded(self, witness: Floats, case: Case) -> bool:
+        """Where the model can only be run on a rounding of the witness, a bound must confirm it."""
+        if (witness.astype(self.model.input_dtype) == witness).all():
+            return True
+        around = Region.box(*(self._tensor([np.nextafter(witness, end)]) for end in (-np.inf, np.inf)))
+        rows = self._tensor([case.rows])
+        is_met = lower_bounds(self.network, around, -rows) > self._tensor(-np.nextafter(case.limits, -np.inf))
+        return bool((is_met | ~rows.any(2)).all())
+
+    def _open_properties(self, skipped: Set[int] = frozenset()) -> Iterator[tuple[list[int], Property]]:
         def row_count(index: int) -> int:
             return len(self.cases[index].rows)
 
         unsettled = sorted(
-            set(range(len(self.cases))) - set(self.refutations), key=lambda i: (row_count(i), i)
+            set(range(len(self.cases))) - set(self.refutations) - skipped, key=lambda i: (row_count(i), i)
         )
         for _, group in groupby(unsettled, row_count):
             alike = list(group)

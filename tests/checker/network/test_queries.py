@@ -92,6 +92,43 @@ def test_the_edges_of_a_box(tmp_path, key, box, condition, verdict):
     assert check_and_verify(query, model, key).verdict == verdict
 
 
+def typed_query(path, kind, *assertions):
+    declaration = f"(declare-network f (declare-input X {kind} [1, 1]) (declare-output Y {kind} [1, 1]))"
+    asserted = "".join(f"(assert {it})" for it in assertions).replace("X", "X[0, 0]").replace("Y", "Y[0, 0]")
+    path.write_text(f"(vnnlib-version <2.0>) {declaration} {asserted}")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("kind", "assertions", "verdict"),
+    [
+        # float32(0.7) is less than 0.7, and float32(0.1) is more than 0.1.
+        ("float32", ["(== X 0.7)", "(>= Y 0.7)"], "violated"),
+        ("float32", ["(>= X 0)", "(<= X 0.7)", "(>= Y (+ 0.5 0.2))"], "violated"),
+        ("Real", ["(== X 0.7)", "(< Y 0.7)"], "unknown"),
+        ("float32", ["(== X 0.1)", "(> Y 0.1)"], "unknown"),
+        ("Real", ["(== X 0.1)", "(> Y 0.1)"], "unknown"),
+        ("Real", ["(== X 0.1)", "(> Y 0.0999)"], "violated"),
+        ("Real", ["(== X 0.1)"], "violated"),
+    ],
+)
+def test_a_constant_has_its_variables_type(tmp_path, key, kind, assertions, verdict):
+    model = build.write_mlp(tmp_path / "m.onnx", IDENTITY)
+    result = check_and_verify(typed_query(tmp_path / "q.vnnlib", kind, *assertions), model, key)
+    assert result.verdict == verdict
+    assert ("rounding" in result.summary) == (verdict == "unknown")
+
+
+@pytest.mark.parametrize("width", [0, 1e-3])
+def test_a_near_tie_is_unknown_at_once(tmp_path, key, width):
+    model = build.write_random_mlp(tmp_path / "m.onnx", [1, 64, 64, 1], "Sigmoid")
+    least = build.load(model).run(np.array([[1.0], [1 + width]])).min()
+    query = write_query(tmp_path / "q.vnnlib", [(1, 1 + width)], 1, f"(assert (<= Y_0 {least - 2e-6:.9f}))")
+    result = check_and_verify(query, model, key, timeout=60)
+    assert (result.verdict, result.claim.cause, result.was_stopped) == ("unknown", "rounding", False)
+    assert "more time" not in result.summary
+
+
 def test_overflow_is_never_a_proof(tmp_path, key):
     model = build.write_mlp(tmp_path / "m.onnx", [([[-1e30]], [0]), ([[1]], [1])])
     query = write_query(tmp_path / "q.vnnlib", [(1e7, 2e7)], 1, "(assert (<= Y_0 0))")

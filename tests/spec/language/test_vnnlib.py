@@ -3,6 +3,7 @@
 import math
 import operator
 import re
+from decimal import Decimal
 from fractions import Fraction
 from itertools import product
 
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 import vnnlib
 import vnnlib.compat
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from reinproof_spec.errors import InputError
@@ -175,9 +176,9 @@ def assert_agrees_with_the_official_reader(query, text):
 
 
 def test_the_official_reader_agrees():
-    """Its conversion to boxes loses a bound inside `and` or `or`, so these stand alone."""
+    """Its conversion to boxes loses a bound inside `and` or `or`, so these stand alone. It gives float64."""
     text = """(vnnlib-version <2.0>)
-    (declare-network f (declare-input X float32 [2, 1]) (declare-output Y float32 [2, 2]))
+    (declare-network f (declare-input X float64 [2, 1]) (declare-output Y float64 [2, 2]))
     (assert (>= X[0, 0] -1.0)) (assert (<= X[0, 0] 0.3))
     (assert (>= X[1, 0] 0.1)) (assert (<= X[1, 0] 0.7))
     (assert (or (<= (- Y[0, 1] Y[1, 0] 1.5) (* 0.3 Y[1, 1])) (>= (- Y[0, 0]) (+ Y[0, 1] 2.0))))
@@ -253,3 +254,29 @@ REFUSED = [
 @pytest.mark.parametrize(("text", "at", "words"), REFUSED, ids=[row[-1] for row in REFUSED])
 def test_refused(text, at, words):
     assert_refused(text, at, words)
+
+
+def typed(kind, assertions, version=2):
+    network = f"(declare-network f (declare-input X {kind} [1]) (declare-output Y {kind} [1]))"
+    return parse_spec(f"(vnnlib-version <2.0>) {network} {assertions}", "q", version).cases[0]
+
+
+@given(st.floats(-6e4, 6e4), st.sampled_from(["float16", "float32", "float64"]))
+def test_a_typed_constant_is_rounded_as_numpy_rounds(value, kind):
+    number, exact = np.dtype(kind).type(value), f"{Decimal(value):f}"[:300]
+    case = typed(kind, f"(assert (>= X[0] -65000)) (assert (< X[0] {exact})) (assert (<= Y[0] {exact}))")
+    assume(abs(value) > 1e-60)
+    assert case.exact_limits == (Fraction(float(number)),)
+    assert case.upper == (float(np.nextafter(number, number.dtype.type(-np.inf))),)
+
+
+def test_a_typed_constant_is_rounded_once_and_must_fit():
+    just_over_a_tie = "1.00000005960464477539062500000000000000001"
+    assert typed("float32", f"(assert (== X[0] {just_over_a_tie}))").lower == (1 + 2**-23,)
+    with pytest.raises(InputError, match="outside the range of float16"):
+        typed("float16", "(assert (== X[0] 1e5))")
+
+
+def test_format_1_keeps_exact_constants():
+    case = typed("float32", "(assert (== X[0] 0.1)) (assert (<= Y[0] 0.7))", version=1)
+    assert (case.lower, case.exact_limits) == ((0.1,), (Fraction("0.7"),))

@@ -1,9 +1,11 @@
 """Linear sums of a query's variables, with exact coefficients."""
 
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from reinproof_spec.language import terms, values
 from reinproof_spec.language.syntax import Form, Node, Word
+from reinproof_spec.language.vnnlib.floats import FloatType
 from reinproof_spec.language.vnnlib.variables import Variables
 from reinproof_spec.limits import MAX_RATIONAL_BITS
 
@@ -14,10 +16,12 @@ CONSTANT = -1
 
 
 def difference(left: Node, right: Node, variables: Variables) -> Sum:
-    """`left - right`, with no zero terms."""
+    """`left - right`, with no zero terms. Its constants have the type of its variables."""
     total: Sum = {}
-    _add(total, left, 1, variables)
-    _add(total, right, -1, variables)
+    first = next(_variables_in([left, right], variables), None)
+    kind = None if first is None else variables.float_type(first, left)
+    _add(total, left, 1, variables, kind)
+    _add(total, right, -1, variables, kind)
     return {number: coefficient for number, coefficient in total.items() if coefficient}
 
 
@@ -28,7 +32,28 @@ def within_limit(value: Exact, node: Node) -> Exact:
     return value
 
 
-def _add(total: Sum, node: Node, sign: int, variables: Variables) -> None:
+def _variables_in(nodes: Sequence[Node], variables: Variables) -> Iterator[int]:
+    for node in nodes:
+        if isinstance(node, Form):
+            yield from _variables_in(node.items, variables)
+        elif isinstance(node, Word) and node.text in variables.tensors:
+            yield variables.tensors[node.text][0]
+
+
+def _add(total: Sum, node: Node, sign: int, variables: Variables, kind: FloatType | None) -> None:
+    """With a `kind`, each term that holds no variable is rounded to it."""
+    if kind is None:
+        _add_exactly(total, node, sign, variables, kind)
+        return
+    own: Sum = {}
+    _add_exactly(own, node, sign, variables, kind)
+    for number, coefficient in own.items():
+        _add_term(
+            total, number, kind.nearest(coefficient, node) if own.keys() == {CONSTANT} else coefficient, node
+        )
+
+
+def _add_exactly(total: Sum, node: Node, sign: int, variables: Variables, kind: FloatType | None) -> None:
     if isinstance(node, Word):
         if values.looks_numeric(node):
             value = values.rational(node)
@@ -41,11 +66,11 @@ def _add(total: Sum, node: Node, sign: int, variables: Variables) -> None:
     first, *rest = terms.operands(node)
     if node.head in ("+", "-"):
         later_sign = sign if node.head == "+" else -sign
-        _add(total, first, sign if rest else later_sign, variables)
+        _add(total, first, sign if rest else later_sign, variables, kind)
         for operand in rest:
-            _add(total, operand, later_sign, variables)
+            _add(total, operand, later_sign, variables, kind)
     elif node.head in ("*", "/"):
-        for number, coefficient in _product(node, [first, *rest], variables).items():
+        for number, coefficient in _product(node, [first, *rest], variables, kind).items():
             _add_term(total, number, sign * coefficient, node)
     elif node.head == "abs":
         raise node.error("abs is not linear: write the two sides with (or ...) or (and ...)")
@@ -57,12 +82,12 @@ def _add_term(total: Sum, number: int, coefficient: Exact, node: Node) -> None:
     total[number] = within_limit(total[number] + coefficient, node) if number in total else coefficient
 
 
-def _product(form: Form, operands: list[Node], variables: Variables) -> Sum:
+def _product(form: Form, operands: list[Node], variables: Variables, kind: FloatType | None) -> Sum:
     factor: Exact = 1
     varying: Sum | None = None
     for position, operand in enumerate(operands):
         term: Sum = {}
-        _add(term, operand, 1, variables)
+        _add(term, operand, 1, variables, kind)
         is_divisor = form.head == "/" and position > 0
         if term.keys() != {CONSTANT}:
             if varying is not None or is_divisor:

@@ -9,7 +9,8 @@ from reinproof_spec.language import terms, values
 from reinproof_spec.language.clauses import Clauses
 from reinproof_spec.language.declarations import read_declaration
 from reinproof_spec.language.spec import Network, Shape
-from reinproof_spec.language.syntax import Form, Word, suggestion
+from reinproof_spec.language.syntax import Form, Node, Word, suggestion
+from reinproof_spec.language.vnnlib.floats import FLOAT_TYPES, FloatType
 
 _SCALAR = re.compile(r"([XY])_(0|[1-9][0-9]{0,8})")
 _MOST_NAMES_SUGGESTED = 1_000
@@ -25,6 +26,13 @@ class Variables:
     @property
     def has_integer_inputs(self) -> bool:
         return self.network.declaration is not None and "int" in self.network.declaration.input.type
+
+    def float_type(self, number: int, node: Node) -> FloatType | None:
+        """The type of the constants that this variable meets. None if they are exact, as in format 1."""
+        declaration = self.network.declaration
+        if declaration is None or node.document.format_version == 1:
+            return None
+        return FLOAT_TYPES.get((declaration.input if number < self.input_size else declaration.output).type)
 
     def number(self, word: Word) -> int:
         if word.text not in self.tensors:
