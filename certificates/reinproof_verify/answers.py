@@ -18,7 +18,7 @@ QUESTIONS = ("signer", "subject", "evidence", "replay")
 
 @dataclass(frozen=True)
 class Answer:
-    """`holds` is None where the question was not reached, or was only sampled."""
+    """`holds` is None where the question was not reached, was only sampled, or stayed undecided."""
 
     holds: bool | None = None
     detail: str = "not checked"

@@ -4,7 +4,7 @@ A check joins three things that its package keeps apart: reading (columns to val
 simulator and the policy, which gives plain data) and rules (pure functions that judge both).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -16,9 +16,11 @@ from reinproof_spec.executors import Executor
 from reinproof_spec.problem import Problem
 from reinproof_verify.answers import Answer, InvalidError, require
 from reinproof_verify.claim import Claim
-from reinproof_verify.columns import Columns
+from reinproof_verify.columns import Column, Columns
 
 Progress = Callable[[str, int, int | None], None]
+Prover = Callable[[Problem], tuple[Claim, Mapping[str, Column]]]
+"""Answers a new question, such as the checker does. Nothing that it gives is trusted."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class ReplayOptions:
     sample: int | None
     fresh: bool
     progress: Progress
+    prover: Prover | None = None
 
 
 # A check yields the `evidence` answer and then the `replay` answer, or raises InvalidError.

@@ -50,7 +50,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     add("--network", metavar="[NAME=]FILE", action="append", help="A network's ONNX file. Repeatable.")
     add("--import", metavar="MODULE", action="append", dest="imports", help="Registers your environment.")
     add("--sample", metavar="K", type=int, help="Replay only K episodes. This never exits 0.")
-    add("--fresh", action="store_true", help="Also test a sampled claim on a seed of your own.")
+    add("--fresh", action="store_true", help="Also test a reward or median claim on your own seed.")
     add("--json", action="store_true", help="Print one JSON object for each input, and nothing else.")
     options, unknown = parser.parse_known_intermixed_args(arguments)
     if unknown:

@@ -33,7 +33,7 @@ from reinproof_verify.certificate import (
     read_envelope,
     signed_bytes,
 )
-from reinproof_verify.checks import Check, Progress, ReplayOptions, blame, require_figures
+from reinproof_verify.checks import Check, Progress, Prover, ReplayOptions, blame, require_figures
 from reinproof_verify.clean_episodes import require_clean_replay, take_clean_episodes
 from reinproof_verify.columns import Columns
 from reinproof_verify.drift import Drift
@@ -56,6 +56,7 @@ def verify(
     workers: Executor,
     sample: int | None = None,
     fresh: bool = False,
+    prover: Prover | None = None,
     progress: Progress = lambda *_: None,
     load: Loader = load_model,
     warm: Callable[[], None] = lambda: None,
@@ -64,7 +65,8 @@ def verify(
 
     `spec` holds it to the auditor's own spec and that spec's models, and `networks` gives models by name.
     `sample` replays only that many episodes or sampled starts. `fresh` also tests a sampled claim on a new
-    seed. `warm` is called once it is known that a simulator will run, so that a pool can start early.
+    seed, which for sampled starts needs a `prover`. `warm` is called once it is known that a simulator will
+    run, so that a pool can start early.
 
     Bad input, and evidence that cannot be replayed on this machine, raise a ReinproofError.
     """
@@ -89,7 +91,7 @@ def verify(
             require_reference(claim, problem, recording, workers)
             answers.append(_subject_answer(problem, recording))
             for answer in _check(
-                certificate, problem, facts, ReplayOptions(workers, sample, fresh, progress)
+                certificate, problem, facts, ReplayOptions(workers, sample, fresh, progress, prover)
             ):
                 answers.append(answer)
     except InvalidError as error:

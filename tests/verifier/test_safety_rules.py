@@ -1,16 +1,17 @@
 """Each rule of docs/format/safety.md, accepted and rejected."""
 
-import hashlib
-
 import gymnasium
 import numpy as np
 import pytest
 from scipy import stats
 
-from reinproof_spec.errors import InputError
+from reinproof.search.claims import claim_for
+from reinproof_spec.errors import InputError, RunError
 from reinproof_verify.claim import Claim
 from reinproof_verify.safety import evidence as reader
 from reinproof_verify.safety import replay
+from reinproof_verify.safety.evidence import Counterexample, StartEvidence, read_starts
+from reinproof_verify.writing import encode_evidence
 from testkit.models import write_mlp
 from tests.spec.simulators.toy import Line
 from tests.verifier.forge import with_claim, with_columns, with_entry
@@ -273,7 +274,7 @@ def share(desk, safe):
 
 
 def test_a_share_of_starts_is_the_clopper_pearson_limit(desk, share):
-    desk.accepts(share, fresh=True)
+    desk.accepts(share)
     for bound in share.claim.bound + 2e-9, share.claim.bound - 2e-8, None:
         desk.rejects(with_claim(share, bound=bound), "20 proved starts of 20 give 0.794")
     desk.rejects(with_claim(share, confidence=0.999), "confidence is 0.999")
@@ -300,17 +301,59 @@ def test_a_sample_of_starts_settles_nothing_unless_it_finds_a_fault(desk, share)
         desk.verify(share, sample=0)
 
 
-def test_fresh_starts_expose_a_lucky_seed(desk, safe, monkeypatch):
-    def starts_right(seed):
-        digests = [hashlib.sha256(f"reinproof start {seed} {i}".encode()).digest() for i in range(12)]
-        return (np.random.default_rng(int.from_bytes(d[:4], "big")).uniform(-1, 1) > 0 for d in digests)
+def prover(proved):
+    """Proves this share of whatever starts it is given, and leaves the others undecided."""
 
-    lucky, unlucky = 2809, 13
-    assert all(starts_right(lucky))
-    claim = {"verdict": "certified", "bound": 0.01 ** (1 / 12) - 1e-9}
-    evidence = tree_columns([0, 2, 0], (), 0.0, 12) | no_attack(12)
-    spec = {"options": '(option "spread" 0.25)', "unsafe": "(< x 0)", "horizon": 1}
-    certificate = sampled(desk, claim, evidence, 12, 0, lucky, **spec)
-    desk.accepts(certificate)
-    monkeypatch.setattr("secrets.randbits", lambda _: unlucky)
-    desk.rejects(certificate, "on fresh starts at most", "replay", fresh=True)
+    def prove(problem):
+        query = problem.spec.query
+        count = query.starts.count
+        safe = round(count * proved)
+        columns = tree_columns(starts=safe)
+        columns = {name: np.concatenate([columns[name], no_tree(count - safe)[name]]) for name in columns}
+        evidence = columns | no_attack(count)
+        starts = read_starts(problem.spec, evidence)
+        return claim_for(query, starts, "tasc"), encode_evidence(evidence)
+
+    return prove
+
+
+def test_fresh_starts_confirm_a_true_bound(desk, share):
+    desk.accepts(share, fresh=True, prover=prover(1))
+    assert (
+        "of 64 fresh starts, 64 are proved" in desk.verify(share, fresh=True, prover=prover(1)).replay.detail
+    )
+    desk.accepts(share, fresh=True, prover=prover(0.8))
+
+
+def test_undecided_fresh_starts_are_never_a_pass(desk, share):
+    result = desk.verify(share, fresh=True, prover=prover(0.5))
+    assert (result.valid, result.summary) == (None, "")
+    assert "of 256 fresh starts, 128 are proved safe and 0 fail; the test is inconclusive" in result.message
+
+
+def test_fresh_starts_need_a_prover_whose_evidence_holds(desk, share):
+    with pytest.raises(InputError, match="Use `reinproof verify --fresh`"):
+        desk.verify(share, fresh=True)
+
+    def boastful(problem):
+        claim, columns = prover(1)(problem)
+        return claim, columns | encode_evidence(
+            {"tree.radius": np.full(problem.spec.query.starts.count, 3.0)}
+        )
+
+    with pytest.raises(RunError, match="fresh starts is invalid"):
+        desk.verify(share, fresh=True, prover=boastful)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "fresh", "cause"),
+    [
+        ("certified", StartEvidence(0, counterexample=Counterexample(0, (), [], [])), "at most 0.07"),
+        ("violated", StartEvidence(0, radius=2), "at least 0.92.* no violation"),
+    ],
+)
+def test_fresh_starts_can_contradict_either_verdict(desk, share, monkeypatch, verdict, fresh, cause):
+    claim = {"verdict": "violated", "bound": 0.0, "attack_radius": 2.0}
+    violated = sampled(desk, claim, no_tree(7) | attack_columns(starts=7), 7, radius=2)
+    monkeypatch.setattr("reinproof_verify.safety.fresh._decide", lambda _, count, *__: [fresh] * count)
+    desk.rejects(share if verdict == "certified" else violated, cause, "replay", fresh=True, prover=prover(1))

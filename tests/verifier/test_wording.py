@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from hypothesis import given
@@ -7,7 +8,8 @@ from hypothesis import strategies as st
 from reinproof.backend import Finding
 from reinproof_spec.language import parse_spec
 from reinproof_verify.backends import summarize
-from reinproof_verify.claim import Claim
+from reinproof_verify.claim import Cause, Claim
+from reinproof_verify.expressions import short_expression
 from reinproof_verify.wording import percent, rounded_down, rounded_up
 from testkit.projects import REWARD, SAFETY
 
@@ -59,3 +61,22 @@ def test_a_reward_claim_that_just_misses_does_not_read_as_met():
     sentence = sentence_of(spec, Claim("unknown", "receps", radius=0.1, bound=9.99999, confidence=0.99))
     assert "it is at least 9.999." in sentence
     assert "is at least 10 for" in sentence
+
+
+def test_a_long_predicate_loses_only_whole_conditions():
+    def unsafe_means(predicate):
+        spec = parse_spec(SAFETY.replace("(> (abs S[2]) 0.09)", predicate), Path("safety.rlspec"))
+        return short_expression(spec.query.unsafe)
+
+    many = " ".join(f"(> S[0] {limit})" for limit in range(100, 130))
+    for word in "and", "or":
+        assert unsafe_means(f"({word} {many})").endswith(
+            f"(S[0] > 10{8 + (word == 'or')}) {word} {21 - (word == 'or')} more conditions"
+        )
+    assert unsafe_means(f"(not (or {many}))") == "a condition that is too long to give here"
+
+
+@pytest.mark.parametrize("cause", [None, *get_args(Cause)])
+def test_unknown_suggests_more_time_only_where_it_can_help(cause):
+    sentence = sentence_of(parse_spec(SAFETY, Path("safety.rlspec")), Claim("unknown", "tasc", cause=cause))
+    assert ("more time" in sentence) == (cause in ("timeout", "effort"))

@@ -106,7 +106,7 @@ class Audit(Conclusion):
     """The outcome of verifying one certificate.
 
     Unless `valid` is True nothing is established, so the verdict is `unknown` and the figures are None,
-    whatever the certificate says. `valid` is None after an error or a sampled replay.
+    whatever the certificate says. `valid` is None after an error, or an inconclusive test.
     """
 
     certificate: Path
@@ -137,7 +137,7 @@ class Audit(Conclusion):
         """The outcome in a word or two."""
         if self.error:
             return "error"
-        return {True: f"valid, {self.verdict}", False: "invalid", None: "only sampled"}[self.valid]
+        return {True: f"valid, {self.verdict}", False: "invalid", None: "inconclusive"}[self.valid]
 
     @property
     def status(self) -> Status:

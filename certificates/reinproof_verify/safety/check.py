@@ -1,8 +1,7 @@
 """Checks safety evidence: reads it, replays it, and holds both to the rules."""
 
-import secrets
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import cast
 
 from gymnasium.spaces import Discrete
@@ -26,16 +25,15 @@ from reinproof_verify.claim import Claim
 from reinproof_verify.columns import Columns
 from reinproof_verify.safety.evidence import INNER, Counterexample, StartEvidence, take_starts
 from reinproof_verify.safety.exclusions import Exclusions
+from reinproof_verify.safety.fresh import check_fresh_starts
 from reinproof_verify.safety.loop import Loop
-from reinproof_verify.safety.replay import Node, count_unsafe_unattacked, replay_paths, replay_trees
+from reinproof_verify.safety.replay import Node, replay_paths, replay_trees
 from reinproof_verify.safety.rules import (
     attacked_frames,
     require_arrival,
     require_claim,
     require_followed,
-    require_fresh_share,
 )
-from reinproof_verify.safety.starts import start_seeds
 
 # A start's seed, its counterexample, the frames that this shows the policy, and the states that it reads.
 Attacked = tuple[int, Counterexample, list[Array], list[States]]
@@ -43,26 +41,42 @@ Attacked = tuple[int, Counterexample, list[Array], list[States]]
 
 def check_tasc(problem: Problem, claim: Claim, columns: Columns, options: ReplayOptions) -> Iterator[Answer]:
     proof = SafetyProof(problem, columns, options, Controller)
-    query, policy = proof.loop.query, proof.loop.controller
-    columns.require_all_taken()
-    require_claim(claim, query, proof.starts)
+    is_sampled = isinstance(proof.loop.query.starts, SampledStarts)
+    if options.fresh and is_sampled and options.prover is None:
+        raise InputError(
+            "--fresh cannot test sampled starts here: new starts need new proofs, and the verifier alone "
+            "finds none. Use `reinproof verify --fresh`, which has the checker, or drop --fresh"
+        )
+    answers = _check(proof, claim, columns, options.sample if is_sampled else None)
+    yield next(answers)
+    (replay,) = answers
+    if options.fresh and is_sampled and options.prover:
+        fresh = check_fresh_starts(problem, claim, options.prover, partial(_verified_starts, options))
+        replay = Answer(replay.holds and fresh.holds, f"{replay.detail}; {fresh.detail}")
+    yield replay
 
-    sample = options.sample if isinstance(query.starts, SampledStarts) else None
+
+def _verified_starts(
+    options: ReplayOptions, problem: Problem, claim: Claim, columns: Columns
+) -> Sequence[StartEvidence]:
+    proof = SafetyProof(problem, columns, options, Controller)
+    list(_check(proof, claim, columns, None))
+    return proof.starts
+
+
+def _check(proof: "SafetyProof", claim: Claim, columns: Columns, sample: int | None) -> Iterator[Answer]:
+    columns.require_all_taken()
+    require_claim(claim, proof.loop.query, proof.starts)
+
     chosen = [proof.starts[i] for i in choose(len(proof.starts), sample)]
     holds = None if sample else True
     yield Answer(holds, proof.check_trees(chosen, proof.exclusions.ball))
 
     for seed, path, frames, states in proof.check_counterexamples(chosen):
-        require_followed(seed, path, frames, states, policy)
+        require_followed(seed, path, frames, states, proof.loop.controller)
     proof.require_draws_declared(claim)
     share = f"{len(chosen):,} of {len(proof.starts):,} starts"
-    detail = f"only a sample was replayed: {share}" if sample else "every start replays"
-    if options.fresh and isinstance(query.starts, SampledStarts):
-        seeds = start_seeds(replace(query, starts=replace(query.starts, seed=secrets.randbits(128))))
-        unsafe = count_unsafe_unattacked(seeds, policy, proof.explorer)
-        require_fresh_share(claim.bound or 0, unsafe, query.starts)
-        detail += "; unattacked runs from fresh starts do not contradict the bound"
-    yield Answer(holds, detail)
+    yield Answer(holds, f"only a sample was replayed: {share}" if sample else "every start replays")
 
 
 class SafetyProof:

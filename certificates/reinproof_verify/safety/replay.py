@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.controller import Controller
 from reinproof_spec.frame_stack import FrameStack
 from reinproof_spec.language.status import Status
 from reinproof_spec.simulators import Explorer, Visit
@@ -89,22 +88,3 @@ def replay_paths(paths: Sequence[tuple[int, tuple[int, ...]]], explorer: Explore
         running = [i for i in running if visits[i][-1].status == Status.GOING_ON]
         step += 1
     return visits
-
-
-def count_unsafe_unattacked(seeds: Sequence[int], policy: Controller, explorer: Explorer) -> int:
-    """How many of these starts fail with no attack at all."""
-    unsafe = 0
-    for first in range(0, len(seeds), _STARTS_AT_ONCE):
-        paths: list[tuple[int, tuple[int, ...], list[Array]]]
-        paths = [(seed, (), []) for seed in seeds[first : first + _STARTS_AT_ONCE]]
-        while paths:
-            visits, going_on = explorer.visit([path[:2] for path in paths]), []
-            for (seed, actions, seen), visit in zip(paths, visits, strict=True):
-                unsafe += visit.status.is_failure
-                if visit.status == Status.GOING_ON:
-                    recent = [*seen, visit.observation][-policy.frames :]
-                    going_on.append(
-                        (seed, (*actions, policy.act(policy.inputs(recent, actions, visit.states))), recent)
-                    )
-            paths = going_on
-    return unsafe

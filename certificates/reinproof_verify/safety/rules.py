@@ -61,12 +61,6 @@ def require_claim(claim: Claim, query: SafetyQuery, starts: Sequence[StartEviden
     require_figures(claim, verdict="certified" if certified else "violated" if violated else "unknown")
 
 
-def require_fresh_share(bound: float, unsafe: int, sample: SampledStarts) -> None:
-    """`unsafe` counts the fresh starts that are unsafe with no attack, and so at any radius."""
-    upper = _upper_limit(unsafe, sample)
-    require(upper >= bound, f"on fresh starts at most {upper} are safe, not {bound}", ReplayError)
-
-
 def _upper_limit(unsafe: int, sample: SampledStarts) -> float:
     return 1 - float(lower_limit(unsafe, sample.count, 1 - sample.confidence))
 

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
@@ -16,6 +16,11 @@ from reinproof_verify.keys import read_trusted_keys
 from reinproof_verify.options import check_sample
 from reinproof_verify.output.failures import FAILURES
 from reinproof_verify.output.results import Audit
+
+if TYPE_CHECKING:
+    from reinproof_spec.problem import Problem
+    from reinproof_verify.claim import Claim
+    from reinproof_verify.columns import Column
 
 
 class VerifyOptions(SessionOptions, total=False):
@@ -105,8 +110,20 @@ def audit(
         workers=session.pool,
         sample=sample,
         fresh=fresh,
+        prover=partial(_prove, session, progress),
         progress=progress,
         load=session.load_model,
         warm=session.pool.warm,
     )
     return Audit.of(certificate, found, time.monotonic() - start)
+
+
+def _prove(
+    session: Session, progress: Callable[[str, int, int | None], None], problem: "Problem"
+) -> "tuple[Claim, Mapping[str, Column]]":
+    from reinproof.backend import Run
+    from reinproof.backends import backend_named
+    from reinproof_verify.writing import encode_evidence
+
+    finding = backend_named(problem.spec.backend).certifier()(problem, Run(session.pool, progress=progress))
+    return finding.claim, encode_evidence(finding.evidence)

@@ -97,6 +97,12 @@ def of_requirement(spec: Spec, asked: DryRun) -> Iterator[LintFinding]:
         status: sorted((len(it.rewards), it.seed) for it in asked.episodes if it.status == status)
         for status in Status
     }
+    if query.goal and ends[Status.DONE] and ends[Status.DONE][0][0] == 0:
+        message = (
+            f"The goal holds at the start, from seed {ends[Status.DONE][0][1]}, so that run tests nothing."
+        )
+        yield LintFinding("predicate", "error", message)
+        return
     if early := ends[Status.ENDED_EARLY]:
         hint = "" if query.goal else " If an episode may end, add (allow-termination), or declare a goal."
         message = f"With no attack, the episode ends early, at step {early[0][0]} of seed {early[0][1]}."

@@ -16,11 +16,10 @@ from reinproof.preflight.findings import Topic
 from reinproof_spec.errors import InputError
 from reinproof_spec.executors import StoppedError, wait_for
 from reinproof_spec.language.spec import Environment, Expression, Operation, RewardQuery, SafetyQuery, Spec
-from reinproof_spec.language.status import Status
 from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy import FittedPolicy, fit_policy
 from reinproof_spec.problem import Problem
-from reinproof_spec.simulators import Explorer, Simulator, SimulatorFacts, inspect_simulator
+from reinproof_spec.simulators import Simulator, SimulatorFacts, inspect_simulator
 from reinproof_spec.simulators.adapters import adapter_for
 from reinproof_spec.simulators.facts import examine
 from reinproof_spec.simulators.trials import first_episode
@@ -125,16 +124,6 @@ def _require_possible_sets(case: _Case) -> None:
         case.require_satisfiable(safe_goal, "The goal cannot be reached: every state in it is unsafe.", goal)
 
 
-def _require_starts_outside_goal(case: _Case) -> None:
-    query = case.spec.query
-    if isinstance(query, SafetyQuery) and query.goal and isinstance(seeds := query.starts, tuple):
-        visits = Explorer(case.spec.environment, query, case.run.workers).visit([(it, ()) for it in seeds])
-        for seed, visit in zip(seeds, visits, strict=True):
-            if visit.status == Status.DONE:
-                message = f"The goal holds at the start, from seed {seed}, so that run tests nothing."
-                raise InputError(message, query.goal.place)
-
-
 def _require_felt_radius(case: _Case) -> None:
     """In every norm, the least change to a whole number is 1."""
     spec, query, space = case.spec, case.spec.query, case.facts.observation_space
@@ -159,7 +148,6 @@ def _require_enough_samples(case: _Case) -> None:
 _TESTS: tuple[tuple[Topic, Callable[[_Case], None]], ...] = (
     ("simulator", _require_replay),
     ("predicate", _require_possible_sets),
-    ("predicate", _require_starts_outside_goal),
     ("policy", _require_felt_radius),
     ("cost", _require_enough_samples),
 )
