@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from reinproof_spec.language.dynamics.predicates import dynamics_of
 from reinproof_spec.language.spec import EQUATIONS_ID, Expression, GaussianNoise, RandomAction, Spec
-from reinproof_verify.assumptions import PIXELS
+from reinproof_verify.assumptions import PIXELS, SEED
 from reinproof_verify.expressions import describe_value, short_list, variables_of
 
 if TYPE_CHECKING:
@@ -68,6 +68,12 @@ def later_steps(spec: Spec, stated: Stated) -> str:
     )
 
 
+def unpicked_seed(stated: Stated) -> str:
+    return "The confidence assumes that the sample's seed was not picked for its result." * (
+        SEED in stated.assumptions
+    )
+
+
 def units(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:
     """An assumption, where a radius could be taken for a share of a pixel's range."""
     space = facts.observation_space
@@ -79,7 +85,7 @@ def policy_and_attacker(spec: Spec, stated: Stated) -> Iterator[str]:
     """The noise that must be deployed with the policy, and the limits that the attacker keeps to."""
     noises = [noise for stage in spec.policy if (noise := _noise(stage))]
     if noises:
-        yield f"The policy must {' and '.join(noises)}, or it is not covered."
+        yield f"The policy must {' and '.join(noises)}, in a way that the attacker cannot foresee."
     if PIXELS in stated.assumptions:
         yield PIXELS
     if spec.perturbation.clipped:

@@ -41,7 +41,7 @@ def sentence(spec: Spec, stated: Stated) -> str:
             sentences.append(conditions.later_steps(spec, stated))
         if query.allows_termination:
             sentences.append("An early end counts as safe.")
-        sentences += conditions.policy_and_attacker(spec)
+        sentences += conditions.policy_and_attacker(spec, stated)
     return conditions.line(sentences)
 
 

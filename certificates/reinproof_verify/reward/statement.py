@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from reinproof_verify.claim import Stated
 
 _KNOWN_FLOOR = "The simulator's rewards allow no return below the spec's range."
+_TRIVIAL = "They allow none below the requirement either."
 
 
 def sentence(spec: Spec, stated: Stated) -> str:
@@ -47,12 +48,10 @@ def assumptions(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:
         "Sampling cannot check this."
     ]
     # `Episodes` refuses a range that starts above a known floor.
-    if (
-        spec.format_version > 1
-        and facts.return_floor(query.horizon, query.discount) is not None
-        and not query.event
-    ):
-        limits = [_KNOWN_FLOOR, f"For a violation, no episode returns more than {high!r}."]
+    floor = None if query.event else facts.return_floor(query.horizon, query.discount)
+    if spec.format_version > 1 and floor is not None:
+        trivial = [_TRIVIAL] * (query.at_least <= floor)
+        limits = [_KNOWN_FLOOR, *trivial, f"For a violation, no episode returns more than {high!r}."]
     attacker = (
         "The attacker may adapt to the past, and replaces intended actions before they are randomised."
         if spec.perturbation.target == "action"
@@ -99,8 +98,10 @@ def _caveats(spec: Spec, query: RewardQuery, stated: Stated) -> Iterator[str]:
         yield f"This assumes that no episode returns more than {high}."
     elif claims_bound and _KNOWN_FLOOR not in stated.assumptions:
         yield f"This rests on an assumed floor: that no episode, even under attack, returns below {low}."
-    yield "Any policy meets that requirement." * (query.at_least <= query.return_range[0])
+    if query.at_least <= query.return_range[0] or _TRIVIAL in stated.assumptions:
+        yield "Any policy meets that requirement."
     yield conditions.simulator(spec, query.event and query.event.predicate)
     if claims_bound:
         yield conditions.later_steps(spec, stated)
         yield from conditions.policy_and_attacker(spec, stated)
+        yield conditions.unpicked_seed(stated)

@@ -168,6 +168,7 @@ def _caveats(spec: Spec, stated: Stated, starts: Sequence[StartEvidence]) -> Ite
         yield "If any step is random, only each seed's own draws are covered."
     yield "" if query.goal else conditions.later_steps(spec, stated)
     yield from conditions.policy_and_attacker(spec, stated)
+    yield conditions.unpicked_seed(stated)
     if starts and all(start.tree and start.tree.edges.all() for start in starts):
         yield "No choice of actions fails from these starts, so any policy would pass."
     if _WHOLE_STATE in stated.assumptions:

@@ -108,7 +108,7 @@ LINES = {
         ["from seed"],
     ),
     "share too close": (safety(SHARE.format(16, 0.5, 0)), "unknown", "Unknown", ["too small", "-more time"]),
-    "any share": (safety(SHARE.format(4, 0, 0)), "certified", "With 99%", ["Any policy meets"]),
+    "any share": (safety(SHARE.format(4, 0, 0)), "certified", "With 99%", ["Any policy meets", "not picked"]),
     "floor": (
         reward("(episodes 100) (radius 0.001) (at-least 0.5)"),
         "certified",
@@ -129,7 +129,7 @@ LINES = {
         ["no episode returns more than 1"],
     ),
     "too little noise": (
-        reward("(episodes 400) (radius 0.2) (at-least 0.6)", sigma=0.2),
+        reward("(episodes 400) (radius 0.2) (at-least 0.75)", sigma=0.2),
         "unknown",
         "Unknown whether the mean return",
         ["too little noise", "-more time"],
@@ -151,6 +151,10 @@ def test_a_floor_that_is_known_is_no_condition(checker, tmp_path):
     result = checker.check(Project(tmp_path).write("a.rlspec", CARTPOLE_REWARD))
     assert result.verdict == "certified"
     assert "floor" not in result.summary
+    assert "Any policy" not in result.summary
+    # No pole falls within a step.
+    lax = Project(tmp_path).write("a.rlspec", CARTPOLE_REWARD.replace("at-least 10", "at-least 1"))
+    assert "Any policy meets" in checker.check(lax).summary
 
 
 def test_a_claim_cannot_hide_random_steps(check, keys):
