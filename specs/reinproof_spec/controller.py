@@ -77,7 +77,7 @@ class Controller(FrameStack):
         if isinstance(self._last, NetworkStage) and self._last.model.ends_in_argmax:
             return int(self.decoder.joint(list(scores.astype(np.int64))))
         scores = without_illegal(self.decoder.scores(scores[None].astype(np.float64)), self.legal(inputs))[0]
-        return int(self.decoder.joint([head.argmax() for head in self.decoder.by_head(scores)]))
+        return int(self.decoder.joint([np.asarray(head.argmax()) for head in self.decoder.by_head(scores)]))
 
     def require_one_meaning(self, inputs: Floats, lower: Floats, upper: Floats) -> None:
         """Raise InputError if a network has two meanings at an input, or at points of the box around it."""

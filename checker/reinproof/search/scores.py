@@ -74,7 +74,7 @@ class ScoreNetwork:
     def _masks(self, values: Floats) -> tuple[Booleans, Booleans] | None:
         """Which of each action's rivals are legal, and which actions."""
         legal = self._controller.legal(values) if self._controller else None
-        return None if legal is None else (legal[:, self.rivals], legal[:, self.chosen].all(axis=-1))
+        return None if legal is None else (legal[:, self.rivals], np.asarray(legal[:, self.chosen].all(-1)))
 
     def _greatest(self, by_rival: Floats, values: Floats) -> Floats:
         if (masks := self._masks(values)) is None:

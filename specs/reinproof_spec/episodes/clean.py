@@ -57,7 +57,7 @@ class CleanRollouts:
         returns, steps, live = np.zeros(len(seeds)), np.zeros(len(seeds), np.int64), np.arange(len(seeds))
         observations = simulator.reset(seeds).observation
         for step in range(1, self.most_steps + 1):
-            actions = policy.execute(policy.intend(observations))
+            actions = policy.execute(policy.intend(observations, states))
             latest = simulator.step(policy.decoder.for_simulator(actions))
             returns[live], steps[live] = returns[live] + latest.reward, step
             observations, going = latest.observation, ~(latest.terminated | latest.truncated)

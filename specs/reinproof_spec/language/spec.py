@@ -16,6 +16,8 @@ FORMAT_VERSION: Final = 2
 
 Shape = tuple[int, ...]
 OptionValue = bool | int | float | str | tuple["OptionValue", ...]
+ActionKind = Literal["argmax", "threshold", "continuous", "rescaled"]
+Padding = Literal["first", "zeros"]
 Norm = Literal["linf", "l2", "l1", "l0"]
 BackendName = Literal["tasc", "median-smoothing", "receps", "network", "reach"]
 Divergence = Literal["exact", "hockey-stick", "total-variation", "renyi"]
@@ -131,7 +133,7 @@ class History(Located):
 
     frames: int
     with_actions: bool = False
-    pad: Literal["first", "zeros"] = "first"
+    pad: Padding = "first"
     along: tuple[tuple[str | None, int], ...] = ()
 
 
@@ -204,7 +206,7 @@ class Median(Located):
 
 @dataclass(frozen=True)
 class Action(Located):
-    kind: Literal["argmax", "threshold", "continuous", "rescaled"]
+    kind: ActionKind
     threshold: float | None = None
     mask: str | None = None  # the state that says which actions are legal
 

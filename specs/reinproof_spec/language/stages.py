@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Final, TypeVar, cast
+from typing import TypeVar, cast, get_args
 
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import values
@@ -11,6 +11,8 @@ from reinproof_spec.language.declarations import read_declaration
 from reinproof_spec.language.networks import read_network
 from reinproof_spec.language.spec import (
     Action,
+    ActionKind,
+    Padding,
     ForKey,
     GaussianNoise,
     History,
@@ -28,7 +30,7 @@ from reinproof_spec.language.syntax import Brackets, Form, quoted, suggestion
 from reinproof_spec.limits import MAX_HISTORY, MAX_MEDIAN_DRAWS, MAX_STAGES, MAX_TENSOR_RANK, MAX_TENSOR_SIZE
 
 Kind = TypeVar("Kind", bound=Stage)
-_PADS: Final = ("first", "zeros")
+_PADS: tuple[Padding, ...] = ("first", "zeros")
 
 
 def find_stage(stages: Sequence[Stage], kind: type[Kind]) -> Kind | None:
@@ -167,7 +169,7 @@ def _median(form: Form) -> Stage:
 
 def _action(form: Form) -> Stage:
     first, *rest = form.take("KIND", optional="T | (mask STATE)")
-    kind = values.keyword(first, "a kind of action", ("argmax", "threshold", "continuous", "rescaled"))
+    kind: ActionKind = values.keyword(first, "a kind of action", get_args(ActionKind))
     if kind == "threshold":
         return Action(kind, values.real(form.take("threshold", "T")[1]), place=form.place)
     clauses = Clauses(form, f"(action {kind})", rest, once=("mask",) * (kind == "argmax"))

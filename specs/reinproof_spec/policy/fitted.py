@@ -111,12 +111,12 @@ class FittedPolicy:
         if not self.states:
             return np.zeros((rows, 0))
         values = np.zeros((rows, sum(part.size for part in self.states.values())))
-        for name, part in self.states.items():
-            if (size := np.size((states or {}).get(name, ())) // rows) != part.size:
+        for name, places in self.states.items():
+            if (size := np.size((states or {}).get(name, ())) // rows) != places.size:
                 raise InputError(
-                    f"the policy reads {part.size} numbers from the state {name}, which has {size}"
+                    f"the policy reads {places.size} numbers from the state {name}, which has {size}"
                 )
-            values[:, part] = np.reshape((states or {})[name], (rows, -1))
+            values[:, places] = np.reshape((states or {})[name], (rows, -1))
         for part in (
             it for stage in self.stages if isinstance(stage, NetworkStage) for it in stage.model.inputs
         ):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -107,14 +107,10 @@ def _shapes(space: Space, path: tuple[str, ...]) -> Iterator[tuple[str, Shape]]:
 class _Flattened(gymnasium.ObservationWrapper[Any, Any, Any]):
     """Gymnasium's own wrapper holds a closure, which would rule out snapshots."""
 
-    observation_space: FlatObservations
-
     def observation(self, observation: Any) -> Any:
-        return self.observation_space.flatten(observation)
+        return cast(FlatObservations, self.observation_space).flatten(observation)
 
 
 class _Numbered(gymnasium.ActionWrapper[Any, Any, Any]):
-    action_space: JointActions
-
     def action(self, action: Any) -> Any:
-        return self.action_space.action(action)
+        return cast(JointActions, self.action_space).action(action)

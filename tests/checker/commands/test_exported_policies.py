@@ -79,9 +79,11 @@ def test_a_model_with_an_input_for_each_key_is_the_flat_one(real_data, tmp_path,
     def bound(model):
         spec = tmp_path / "q.rlspec"
         spec.write_text(f"""(spec-version <1.0>) (declare-environment "parking-v0")
-            (declare-policy (gaussian-noise 0.1) (network q "{real_data}/faults/dict-observation/{model}") (action continuous))
+            (declare-policy (gaussian-noise 0.1)
+              (network q "{real_data}/faults/dict-observation/{model}") (action continuous))
             (declare-perturbation observation l2 per-episode)
-            (certify-reward (horizon 2) (return-range -9 0) (episodes 12) (confidence 0.5) (radius 0.01) (at-least -8))""")
+            (certify-reward (horizon 2) (return-range -9 0) (episodes 12)
+              (confidence 0.5) (radius 0.01) (at-least -8))""")
         return reinproof.check(spec, key=keys.private, workers=1).bound
 
     assert bound("policy.onnx") == bound("flat.onnx") > -8
@@ -91,10 +93,11 @@ def test_a_model_with_an_input_for_each_key_is_the_flat_one(real_data, tmp_path,
 def test_a_q_network_on_an_index_can_be_bounded(real_data, tmp_path, keys, exporter):
     spec = tmp_path / "q.rlspec"
     spec.write_text(f"""(spec-version <1.0>)
-        (declare-environment "FrozenLake-v1" (option "is_slippery" false) (discrete-observations index) (declare-state cell Int [] "s"))
+        (declare-environment "FrozenLake-v1" (option "is_slippery" false) (discrete-observations index)
+          (declare-state cell Int [] "s"))
         (declare-policy (network q "{real_data}/exports/dqn_frozenlake_qnet.{exporter}.onnx") (action argmax))
         (declare-unsafe (== cell 15)) (declare-perturbation observation linf per-step clipped)
         (certify-safety (horizon 1) (seeds 0) (radius 1))""")
     result = reinproof.check(spec, key=keys.private, workers=1)
     assert result.verdict == "certified"
-    assert reinproof.verify(result.certificate, [keys.public], workers=1).valid
+    assert reinproof.verify(result.certificate, [keys.public], spec=spec, workers=1).valid

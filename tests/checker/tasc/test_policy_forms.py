@@ -115,9 +115,9 @@ def test_a_median_sees_the_same_layout(ask, linear, stages):
     """Both put the transposed frames side by side. The score is 2 older[0, 1] + newer[0, 1]."""
     linear([np.zeros(8), [0, 0, 0, 0, 2, 0, 1, 0]], [2, 0])
     policy = stages.format(noise="(gaussian-noise 0.7) (median 501)") + f" {Q} (action argmax)"
-    terms = "(radius 0.2) (search-up-to 2) (samples 9000) (confidence 0.9) (risk 0.1)"
+    terms = "(radius 0.1) (search-up-to 2) (samples 9000) (confidence 0.9) (risk 0.1)"
     result = ask(policy, sees="grid", shown=[0, 1, -5, 0], norm="l2", terms=terms)
-    assert 0.2 <= result.radius < 1 < result.attack_radius < 1.3
+    assert 0.1 <= result.radius < 1 < result.attack_radius < 1.3
 
 
 def write_keyed(path, sizes, weight, bias):

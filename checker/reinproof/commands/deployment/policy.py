@@ -115,8 +115,10 @@ class DeployedPolicy:
         from gymnasium.spaces import Box, flatten
 
         space = self.observation_space
+        # The flat vector is what an attacker moves, so it is taken too.
+        is_flat = isinstance(observation, np.ndarray) and observation.shape == self._frames.shape != space.shape
         try:
-            frame = np.asarray(flatten(self._unrounded, observation), np.float64)
+            frame = np.asarray(observation if is_flat else flatten(self._unrounded, observation), np.float64)
             frame = frame.reshape(1, self._frames.low.size)
         except (TypeError, ValueError, LookupError) as error:
             wanted = f"of shape {space.shape}" if isinstance(space, Box) else f"in {space}"

@@ -146,7 +146,7 @@ def test_masks_are_applied_as_maskable_ppo_does(tmp_path):
     assert policy([0, 0], mask=only).tolist() == [1, 0]
     with pytest.raises(InputError, match="pass mask="):
         policy([0, 0])
-    masker = contrib.common.wrappers.ActionMasker(
+    masker = pytest.importorskip("sb3_contrib.common.wrappers").ActionMasker(
         gymnasium.make("toy/Junction-v0", does="multi"), lambda _: only
     )
     wrapped = policy.wrap(masker)
