@@ -98,7 +98,9 @@ class WindowFunction:
         """A batch of one result. Each network is given one row at a time."""
         values = np.vstack([apply_all(self.each_frame, frame[None], run) for frame in slots.frames])
         if self.history:
-            values = self.history.join(np.where(slots.padding.any(axis=1, keepdims=True), 0, values), slots.actions)
+            values = self.history.join(
+                np.where(slots.padding.any(axis=1, keepdims=True), 0, values), slots.actions
+            )
         return apply_all(self.all_frames, values, run, slots.states[-1:])
 
 

@@ -11,7 +11,7 @@ from reinproof.output.panels import Cell, Frame, Panel, Step
 from reinproof.output.wording import FAILURES
 from reinproof.workers import Workers
 from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.language.spec import History, Network, Reshape, Slice, Spec, Transpose
+from reinproof_spec.language.spec import ForKey, History, Network, Reshape, Slice, Spec, Transpose
 from reinproof_spec.models import Model
 from reinproof_spec.perturbation import FrameLimits, perturbed_frame
 from reinproof_spec.sensors import sensors_of
@@ -28,11 +28,10 @@ def counterexample_panel(
 ) -> Panel:
     actions = attack.actions
     observations, limits, last_state = workers.submit(_replay, spec, seed, actions).result()
-    first = next(
-        stage for stage in spec.policy if not isinstance(stage, History | Transpose | Reshape | Slice)
-    )
+    stages = (stage.stage if isinstance(stage, ForKey) else stage for stage in spec.policy)
+    first = next(stage for stage in stages if not isinstance(stage, History | Transpose | Reshape | Slice))
     receiver = models.get(first.name) if isinstance(first, Network) else None
-    receive = receiver.receive if receiver else np.asarray
+    receive = receiver.receive if receiver and len({it.dtype for it in receiver.inputs}) == 1 else np.asarray
     labels = _labels(spec, observations[0].size)
     steps = []
     for step in range(max(0, len(actions) - _MOST_STEPS), len(actions)):

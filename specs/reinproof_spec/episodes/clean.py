@@ -55,8 +55,10 @@ class CleanRollouts:
         noise = _SeededNoise(seeds)
         policy = Policy(self.policy, noise, reproducible=True)
         returns, steps, live = np.zeros(len(seeds)), np.zeros(len(seeds), np.int64), np.arange(len(seeds))
-        observations = simulator.reset(seeds).observation
+        latest, going = simulator.reset(seeds), np.ones(len(seeds), bool)
+        observations = latest.observation
         for step in range(1, self.most_steps + 1):
+            states = {name: latest.state[name][going] for name in self.policy.states}
             actions = policy.execute(policy.intend(observations, states))
             latest = simulator.step(policy.decoder.for_simulator(actions))
             returns[live], steps[live] = returns[live] + latest.reward, step

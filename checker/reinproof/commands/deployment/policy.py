@@ -116,7 +116,9 @@ class DeployedPolicy:
 
         space = self.observation_space
         # The flat vector is what an attacker moves, so it is taken too.
-        is_flat = isinstance(observation, np.ndarray) and observation.shape == self._frames.shape != space.shape
+        is_flat = (
+            isinstance(observation, np.ndarray) and observation.shape == self._frames.shape != space.shape
+        )
         try:
             frame = np.asarray(observation if is_flat else flatten(self._unrounded, observation), np.float64)
             frame = frame.reshape(1, self._frames.low.size)
