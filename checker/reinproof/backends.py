@@ -8,7 +8,6 @@ from reinproof.network import NetworkQueries
 from reinproof.reach import Reach
 from reinproof.receps import Receps
 from reinproof.tasc import Tasc
-from reinproof_spec.errors import InputError
 
 BACKENDS: Mapping[str, Backend] = {
     "tasc": Tasc(),
@@ -17,12 +16,6 @@ BACKENDS: Mapping[str, Backend] = {
     "reach": Reach(),
     "network": NetworkQueries(),
 }
-
-
-def backend_named(name: str) -> Backend:
-    if name not in BACKENDS:
-        raise InputError(f"this question needs the back end {name!r}, which this installation lacks")
-    return BACKENDS[name]
 
 
 def describe_counterexample(certificate: Unverified) -> list[str]:

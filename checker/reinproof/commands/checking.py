@@ -143,7 +143,7 @@ class Checker(Session):
         import msgspec
 
         from reinproof.backend import Run
-        from reinproof.backends import backend_named
+        from reinproof.backends import BACKENDS
         from reinproof.commands.clean_return import play_clean_episodes, with_clean_episodes
         from reinproof.preflight.refusals import refusals
         from reinproof_spec.reference.recording import declared_recording
@@ -161,13 +161,13 @@ class Checker(Session):
 
             steps = compared_steps(problem, recording, self.pool)
         checkpoint = _beside(certificate, "partial")
-        certify = backend_named(spec.backend).certifier()
+        certify = BACKENDS[spec.backend].certifier()
         # The clock starts here, so that the first spec does not pay for importing torch.
         deadline = time.monotonic() + (self.timeout or math.inf)
         run = Run(
             self.pool, deadline, self.interrupted, self.progress, self.announce, self.device, checkpoint
         )
-        for _, test in refusals(problem, backend_named(spec.backend), run):
+        for _, test in refusals(problem, BACKENDS[spec.backend], run):
             test()
         # First, since a search may use all the time that there is.
         clean = play_clean_episodes(problem, run) if isinstance(spec, Spec) else None

@@ -3,7 +3,7 @@
 import time
 
 from reinproof.backend import Run
-from reinproof.backends import backend_named
+from reinproof.backends import BACKENDS
 from reinproof.commands.session import Session
 from reinproof.output.descriptions import describe
 from reinproof.preflight.findings import LintFinding, LintLog, Preflight
@@ -43,7 +43,7 @@ def _try_out(problem: Problem, workers: Workers, log: LintLog) -> None:
     """An error comes from the refusals that `check` runs too, or `check`'s own search confirms it."""
     from reinproof.preflight.refusals import refusals
 
-    backend = backend_named(problem.spec.backend)
+    backend = BACKENDS[problem.spec.backend]
     for topic, test in refusals(problem, backend, Run(workers)):
         with log.attempt(topic):
             test()
@@ -55,7 +55,7 @@ def _try_out(problem: Problem, workers: Workers, log: LintLog) -> None:
 
 
 def _check_fails(problem: Problem, workers: Workers) -> bool:
-    certify = backend_named(problem.spec.backend).certifier()
+    certify = BACKENDS[problem.spec.backend].certifier()
     try:
         certify(problem, Run(workers, time.monotonic() + _CONFIRMING_SECONDS))
     except ReinproofError:
