@@ -3,7 +3,7 @@
 from typing import cast
 
 from reinproof.preflight.findings import LintFinding
-from reinproof.preflight.suspects import likely_cause
+from reinproof.preflight.suspects import likely_cause, missing_mask
 from reinproof_spec.errors import InputError
 from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import Reference, Spec
@@ -33,7 +33,9 @@ def compared_steps(problem: Problem, recording: Recording, workers: Executor) ->
         )
     else:
         headline = f"the spec's policy is not the agent in {recording.path}"
-        cause = likely_cause(policy, problem.models, facts, replays)
+        cause = missing_mask(problem, facts, recording, workers) or likely_cause(
+            policy, problem.models, facts, replays
+        )
     raise InputError(f"{headline}: {found.fault}.\n{cause}", cast(Reference, spec.reference).place)
 
 

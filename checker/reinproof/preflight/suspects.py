@@ -3,19 +3,34 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import permutations
+from itertools import permutations, product
+from typing import Literal, cast
 
 import numpy as np
 from scipy.special import softmax
 
 from reinproof_spec.errors import ReinproofError
-from reinproof_spec.language.spec import Action, History, Network, Normalize, Reshape, Scale, Stage, Transpose
+from reinproof_spec.executors import Executor
+from reinproof_spec.language.spec import (
+    Action,
+    History,
+    Network,
+    Normalize,
+    Reshape,
+    Scale,
+    Spec,
+    Stage,
+    State,
+    Transpose,
+)
 from reinproof_spec.language.stages import find_stage
 from reinproof_spec.models import Model
 from reinproof_spec.policy import FittedPolicy, fit_policy
 from reinproof_spec.policy.actions import ContinuousDecoder
+from reinproof_spec.problem import Problem
 from reinproof_spec.reference.comparison import Decision, compare, decisions
-from reinproof_spec.reference.replay import Replay
+from reinproof_spec.reference.recording import Recording
+from reinproof_spec.reference.replay import Replay, replay_recording
 from reinproof_spec.simulators import SimulatorFacts
 
 Repair = tuple[str, Sequence[Stage]]  # the advice, and what takes one stage's place
@@ -34,7 +49,7 @@ def likely_cause(
                 repaired = [*stages[:at], *substitutes, *stages[at + 1 :]]
                 trial = fit_policy(repaired, models, facts.observation_space, facts.action_space)
                 if compare(trial, replays).steps:
-                    return f"Likely cause: {advice}. With that, every recorded step agrees"
+                    return _fitting(advice)
     found = list(decisions(policy, replays))
     share = f"{sum(not it.agrees for it in found):,} of {len(found):,} steps differ"
     if len(found) >= _FEWEST_DRAWS and _looks_sampled(policy, found):
@@ -45,6 +60,31 @@ def likely_cause(
         f"{share}. Likely cause: the agent normalises its observations, and the spec needs "
         "(normalize MEAN STD CLIP); or the model is not the agent's own"
     )
+
+
+def missing_mask(
+    problem: Problem, facts: SimulatorFacts, recording: Recording, workers: Executor
+) -> str | None:
+    """A mask that the spec does not declare takes another replay, in each of the usual places."""
+    spec = cast(Spec, problem.spec)
+    action = cast(Action, find_stage(spec.policy, Action))
+    if action.kind != "argmax" or action.mask:
+        return None
+    masked = [replace(it, mask="legal_actions") if it is action else it for it in spec.policy]
+    policy = fit_policy(masked, problem.models, facts.observation_space, facts.action_space)
+    for source, kind in product(("action_masks", "info.action_mask"), ("Bool", "Real")):
+        state = State("legal_actions", cast(Literal["Bool", "Real"], kind), (policy.decoder.size,), source)
+        environment = replace(spec.environment, states=(*spec.environment.states, state))
+        with suppress(ReinproofError):
+            if not compare(policy, replay_recording(recording, environment, workers)).fault:
+                form = f'(declare-state {state.name} {kind} {list(state.shape)} "{source}")'
+                advice = f"Write {form} and (action argmax (mask {state.name}))"
+                return _fitting(f"the agent masks its actions. {advice}")
+    return None
+
+
+def _fitting(advice: str) -> str:
+    return f"Likely cause: {advice}. With that, every recorded step agrees"
 
 
 def _repairs(stage: Stage, rank: int) -> Iterator[Repair]:
@@ -92,7 +132,7 @@ def _looks_sampled(policy: FittedPolicy, found: Sequence[Decision]) -> bool:
         residuals = recorded - chosen
         return bool(abs((residuals[1:] * residuals[:-1]).sum()) < 0.25 * (residuals**2).sum())
     scores = np.array([it.outputs for it in found])
-    if recorded.shape[1] > 1 or scores.shape[1] < 2:
+    if policy.decoder.heads != scores.shape[1:]:
         return False
     best = softmax(scores, axis=1).max(axis=1)
     is_as_often = abs((recorded == chosen).sum() - best.sum()) < 3 * np.sqrt((best * (1 - best)).sum())

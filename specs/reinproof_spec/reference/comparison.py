@@ -47,15 +47,16 @@ def compare(policy: FittedPolicy, replays: Sequence[Replay]) -> Comparison:
     actions = []
     for it in decisions(policy, replays):
         if not it.agrees:
-            cause = f"the agent took {_shown(it.recorded)}, and the spec's policy takes {_shown(it.chosen)}"
+            recorded, chosen = (_shown(action, policy.decoder) for action in (it.recorded, it.chosen))
+            cause = f"the agent took {recorded}, and the spec's policy takes {chosen}"
             return fault(it.episode, it.step, cause)
-        actions.append(it.recorded)
+        actions.append(it.recorded.astype(np.float64))
     varies = bool(actions) and (np.ptp(actions, axis=0) > 2 * tolerance(policy.decoder)).any()
     return Comparison(len(actions) if varies else 0)
 
 
 def decisions(policy: FittedPolicy, replays: Sequence[Replay]) -> Iterator[Decision]:
-    """Every step that the simulator confirmed, except a discrete choice that rounding could change."""
+    """Every confirmed step, except a choice that a mask forces or rounding could change."""
     decoder, slack = policy.decoder, tolerance(policy.decoder)
     running = Policy(policy.without_noise(), FreshNoise(0), reproducible=True)
 
@@ -64,17 +65,21 @@ def decisions(policy: FittedPolicy, replays: Sequence[Replay]) -> Iterator[Decis
 
     for number, replay in enumerate(replays):
         running.restart()
-        for step in range(len(replay.states)):
-            outputs = running.outputs(
-                replay.episode.observations[step : step + 1], near_tie, replay.states[step]
-            )
-            chosen = decoder.decide(outputs)
-            recorded = replay.episode.actions[step].astype(np.float64).ravel()
-            fits = recorded.size == chosen.size
-            if isinstance(decoder, ContinuousDecoder) or not (fits and near_tie(outputs, 0)[0]):
-                agrees = fits and bool((np.abs(chosen.ravel() - recorded) <= slack).all())
-                yield Decision(number, step, recorded, chosen.ravel(), agrees, outputs[0])
-            running.execute(recorded.reshape(chosen.shape).astype(chosen.dtype) if fits else chosen)
+        for step, states in enumerate(replay.states):
+            outputs = running.outputs(replay.episode.observations[step : step + 1], near_tie, states)
+            chosen, recorded = decoder.decide(outputs).ravel(), replay.episode.actions[step].ravel()
+            fits = recorded.shape == chosen.shape
+            agrees = fits and bool((np.abs(chosen - recorded) <= slack).all())
+            if isinstance(decoder, ContinuousDecoder):
+                yield Decision(number, step, recorded, chosen, agrees, outputs[0])
+                running.execute(recorded[None] if fits else chosen[None])
+                continue
+            fits = fits and 0 <= recorded[0] < decoder.choices
+            legal = policy.legal(policy.read_states(states, 1))
+            is_forced = agrees and legal is not None and legal.sum() == len(decoder.heads)
+            if not (fits and (is_forced or near_tie(outputs, 0)[0])):
+                yield Decision(number, step, recorded, chosen, agrees, outputs[0])
+            running.execute(recorded.astype(np.int64) if fits else chosen)
 
 
 def tolerance(decoder: ActionDecoder) -> Floats | float:
@@ -84,6 +89,8 @@ def tolerance(decoder: ActionDecoder) -> Floats | float:
     return _GRID_STEPS * decoder.spacing * (decoder.high / 2 - decoder.low / 2 if decoder.rescaled else 1)
 
 
-def _shown(action: Array) -> str:
+def _shown(action: Array, decoder: ActionDecoder) -> str:
+    if not isinstance(decoder, ContinuousDecoder) and len(decoder.heads) > 1:
+        action = np.array(np.unravel_index(action[0], decoder.heads))
     numbers = ", ".join(f"{number:.6g}" for number in action[:8]) + ", ..." * (len(action) > 8)
     return numbers if len(action) == 1 else f"[{numbers}]"

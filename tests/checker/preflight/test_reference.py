@@ -71,6 +71,24 @@ def test_only_the_clear_steps_are_counted(finding):
     assert "on 110 recorded steps" in finding(Agent(), older, before="(history 2 (pad zeros))")
 
 
+def test_an_action_that_a_mask_forces_is_not_counted(tmp_path):
+    env = gymnasium.make("draws/Forced-v0")
+    write_mlp(tmp_path / "q.onnx", [(np.eye(3)[:2], [0, 0])])
+    free = []
+
+    def agent(x):
+        free.append(env.unwrapped.action_masks().all())
+        return np.where(env.unwrapped.action_masks(), x[:2], -np.inf).argmax()
+
+    reinproof.record(agent, env, tmp_path / "agent.npz")
+    text = SPEC.format(kind="Forced", before="", action="argmax (mask legal)")
+    (spec := tmp_path / "q.rlspec").write_text(
+        text.replace('-v0"', '-v0" (declare-state legal Bool [2] "action_masks")')
+    )
+    assert 0 < sum(free) < 120
+    assert any(f"on {sum(free)} recorded steps" in it.message for it in reinproof.lint(spec).findings)
+
+
 def no_steps(arrays):
     arrays.update({name: array[:0] for name, array in arrays.items()})
 

@@ -22,6 +22,7 @@ from reinproof_spec.language.syntax import string_literal
 from reinproof_spec.models import Model, load_model
 from reinproof_spec.models.files import read_model
 from reinproof_spec.simulators import SimulatorFacts
+from reinproof_spec.simulators.spaces import FlatObservations, JointActions
 from reinproof_verify.wording import counted
 
 # ML-Agents puts constants first, and a sampled action before each of these.
@@ -91,7 +92,7 @@ def _sources(
     read -= {weight.name for weight in graph.initializer}
     inputs = {it.name: _shape(it) for it in graph.input if it.name in read}
     outputs.pop(output or graph.output[0].name, None)
-    keys = {key: part.size for key, part in getattr(facts, "observation_parts", {}).items()}
+    keys = {key: math.prod(shape) for key, shape in _keys(facts).items()}
     for position, (name, shape) in enumerate(inputs.items()):
         if name in sources:
             continue
@@ -106,6 +107,17 @@ def _sources(
         elif len(same_size) == 1 and math.prod(shape) != facts.observation_space.low.size:
             sources[name] = Line(f"(key {string_literal(same_size[0])})", "the only key of this size")
     return sources
+
+
+def _keys(facts: SimulatorFacts) -> Mapping[str, Shape]:
+    space = facts.observation_space
+    return space.shapes if isinstance(space, FlatObservations) else {}
+
+
+def _heads(facts: SimulatorFacts) -> Shape:
+    """How many scores each discrete choice needs, or how many numbers a continuous action does."""
+    space = facts.action_space
+    return space.heads if isinstance(space, JointActions) else (spaces.flatdim(space),)
 
 
 def _passes_through(node: onnx.NodeProto, outputs: Mapping[str, Shape]) -> bool:
@@ -133,7 +145,8 @@ def _next_state(name: str, shape: Shape, outputs: Mapping[str, Shape]) -> str | 
 
 def _action_stages(model: Model, facts: SimulatorFacts, kind: str | None) -> tuple[Line, ...]:
     space, size, stages = facts.action_space, math.prod(model.output_shape), []
-    needed, outputs = spaces.flatdim(space), model.probe()[1][:, :size]
+    heads = _heads(facts)
+    needed, outputs = sum(heads), model.probe()[1][:, :size]
     action = Line("(action argmax)", "the best-scoring action")
     if isinstance(space, spaces.Box) and size == 2 * needed:
         stages.append(Line(f"(slice 0 {needed})", "the mean, without the log of its deviation"))
@@ -149,8 +162,8 @@ def _action_stages(model: Model, facts: SimulatorFacts, kind: str | None) -> tup
             action = Line("(action rescaled)", "from [-1, 1]; or continuous, for the action's own units")
         else:
             action = Line("(action continuous)", "or rescaled, for an output in [-1, 1]")
-    elif isinstance(space, spaces.MultiBinary) or (size, space) == (1, spaces.Discrete(2)):
-        needed = needed if isinstance(space, spaces.MultiBinary) else 1
+    elif heads == (2,) * size:
+        needed = size
         is_probability = outputs.min() >= 0 and outputs.max() <= 1
         threshold, meaning = (0.5, "probability") if is_probability else (0, "logit")
         action = Line(f"(action threshold {threshold})", f"1 where the {meaning} is above this")
@@ -177,17 +190,21 @@ def _misfit(draft: Draft, model: Model, facts: SimulatorFacts, error: InputError
             choices.append(f"{words}  # {', '.join(stage.comment for stage in stages)}")
     if choices:
         return InputError("\n".join([f"{shapes}. Say how the agent gets from one to the other:", *choices]))
-    if model.input_size == facts.observation_space.low.size:
+    if _observed_size(model) == facts.observation_space.low.size:
         return InputError(f"{model.path}: {error.message}")
     return InputError(
         f"{shapes}. If it was trained with other settings of the environment, give them as --option KEY=VALUE"
     )
 
 
+def _observed_size(model: Model) -> int:
+    return sum(it.size for it in model.inputs if it.kind in (None, "key"))
+
+
 def _layouts(model: Model, facts: SimulatorFacts) -> Iterator[tuple[Line, ...]]:
     """The usual ways from the observation to a model's input, whether or not they fit this one."""
     shape = facts.observation_space.shape
-    size = sum(it.size for it in model.inputs if it.kind in (None, "key"))
+    size = _observed_size(model)
     transposes = [Line("(transpose [2, 0, 1])", "channels first"), Line("(transpose [1, 0])", "axes swapped")]
     if size == math.prod(shape):
         yield from ((it,) for it in transposes)
@@ -195,9 +212,9 @@ def _layouts(model: Model, facts: SimulatorFacts) -> Iterator[tuple[Line, ...]]:
             yield (Line(f"(reshape {wanted})", "the numbers stay in order"),)
         return
     with_actions = size % math.prod(shape) > 0
-    frames = size // (math.prod(shape) + with_actions * spaces.flatdim(facts.action_space))
+    frames = size // (math.prod(shape) + with_actions * sum(_heads(facts)))
     joins = {" with-actions" * with_actions: "a new first axis"}
-    if not with_actions and (len(shape) > 1 or getattr(facts, "observation_parts", {})):
+    if not with_actions and (len(shape) > 1 or _keys(facts)):
         joins[" (along -1)"] = "joined on the last axis"
     is_flat = size in model.input_shape
     if len(shape) > 1 and not (with_actions or is_flat):

@@ -20,6 +20,7 @@ from reinproof_spec.language import parse_spec
 from reinproof_spec.models import load_model
 from reinproof_spec.problem import Problem
 from reinproof_spec.reference.recording import read_recording
+from reinproof_spec.simulators.spaces import FlatObservations
 from reinproof_spec.user_modules import import_user_module
 from reinproof_verify.wording import agent_comparison
 
@@ -37,7 +38,17 @@ class StarterWriter:
         pool = self.session.pool
         with _without_places():
             survey = survey_simulator(self.env_id, self.options, pool)
-            draft, model = infer_draft(source, survey.facts, survey.states, hints)
+            try:
+                draft, model = infer_draft(source, survey.facts, survey.states, hints)
+            except InputError as error:
+                if not isinstance(survey.facts.observation_space, FlatObservations):
+                    raise
+                # The model may take a discrete observation's index, in place of its one-hot vector.
+                survey = survey_simulator(self.env_id, self.options, pool, indices=True)
+                try:
+                    draft, model = infer_draft(source, survey.facts, survey.states, hints)
+                except InputError:
+                    raise error from None
             study = study_policy(survey, draft, model, self.question, pool)
         _create_all({self.path: parse_spec(starter_text(study, self.path), self.path).text.encode()})
 

@@ -25,7 +25,11 @@ def find_states(environment: Environment) -> tuple[State, ...]:
     """
     simulator = open_simulator(environment)
     moments = list(_moments(simulator))
-    attributes = vars(simulator.env.unwrapped).keys() - simulator.adapter.derived.keys() - {"observation"}
+    attributes = (
+        vars(simulator.env.unwrapped).keys()
+        - simulator.adapter.derived.keys()
+        - {"observation", "action_masks"}
+    )
     states: dict[str, State] = {}
     for source, first in moments[0].items():
         parts = _SOURCE.fullmatch(source)
@@ -52,6 +56,9 @@ def _moments(simulator: Simulator) -> Iterator[dict[str, Array]]:
 def _readable(simulator: Simulator, observation: Array, info: Mapping[str, Any]) -> dict[str, Array]:
     core = simulator.env.unwrapped
     derived = {name: read(core) for name, read in simulator.adapter.derived.items()}
+    if simulator.env.has_wrapper_attr("action_masks"):
+        masks = simulator.env.get_wrapper_attr("action_masks")
+        derived["action_masks"] = np.asarray(masks() if callable(masks) else masks)
     others = {
         **vars(core),
         **{f"info.{key}": value for key, value in info.items()},

@@ -50,8 +50,10 @@ class Study:
     noise: float | None  # None if the spec is to ask about safety
 
 
-def survey_simulator(env_id: str, options: Sequence[str], workers: Workers) -> Survey:
-    forms = tuple(_option_form(option) for option in options)
+def survey_simulator(
+    env_id: str, options: Sequence[str], workers: Workers, *, indices: bool = False
+) -> Survey:
+    forms = (*map(_option_form, options), *["(discrete-observations index)"] * indices)
     text = f"(declare-environment {string_literal(env_id)} {' '.join(forms)})"
     environment = read_environment(read_forms(Document("the environment", text))[0])
     facts = inspect_simulator(environment, workers)

@@ -17,6 +17,7 @@ TORQUE = spaces.Box(np.float32([-1, 0]), np.float32([3, 0.5]))
 CHOICE = spaces.Discrete(3)
 WORLDS = {
     "Vector": (VECTOR, CHOICE),
+    "Forced": (VECTOR, spaces.Discrete(2)),  # the mask mostly leaves one action
     "Torque": (VECTOR, TORQUE),
     "Table": (spaces.Box(1, 5, (2, 3), np.float32), CHOICE),
     "Image": (IMAGE, CHOICE),
@@ -39,13 +40,16 @@ class Draws(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
+        self.crashed = False
         return self._observe(), {}
 
     def step(self, action):
+        self.crashed = True
         return self._observe(), 0.0, False, False, {}
 
     def action_masks(self):
-        return np.arange(spaces.flatdim(self.action_space)) != self.barred
+        scores = spaces.flatdim(self.action_space) * (1 + isinstance(self.action_space, spaces.MultiBinary))
+        return np.arange(scores) != self.barred
 
     def _observe(self):
         self.barred = int(self.np_random.integers(3))
@@ -110,11 +114,7 @@ def differences(spec, model, wrapped, env, seeds=(100, 101, 102)):
             masks = {"action_masks": get_action_masks(wrapped)} if isinstance(model, MaskablePPO) else {}
             actions, memory = model.predict(seen, memory, deterministic=True, **masks)
             theirs.append(actions[0])
-            ours.append(
-                policy(
-                    observation, **({"states": {"action_mask": masks["action_masks"][0]}} if masks else {})
-                )
-            )
+            ours.append(policy(observation, mask=masks["action_masks"][0] if masks else None))
             seen, _, [is_over], _ = wrapped.step(actions)
             observation, *_ = env.step(actions[0])
     return np.array(theirs, float), np.array(ours, float)

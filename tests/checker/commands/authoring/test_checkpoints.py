@@ -7,10 +7,13 @@ import re
 import sys
 import types
 import zipfile
+from pathlib import Path
 
 import gymnasium
 import numpy as np
+import onnxruntime
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from sb3_contrib import QRDQN, TQC, TRPO, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
@@ -18,6 +21,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 import reinproof
 from reinproof.commands.authoring import initialising
 from reinproof.commands.authoring.sb3.checkpoint import load_checkpoint, load_statistics
+from reinproof.commands.authoring.sb3.export import export_actor
 from tests.checker.commands.authoring.sb3_worlds import SmallCnn, differences, enliven
 
 SMALL_CNN = {"features_extractor_class": SmallCnn}
@@ -65,7 +69,6 @@ class Trained:
 
 def assert_same_policy(spec, model, wrapped, env_id):
     findings = reinproof.lint(spec).findings
-    assert not [it for it in findings if it.level == "error"]
     assert [it.level for it in findings if it.topic == "reference"] == ["ok"]
     # A reward spec adds noise, which is no part of the agent.
     (bare := spec.with_name("bare.rlspec")).write_text(
@@ -74,6 +77,7 @@ def assert_same_policy(spec, model, wrapped, env_id):
     theirs, ours = differences(bare, model, wrapped, gymnasium.make(env_id))
     assert np.ptp(theirs, axis=0).min() > 0.1
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-3)
+    assert not [it for it in findings if it.level == "error"]
 
 
 CASES = {
@@ -91,6 +95,7 @@ CASES = {
     "ddpg": (DDPG, "Torque"),
     "maskable": (MaskablePPO, "Vector"),
     "maskable-dials": (MaskablePPO, "Dials"),
+    "maskable-switches": (MaskablePPO, "Switches"),
     "recurrent": (RecurrentPPO, "Vector", (), {"lstm_hidden_size": 4, "n_lstm_layers": 2}),
     "multi-discrete": (PPO, "Dials"),
     "multi-binary": (PPO, "Switches"),
@@ -174,7 +179,7 @@ def loaded_by_the_library(algorithm, checkpoint, env):
             r"frames are joined.*\(along -1\)",
         ),
         ("normalised-then-stacked", r"(?s)\(normalize\n.*?\)", "", "normalises its observations"),
-        ("maskable", r" \(mask action_mask\)", "", "masks"),
+        ("maskable", r" \(mask action_masks\)", "", "the agent masks its actions"),
         ("td3", "action rescaled", "action continuous", r"Write \(action rescaled\)"),
     ],
 )
@@ -217,6 +222,30 @@ def test_another_simulator_is_refused(kind, words):
     Trained(PPO, "Vector")
     with pytest.raises(reinproof.InputError, match=words):
         reinproof.write_starter_spec("agent.zip", f"draws/{kind}-v0")
+
+
+def test_a_recurrent_export_carries_the_state_that_predict_does():
+    model = Trained(*CASES["recurrent"]).model
+    session = onnxruntime.InferenceSession(export_actor(load_checkpoint(Path("agent.zip"))))
+    state, (hidden, cell) = None, np.zeros((2, 2, 1, 4), np.float32)
+    for observation in np.random.default_rng(0).uniform(1, 5, (10, 1, 3)).astype(np.float32):
+        action, state = model.predict(observation, state, deterministic=True)
+        scores, hidden, cell = session.run(None, {"observation": observation, "hidden": hidden, "cell": cell})
+        np.testing.assert_allclose([hidden, cell], state, atol=1e-5)
+        assert scores.argmax() == action
+
+
+def test_an_agent_behind_other_wrappers_works_once_they_are_registered(tmp_path, monkeypatch):
+    def make():
+        return gymnasium.wrappers.FrameStackObservation(gymnasium.make("CartPole-v1"), 2)
+
+    monkeypatch.setitem(
+        gymnasium.registry, "draws/Stacked-v0", EnvSpec("draws/Stacked-v0", make, max_episode_steps=20)
+    )
+    agent = Trained(PPO, "Stacked")
+    with pytest.raises(reinproof.InputError, match="register the wrapped environment"):
+        reinproof.write_starter_spec("agent.zip", "CartPole-v1")
+    assert_same_policy(agent.init(), agent.model, agent.model.get_env(), agent.env_id)
 
 
 def test_missing_statistics_are_an_error_where_the_checkpoint_shows_them(tmp_path):

@@ -117,6 +117,12 @@ def test_keys_are_told_by_name_or_by_size(tmp_path):
     assert_acts_as(agent, model, "draws/Keys-v0")
 
 
+def test_an_index_reaches_a_model_that_takes_one(tmp_path):
+    net, table = Net([1], np.int64), np.eye(3)[np.arange(9) % 3]
+    model = save(net, tmp_path, y=net.MatMul(net.OneHot(net.input, 9, [0.0, 1.0]), table))
+    assert assert_acts_as(lambda _: lambda cell: cell % 3, model, "draws/Cell-v0").environment.indices
+
+
 def test_an_input_that_nothing_explains_is_asked_for(tmp_path):
     net = Net([1, 4])
     scores = net.Mul(net.dense(net.input, *BALANCE), further_input(net, "temperature", [1]))

@@ -8,8 +8,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Literal
 
-from gymnasium import spaces
-
 from reinproof.commands.authoring.draft import Draft, Line
 from reinproof.commands.authoring.sb3.agent import Agent, Env, find_wrappers
 from reinproof.commands.authoring.sb3.checkpoint import Checkpoint, load_checkpoint, load_statistics
@@ -51,12 +49,13 @@ def convert(
         wrappers = find_wrappers(
             checkpoint, env, survey.environment.id, frames, load_statistics(stats) if stats else None
         )
-        mask = State("action_mask", "Bool", (spaces.flatdim(env.action_space),), "action_masks")
+        masks = _mask_states(checkpoint, survey)
+        action = action_kind(checkpoint) + "".join(f" (mask {it.name})" for it in masks)
         draft = Draft(
             before=tuple(preprocessing(checkpoint, wrappers, env.observation_space)),
             clauses=tuple(input_sources(checkpoint)),
-            after=(Line(f"(action {_action(checkpoint, env)})", f"as {checkpoint.algorithm}'s predict"),),
-            states=(mask,) if checkpoint.algorithm == "MaskablePPO" else (),
+            after=(Line(f"(action {action})", f"as {checkpoint.algorithm}'s predict"),),
+            states=masks,
         )
         agent = Agent(checkpoint, wrappers, env)
         model, recording = export_actor(checkpoint), recording_bytes(agent, env)
@@ -65,19 +64,15 @@ def convert(
     return Conversion(model, recording, draft)
 
 
-def _action(checkpoint: Checkpoint, env: Env) -> str:
+def _mask_states(checkpoint: Checkpoint, survey: Survey) -> tuple[State, ...]:
     if checkpoint.algorithm != "MaskablePPO":
-        return action_kind(checkpoint)
-    if isinstance(env.action_space, spaces.MultiBinary):
-        raise InputError(
-            f"{checkpoint.path}: a spec cannot mask MultiBinary actions; train on MultiDiscrete ones"
-        )
-    if not env.has_wrapper_attr("action_masks"):
-        raise InputError(
-            f"{checkpoint.path}: MaskablePPO needs the environment's action_masks(), which this one lacks. "
-            "Register one that has it under an id of your own, and name that file with --import"
-        )
-    return "argmax (mask action_mask)"
+        return ()
+    if masks := tuple(state for state in survey.states if state.source == "action_masks"):
+        return masks
+    raise InputError(
+        f"{checkpoint.path}: MaskablePPO needs the environment's action_masks(), which this one lacks. "
+        "Register one that has it under an id of your own, and name that file with --import"
+    )
 
 
 def _doubts(checkpoint: Checkpoint, agent: Agent, env: Env) -> Iterator[str]:

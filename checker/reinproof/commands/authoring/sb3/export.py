@@ -62,7 +62,7 @@ def action_kind(checkpoint: Checkpoint) -> str:
     match checkpoint.policy.action_space:
         case spaces.Box():
             return "rescaled" if checkpoint.policy.squash_output else "continuous"
-        case spaces.MultiBinary():
+        case spaces.MultiBinary() if checkpoint.algorithm != "MaskablePPO":  # which scores both values
             return "threshold 0"
     return "argmax"
 
