@@ -100,7 +100,7 @@ def _caveats(spec: Spec, query: RewardQuery, stated: Stated) -> Iterator[str]:
         yield f"This rests on an assumed floor: that no episode, even under attack, returns below {low}."
     if query.at_least <= query.return_range[0] or _TRIVIAL in stated.assumptions:
         yield "Any policy meets that requirement."
-    yield conditions.simulator(spec, query.event and query.event.predicate)
+    yield conditions.simulator(spec, query.event.predicate if query.event else None)
     if claims_bound:
         yield conditions.later_steps(spec, stated)
         yield from conditions.policy_and_attacker(spec, stated)

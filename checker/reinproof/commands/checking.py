@@ -145,7 +145,7 @@ class Checker(Session):
         from reinproof.backend import Run
         from reinproof.backends import BACKENDS
         from reinproof.commands.clean_return import play_clean_episodes, with_clean_episodes
-        from reinproof.preflight.refusals import refusals
+        from reinproof.commands.refusals import refusals
         from reinproof_spec.reference.recording import declared_recording
         from reinproof_verify.writing import build_statement, subjects_of
 

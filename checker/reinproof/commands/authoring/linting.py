@@ -28,7 +28,7 @@ def run_preflight(spec: Spec | NetworkQuery, session: Session) -> Preflight:
             takes = f"{model.input_dtype} {list(model.input_shape)}"
             log.ok("models", f"The network {name} takes {takes} and gives {scores}.")
     if isinstance(spec, Spec):
-        from reinproof.preflight.refusals import inspect_for
+        from reinproof.commands.refusals import inspect_for
 
         with log.attempt("simulator"):
             inspect_for(spec, Run(session.pool))
@@ -41,7 +41,7 @@ def run_preflight(spec: Spec | NetworkQuery, session: Session) -> Preflight:
 
 def _try_out(problem: Problem, workers: Workers, log: LintLog) -> None:
     """An error comes from the refusals that `check` runs too, or `check`'s own search confirms it."""
-    from reinproof.preflight.refusals import refusals
+    from reinproof.commands.refusals import refusals
 
     backend = BACKENDS[problem.spec.backend]
     for topic, test in refusals(problem, backend, Run(workers)):

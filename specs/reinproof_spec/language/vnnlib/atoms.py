@@ -46,8 +46,8 @@ def make_atom(terms: Sum, limit: Exact, strict: bool, variables: Variables, node
         limit = limit / abs(Fraction(coefficient))
     if variables.has_integer_inputs:
         limit, strict = (math.ceil(limit) - 1 if strict else math.floor(limit)), False
-    elif kind := variables.float_type(coordinate, node):
-        limit, strict = kind.below(limit, node, strictly=strict), False
+    elif float_type := variables.float_type(coordinate, node):
+        limit, strict = float_type.below(limit, node, strictly=strict), False
     inside = _neighbour(limit, -1, node, strictly=strict)
     return Bound(coordinate, 1 if coefficient > 0 else -1, limit, strict, inside, node)
 
