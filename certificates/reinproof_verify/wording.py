@@ -51,7 +51,8 @@ def attacks(spec: Spec, radius: float, *, up: bool = False) -> str:
         return f"changes to {counted(int(radius), 'action')} per episode"
     kind = f"clipped {perturbation.norm}" if perturbation.clipped else perturbation.norm
     size = attack_size(spec, radius, up=up, named=True)
-    return f"{kind} attacks up to {size} {perturbation.scope.replace('-', ' ')}"
+    shared = " (less where several sensors move)" * bool(perturbation.errors and perturbation.norm != "linf")
+    return f"{kind} attacks up to {size} {perturbation.scope.replace('-', ' ')}{shared}"
 
 
 def attack_size(spec: Spec, radius: float, *, up: bool = False, named: bool = False) -> str:
@@ -64,14 +65,11 @@ def attack_size(spec: Spec, radius: float, *, up: bool = False, named: bool = Fa
         return _rounded(Context(prec=40).multiply(_decimal(radius), _decimal(error)), _DIGITS, rounding)
 
     if len(listed.values) > MOST_SENSORS_LISTED:
-        text = f"[{size(min(listed.values))} to {size(max(listed.values))}, by sensor]"
-    elif named:
+        return f"[{size(min(listed.values))} to {size(max(listed.values))}, by sensor]"
+    if named:
         sensors = zip(sensors_of(spec.environment, len(listed.values)), listed.values, strict=True)
-        text = f"[{', '.join(f'{it.name} {size(error)} {it.unit}'.rstrip() for it, error in sensors)}]"
-    else:
-        text = f"[{', '.join(map(size, listed.values))}]"
-    is_shared = named and spec.perturbation.norm != "linf"
-    return f"{text} (each alone, and less where several move)" if is_shared else text
+        return f"[{', '.join(f'{it.name} {size(error)} {it.unit}'.rstrip() for it, error in sensors)}]"
+    return f"[{', '.join(map(size, listed.values))}]"
 
 
 def against(spec: Spec, radius: float, *, up: bool = False) -> str:

@@ -9,6 +9,7 @@ from tests.trainers.worlds import STEPS, Pointer, pointer_spec, train_on, write_
 NOISY = pointer_spec(
     '(gaussian-noise 0.3) (history 2 (pad first)) (network q "models/q.onnx") (action argmax)'
 )
+LISTED = NOISY.replace("noise 0.3", "noise [0.3]").replace("radius 1", "radius [1]")
 RANDOM = pointer_spec('(network q "q.onnx") (action argmax) (random-action 0.05)', "action l0")
 CONTINUOUS = pointer_spec(
     '(gaussian-noise 0.1) (network q "q.onnx") (action rescaled)', options='(option "continuous" true)'
@@ -31,8 +32,8 @@ def mean_reward(spec_path, env):
 
 @pytest.mark.parametrize(
     ("spec", "config"),
-    [(NOISY, DQN), (RANDOM, DQN), (CONTINUOUS, DDPG), (NOISY, SEARCH), (RANDOM, SEARCH)],
-    ids=["dqn-noise", "dqn-random-action", "ddpg", "search-noise", "search-random-action"],
+    [(NOISY, DQN), (RANDOM, DQN), (CONTINUOUS, DDPG), (NOISY, SEARCH), (RANDOM, SEARCH), (LISTED, SEARCH)],
+    ids=["dqn-noise", "dqn-random-action", "ddpg", "search-noise", "search-random-action", "search-lists"],
 )
 def test_learns_to_point(trainer_workers, tmp_path, spec, config):
     trained = train_on(trainer_workers, tmp_path, spec, config)

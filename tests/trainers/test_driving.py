@@ -3,11 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 import reinproof
-from reinproof_spec.language import read_spec
+from reinproof_spec.errors import InputError
+from reinproof_spec.language import parse_spec, read_spec
 from reinproof_spec.problem import load_problem
 from reinproof_train.config import Planner
+from reinproof_train.driving.episodes import noise_level
 from reinproof_train.driving.planner import regrets
 from reinproof_train.driving.scene import FASTER, IDLE, LEFT, RIGHT, SLOWER, Scene, semantic_state
 from tests.trainers.worlds import road_spec, train_on
@@ -99,3 +102,10 @@ def test_perception_and_q_are_written_apart_for_median_smoothing(trainer_workers
     config = '[[phase]]\nmethod = "box-q"\nradius = 8\nrounds = 2\nepisodes = 1\nupdates = 1\nbatch = 2'
     models = load_problem(read_spec(train_on(trainer_workers, tmp_path, spec, config).spec)).models
     assert [(model.input_size, model.output_size) for model in models.values()] == [(48 * 12, 8), (8, 5)]
+
+
+def test_a_sigma_for_each_pixel_is_refused():
+    policy = '(gaussian-noise [1, 2]) (network see "see.onnx") (median 5) (network q "q.onnx")'
+    spec = parse_spec(road_spec(policy, "l2", "(samples 99) (confidence 0.9) (risk 0.1)"), "road.rlspec")
+    with pytest.raises(InputError, match="one sigma for all pixels"):
+        noise_level(spec)

@@ -2,14 +2,18 @@
 
 import pytest
 
+import reinproof
+from reinproof_verify import verify
 from reinproof_verify.claim import Claim
+from testkit.folders import ROOT
 from testkit.models import write_mlp
 from tests.checker.receps import worlds  # noqa: F401
-from tests.verifier.forge import with_columns
+from tests.verifier.forge import TRUSTED, payload_of, sign, with_columns
 from tests.verifier.walk import attack_columns, no_attack, no_tree, tree_columns, walk
 
 pytestmark = pytest.mark.usefixtures("safe")
 
+RELEASED = ROOT / "tests/verifier/format1/termination"
 CLIFF = {"options": '(option "edge" 0.5)', "horizon": 2}
 OVER_THE_CLIFF = tree_columns([2, 1, 2, 2, 2, 2], ())
 TWO_STEPS_HOME = tree_columns([1, 0, 0, 2, 0, 0], (), 0.25)
@@ -22,6 +26,11 @@ def proved(desk, text, tree):
 def broken(desk, text, radius, **attack):
     claim = Claim("violated", "tasc", None, radius)
     return desk.issue(text, claim, no_tree() | attack_columns(radius, **attack))
+
+
+def as_format_1(desk, certificate):
+    payload = payload_of(certificate).replace(b'"format_version":2', b'"format_version":1')
+    return verify(sign(payload, desk.folder / "relabelled.cert.json"), TRUSTED, workers=desk.workers)
 
 
 def homeward(horizon, goal="(== x 0)"):
@@ -45,6 +54,36 @@ def _sum_model(desk):
 def test_an_early_end_is_no_leaf(desk):
     desk.rejects(proved(desk, walk(**CLIFF), OVER_THE_CLIFF), "the episode ends early", "replay")
     desk.accepts(proved(desk, walk("(seeds 0) (radius 1) (allow-termination)", **CLIFF), OVER_THE_CLIFF))
+
+
+def test_a_certificate_relabelled_as_format_1_says_that_its_paths_end_early(desk):
+    forged = with_columns(proved(desk, walk(**CLIFF), OVER_THE_CLIFF), {"attack.failure": None})
+    audit = as_format_1(desk, forged)
+    assert audit.valid, audit.message
+    assert audit.summary.startswith("Safe until the episode ends")
+    assert "paths end early, the first at step 1, and that counts as safe" in audit.summary
+
+
+def test_format_1_has_no_goal_and_no_other_failure(desk):
+    late = with_columns(proved(desk, homeward(2), TWO_STEPS_HOME), {"attack.failure": None})
+    assert "format 1 cannot have a goal" in as_format_1(desk, late).message
+    fall = broken(desk, walk(**CLIFF), 1.0, actions=(2,), scales=(1,), offsets=(-1,), failure=1)
+    assert "attack.failure" in as_format_1(desk, fall).message
+    audit = as_format_1(desk, with_columns(fall, {"attack.failure": None}))
+    assert (audit.valid, audit.replay.holds) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict", "words"),
+    [
+        ("early-end", "certified", "Every covered path ends early, by step 11"),
+        ("counterexample", "violated", "Unsafe at step 8"),
+    ],
+)
+def test_the_releases_certificates_keep_their_meaning(name, verdict, words):
+    audit = reinproof.verify(RELEASED / f"{name}.cert.json", RELEASED / "signer.pub", workers=1)
+    assert (audit.valid, audit.verdict) == (True, verdict), audit.message
+    assert words in audit.summary
 
 
 def test_a_leaf_must_be_in_the_goal(desk):

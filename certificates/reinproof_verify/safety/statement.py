@@ -67,6 +67,8 @@ def assumptions(spec: Spec, facts: SimulatorFacts, *about_the_policy: str) -> tu
         "The attacker changes only what the policy observes, and each frame once.",
         f"Nothing is claimed after step {query.horizon}, or after an episode terminates.",
     ]
+    if query.goal:
+        sentences.append("Nothing is claimed after a run reaches the goal.")
     if isinstance(query.starts, SampledStarts):
         sentences += ["The share is of the start states reset(seed=s), for a uniform 32-bit s.", SEED]
     else:

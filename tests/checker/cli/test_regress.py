@@ -7,6 +7,7 @@ import pytest
 import reinproof
 from reinproof.backends import BACKENDS
 from reinproof_verify.wording import rounded_down
+from testkit.folders import ROOT
 from testkit.projects import BALANCING, REWARD, SAFETY, WEAKENED, resign, write_linear_model
 
 SAMPLED_STARTS = SAFETY.replace(
@@ -47,6 +48,27 @@ def test_a_fall_fails_though_the_requirement_holds_unless_it_is_tolerated(baseli
     fall = 1 - new.radius / old.radius
     assert changes(regress("safety.rlspec", "--json", "--tolerance", f"{100 * fall + 1}%")) == (0, ["held"])
     assert changes(regress("safety.rlspec", "--json", "--tolerance", fall - 0.01)) == (1, ["regressed"])
+
+
+def test_a_radius_for_each_sensor_is_compared_as_a_multiple(project, regress, keys):
+    project.write(
+        "safety.rlspec", SAFETY.replace("0.001) (search-up-to 1)", "[0, 0, 1e-3, 2e-3]) (search-up-to 999)")
+    )
+    reinproof.check("safety.rlspec", out="baseline", key=keys.private, workers=1)
+    project.set_policy(WEAKENED)
+    ran = regress("safety.rlspec", "--json")
+    assert changes(ran) == (1, ["regressed"])
+    assert "in multiples of the listed errors" in ran.objects[0]["reason"]
+
+
+def test_a_format_1_baseline_is_of_the_same_spec_and_an_early_end_now_fails_it(project, run):
+    released = ROOT / "tests/verifier/format1/termination"
+    project.write("early-end.rlspec", reinproof.show(released / "early-end.cert.json").spec.text)
+    options = ("--baseline", released, "--trust", released / "signer.pub", "--workers", 1, "--json")
+    write_linear_model(project.folder / "always-left.onnx", [[0] * 4, BALANCING])
+    assert changes(run("regress", "early-end.rlspec", *options)) == (0, ["held"])
+    shutil.copy(released / "always-left.onnx", project.folder)
+    assert changes(run("regress", "early-end.rlspec", *options)) == (1, ["regressed"])
 
 
 def test_a_worse_verdict_fails_at_any_tolerance(project, regress, keys):
