@@ -36,10 +36,8 @@ class ClosedLoop:
     limits: FrameLimits
     graph: Graph
     """From the frame that the policy is shown to its scores, or to its outputs if actions are continuous."""
-    output_error: Floats
-    """How far the rounding of continuous actions to their grid moves each output."""
     decode: Program | None
-    """From the outputs, so rounded, to the continuous action. None if actions are discrete."""
+    """From the outputs to the continuous action, on no grid. None if actions are discrete."""
 
     @classmethod
     def of(cls, spec: Spec, policy: FittedPolicy, observation_space: spaces.Box) -> ClosedLoop:
@@ -62,7 +60,6 @@ class ClosedLoop:
             np.array(errors.values) if errors else np.ones(controller.input_size),
             FrameLimits.of(spec.perturbation, observation_space),
             controller.graph,
-            np.zeros(decoder.size) + (decoder.spacing / 2 if isinstance(decoder, ContinuousDecoder) else 0),
             _lower_decoder(decoder) if isinstance(decoder, ContinuousDecoder) else None,
         )
 

@@ -22,6 +22,7 @@ _MOST_CELLS = 2**22
 def prove_with_cells(dispatcher: Dispatcher, landing: Landing, proof: Proof, *, lead_in: int = 0) -> Attempt:
     """The start box's pieces take `lead_in` steps before they land. With none, they are cut like cells."""
     proof.grid, proof.is_lasting = landing.grid, landing.lasting_from is not None
+    proof.overlap = landing.overlap
     step = lead_in or landing.patience
     plan = dispatcher.plan(proof.radius, _MOST_STEPS, replace(landing, patience=step))
     box = Piece.of(dispatcher.loop.starts)
@@ -56,10 +57,8 @@ def prove_with_cells(dispatcher: Dispatcher, landing: Landing, proof: Proof, *, 
             step += landing.patience
         else:
             new = reached[~np.isin(reached, known, assume_unique=True)]
-            waiting, known = (
-                np.concatenate([waiting, new]),
-                np.insert(known, np.searchsorted(known, new), new),
-            )
+            waiting = np.concatenate([waiting, new])
+            known = np.insert(known, np.searchsorted(known, new), new)
     return True
 
 

@@ -44,9 +44,7 @@ def canonical(loop: ClosedLoop, runs: Survey, units: Floats) -> Floats:
 
 def modal(loop: ClosedLoop, runs: Survey, units: Floats) -> Floats:
     """The modes of the linear map that best fits the runs. The closed loop nearly keeps them apart."""
-    live = runs.is_live[1:]
-    before, after = runs.states[:-1][live] / units, runs.states[1:][live] / units
-    fit = np.linalg.lstsq(np.column_stack([before, np.ones(len(before))]), after)[0][:-1]
+    fit = _fit(runs, units)
     rows = []
     for value, vector in zip(*(it.T for it in np.linalg.eig(fit)), strict=True):
         if value.imag >= 0:
@@ -59,6 +57,19 @@ def modal(loop: ClosedLoop, runs: Survey, units: Floats) -> Floats:
 
 def plain(loop: ClosedLoop, runs: Survey, units: Floats) -> Floats:
     return np.eye(len(units))
+
+
+def slowest_rate(runs: Survey, units: Floats) -> float:
+    """The factor by which the slowest mode shrinks in a step."""
+    return float(np.abs(np.linalg.eigvals(_fit(runs, units))).max())
+
+
+def _fit(runs: Survey, units: Floats) -> Floats:
+    """The matrix that best takes each row of states to the next, once the noises have had their share."""
+    live = runs.is_live[1:]
+    before, after = runs.states[:-1][live] / units, runs.states[1:][live] / units
+    causes = np.column_stack([before, runs.noises[:-1][live], np.ones(len(before))])
+    return np.linalg.lstsq(causes, after)[0][: len(units)]
 
 
 def _linearise(loop: ClosedLoop, runs: Survey, units: Floats) -> tuple[Floats, Floats]:

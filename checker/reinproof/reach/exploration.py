@@ -25,6 +25,8 @@ class Landing:
     patience: int
     lasting_from: int | None
     """The step from which every cell holds for good, or None if a cell is a root for one step alone."""
+    overlap: int = 0
+    """The steps that a branch goes on for after it lands, and that a cell takes before it must be safe."""
     known: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
 
 
@@ -106,7 +108,8 @@ class _Explorer:
                 continue
             branches = self._settle(age, branches.take(~self._has_failed[branches.root]))
             if len(branches.node):
-                self._sample(branches)
+                self._batches += 1
+                self._sample(age, branches)
                 waiting.append((age + 1, self._advance(self._tidy(branches))))
         is_proved = ~self._has_failed & (not waiting)
         looseness = [np.log(np.where(it > 0, it, np.nan)).mean(axis=0) for it in self._excess.values()]
@@ -123,34 +126,42 @@ class _Explorer:
         step, landing = self._first_step + age, self._plan.landing
         if not self._are_cells:
             self._measure(age, branches)
-        is_safe, has_ended = self._stepper.judge(branches.sets, step, or_later=self._lasts)
-        is_open = ~(is_safe & has_ended)
+        if landing and landing.overlap and age == landing.patience + landing.overlap:
+            self._log.label(branches.node, Kind.LEAVE)
+            return branches.take(np.zeros(0, int))
+        if landing and self._are_cells and age < landing.overlap:
+            is_safe = branches.sets.is_finite
+            is_open = np.ones_like(is_safe)
+        else:
+            is_safe, has_ended = self._stepper.judge(branches.sets, step, or_later=self._lasts)
+            is_open = ~(is_safe & has_ended)
         self._log.label(branches.node[~is_open], Kind.END)
-        if landing and age and step >= (landing.lasting_from or 0):
-            has_landed = self._land(landing, age, branches, is_open & is_safe)
-            self._log.label(branches.node[has_landed], Kind.COVERED)
-            is_open &= ~has_landed
         self._steps += np.bincount(branches.root[is_open], minlength=len(self._steps))
         self._has_failed[branches.root[~is_safe]] = True
         self._has_failed |= self._steps > self._plan.most_steps
-        return branches.take(is_open & ~self._has_failed[branches.root])
+        branches = branches.take(is_open & ~self._has_failed[branches.root])
+        return self._land(landing, age, branches) if landing and age and len(branches.node) else branches
 
-    def _land(self, landing: Landing, age: int, branches: _Branches, may_land: Booleans) -> Booleans:
-        is_due = age >= landing.patience
-        if not (is_due or len(landing.known)):
-            return may_land & False
+    def _land(self, landing: Landing, age: int, branches: _Branches) -> _Branches:
+        """A branch lands when its patience is up, or before that if it needs no new cell."""
+        is_due = age == landing.patience
+        if not (is_due or (len(landing.known) and not landing.overlap)):
+            return branches
         first, last, fits = landing.grid.blocks(branches.sets)
-        has_landed = may_land & fits
-        has_landed[has_landed] = landing.grid.covers(landing.known, first[:, has_landed], last[:, has_landed])
-        if not is_due:
-            return has_landed
-        is_new = may_land & fits & ~has_landed
-        self._wanted.append(landing.grid.keys(first[:, is_new], last[:, is_new]))
-        self._has_failed[branches.root[may_land & ~fits]] = True
-        return may_land
+        lands = fits.copy()
+        lands[fits] = landing.grid.covers(landing.known, first[:, fits], last[:, fits])
+        if is_due:
+            self._wanted.append(landing.grid.keys(first[:, fits & ~lands], last[:, fits & ~lands]))
+            self._has_failed[branches.root[~fits]] = True
+            lands[:] = True
+        if landing.overlap:
+            return self._follow(branches, Kind.COVERED, branches.sets)
+        self._log.label(branches.node[lands], Kind.COVERED)
+        return branches.take(~lands)
 
-    def _sample(self, branches: _Branches) -> None:
-        self._batches += 1
+    def _sample(self, age: int, branches: _Branches) -> None:
+        if self._are_cells and self._plan.landing and age < self._plan.landing.overlap:
+            return
         one = branches.take(np.array([self._batches % len(branches.node)]))
         ends = one.sets.center + np.array([-1, 1]) * one.sets.radius
         self._boxes.append((int(one.root[0]), np.clip(ends, one.sets.lower, one.sets.upper).T))

@@ -1,5 +1,6 @@
 """The families of grids that are worth trying on a closed loop. Each is refined until one closes."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ from reinproof_spec.dynamics.floats import run
 from reinproof_spec.language.spec import UNBOUNDED
 
 _FLATTEST = 2.0**-6  # the least extent of the late states, as a share of that of all the states
-_LONGEST_PATIENCE = 128
+_SETTLED = 2.0**-9  # what is left of a cell's width when it must be safe
+_LONGEST_PATIENCE = 2048
 
 Coordinates = Callable[[ClosedLoop, Survey, Floats], Floats]
 
@@ -30,51 +32,55 @@ class Family(NamedTuple):
     patience: int
     lasting_from: int | None
     lead_in: int
+    overlap: int
+
+    @property
+    def coarsest(self) -> float:
+        """Divisions of `whole`. With an overlap, one large cell may do."""
+        return 1 / 16 if self.overlap else 3
 
     def landing(self, divisions: float) -> Landing:
-        return Landing(
-            Grid(self.whole.origin, self.whole.basis / divisions), self.patience, self.lasting_from
-        )
+        grid = Grid(self.whole.origin, self.whole.basis / divisions)
+        return Landing(grid, self.patience, self.lasting_from, self.overlap)
 
 
 def families(loop: ClosedLoop, runs: Survey) -> list[Family]:
     if runs.is_live[1:].sum() < 2 * len(loop.starts):
         return []
-    lasting_from, found = _lasting_from(loop, runs), []
+    states, lasting_from, found = runs.states[runs.is_live], _lasting_from(loop, runs), []
+    units = np.ptp(states, axis=0) + 1e-6 * (np.abs(states).max(axis=0) + 1e-3)
 
-    def add(
-        weight: float, axes: Coordinates, patience: int, lasting_from: int | None, lead_in: int = 0
-    ) -> None:
-        lead_in = max(lead_in, lasting_from) if lasting_from and lasting_from > patience else lead_in
-        grid = _spanning(loop, runs, axes, lead_in)
+    def add(weight: float, axes: Coordinates, patience: int, *, lasts: bool = True, overlap: int = 0) -> None:
+        first = lasting_from if lasts else None
+        lead_in = max(overlap, first if first and first > patience else 0)
+        grid = _spanning(runs, axes(loop, runs, units) / units, lead_in)
         if grid.is_well_conditioned:
-            name = f"{axes.__name__} {patience} {'lasting' if lasting_from else 'timed'}"
-            found.append(Family(name, weight, grid, patience, lasting_from, lead_in))
+            name = f"{axes.__name__}, {'lasting' if lasts else 'timed'}{', overlapping' * bool(overlap)}"
+            found.append(Family(name, weight, grid, patience, first, lead_in, overlap))
 
     # With discrete actions, branches multiply at every step, so they must land soon.
     is_discrete = loop.decode is None
     if lasting_from and is_discrete:
-        add(8, coordinates.canonical, 6, lasting_from)
-        add(1, coordinates.plain, 3, lasting_from)
-        add(1, coordinates.modal, 10, lasting_from)
+        add(8, coordinates.canonical, 6)
+        add(1, coordinates.plain, 3)
+        add(1, coordinates.modal, 10)
     elif lasting_from:
-        settling = _settling_time(runs)
-        add(2, coordinates.canonical, 3, lasting_from)
-        add(1, coordinates.modal, max(8, settling // 4), lasting_from)
-        add(1, coordinates.modal, settling, lasting_from, lead_in=2 * settling)
+        rate = np.clip(coordinates.slowest_rate(runs, units), 0.5, _SETTLED ** (1 / _LONGEST_PATIENCE))
+        settling = math.ceil(math.log(_SETTLED) / math.log(rate))
+        add(2, coordinates.modal, settling, overlap=settling)
+        add(2, coordinates.canonical, 3)
+        add(1, coordinates.modal, max(8, settling // 8))
     if loop.horizon != UNBOUNDED:
-        add(4 if is_discrete and not lasting_from else 1, coordinates.canonical, 8, None)
+        add(4 if is_discrete and not lasting_from else 1, coordinates.canonical, 8, lasts=False)
     return found
 
 
-def _spanning(loop: ClosedLoop, runs: Survey, axes: Coordinates, first_step: int) -> Grid:
-    states = runs.states[runs.is_live]
+def _spanning(runs: Survey, rows: Floats, first_step: int) -> Grid:
     first_step = min(first_step, runs.is_live.any(axis=1).sum() - 1)
-    late = runs.states[first_step:][runs.is_live[first_step:]]
-    units = np.ptp(states, axis=0) + 1e-6 * (np.abs(states).max(axis=0) + 1e-3)
-    rows = axes(loop, runs, units) / units
-    extents = np.maximum(np.ptp(late @ rows.T, axis=0), _FLATTEST * np.ptp(states @ rows.T, axis=0)) + 1e-6
-    return Grid(np.median(late, axis=0), np.linalg.inv(rows / extents[:, None]))
+    late = runs.states[first_step:][runs.is_live[first_step:]] @ rows.T
+    least = _FLATTEST * np.ptp(runs.states[runs.is_live] @ rows.T, axis=0)
+    extents, inverse = np.maximum(np.ptp(late, axis=0), least) + 1e-6, np.linalg.inv(rows)
+    return Grid(inverse @ (late.min(axis=0) + late.max(axis=0)) / 2, inverse * extents)
 
 
 def _lasting_from(loop: ClosedLoop, runs: Survey) -> int | None:
@@ -85,13 +91,3 @@ def _lasting_from(loop: ClosedLoop, runs: Survey) -> int | None:
     last_failure = int(steps[status[:, 0] != 0].max(initial=0))
     first = last_failure + last_failure // 4 + 1
     return first if first <= steps.max() else None
-
-
-def _settling_time(runs: Survey) -> int:
-    """The steps in which the runs come four fifths of the way to the spread that they end with."""
-    states = np.where(runs.is_live[..., None], runs.states, np.nan)[runs.is_live.any(axis=1)]
-    offsets = np.abs(states - np.nanmedian(states[-1], axis=0))
-    spread = np.nanmax(offsets / (np.nanmax(offsets, axis=(0, 1)) + 1e-300), axis=(1, 2))
-    final = spread[len(spread) // 2 :].max()
-    unsettled = (spread > final + (spread.max() - final) / 5).nonzero()[0]
-    return int(np.clip(unsettled.max(initial=0), 16, _LONGEST_PATIENCE))

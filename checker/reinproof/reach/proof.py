@@ -46,6 +46,7 @@ class Proof:
     proved: dict[Path, Trees] = field(default_factory=dict)
     grid: Grid | None = None
     is_lasting: bool = False
+    overlap: int = 0
     cells: list[tuple[int, Integers, Trees]] = field(default_factory=list)
     """Groups of cells: their step, their keys and their trees."""
     boxes: list[Floats] = field(default_factory=list)
@@ -90,6 +91,7 @@ class Proof:
             "grid.origin": grid.origin,
             "grid.basis": grid.basis,
             "grid.lasting": np.array(self.is_lasting),
+            "grid.overlap": _unsigned(np.array(self.overlap)),
             "cell.index": (grid.indices(keys).T + INDEX_OFFSET).astype(np.uint16),
             "cell.step": _unsigned(steps),
             "tree.nodes": _unsigned(trees.nodes),

@@ -17,7 +17,7 @@ from reinproof.reach.work import Dispatcher
 from reinproof_spec.language.spec import UNBOUNDED
 
 _HEAD_START = 2.0  # for splitting the start box, which settles most finite horizons before a survey would end
-_COARSEST, _FINEST = 3.0, 2.0**14
+_FINEST = 2.0**14
 _CHEAP = 0.5  # a grid that fails within this effort is refined faster
 _STEPS_FOR_BRANCHES, _MOST_STEPS = 4096, 2**17
 _FAVOUR = 4
@@ -105,7 +105,7 @@ class Prover:
         return proof if is_whole else None
 
     def _refine(self, family: Family) -> _Rounds:
-        divisions, size = self._divisions.get(family.name, _COARSEST), len(family.whole.origin)
+        divisions, size = self._divisions.get(family.name, family.coarsest), len(family.whole.origin)
         while divisions <= _FINEST:
             self._divisions[family.name], proof, spent = divisions, Proof(self._radius), 0.0
             attempt = prove_with_cells(
@@ -119,5 +119,5 @@ class Prover:
                 if end.value:
                     return proof
             # The next grid has two to six times the cells in the same volume.
-            divisions *= min(2.0, (6 if spent < _CHEAP else 2.5) ** (1 / size))
+            divisions *= 2 if divisions < 1 else min(2.0, (6 if spent < _CHEAP else 2.5) ** (1 / size))
         return None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reinproof.reach.forms import OWN_ROUNDING, Form, enclosure
-from reinproof_spec.arrays import Array, Floats, Integers
+from reinproof_spec.arrays import Array, Booleans, Floats, Integers
 from reinproof_spec.dynamics.program import UNDERFLOW
 
 _LEAST_PARTNER = 2.0**-40  # keeps the direction of a vanishing generator, which is noise, from mattering
@@ -53,6 +53,10 @@ class Sets(NamedTuple):
     @property
     def radius(self) -> Floats:
         return np.abs(self.generators).sum(axis=1) + self.error
+
+    @property
+    def is_finite(self) -> Booleans:
+        return np.isfinite(self.center + self.radius).all(axis=0)
 
     def take(self, chosen: Integers) -> "Sets":
         return Sets(*(array.take(chosen, axis=-1) for array in self))

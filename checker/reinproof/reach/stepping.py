@@ -58,7 +58,7 @@ class Stepper:
     def judge(self, sets: Sets, step: int, *, or_later: bool = False) -> tuple[Booleans, Booleans]:
         """Whether no state of a set violates the requirement, and whether every one ends its run."""
         violated, ended = self._requirement([*sets.forms(), between(step, LAST_STEP if or_later else step)])
-        is_finite = np.isfinite(sets.center + sets.radius).all(axis=0)
+        is_finite = sets.is_finite
         return is_finite & (violated.upper == 0) & (ended.lower >= 0), is_finite & (ended.lower == 1)
 
     def successors(self, sets: Sets, radius: float, cases: Array) -> Successors:
@@ -109,17 +109,11 @@ class Stepper:
         count, batch = outputs.center.shape
         spare = np.zeros((count, count + disturbances, batch))
         generators = np.concatenate([outputs.generators, outputs.sensors, spare], axis=1)
-        grid = self.loop.output_error[:, None]
-        error = outputs.error + grid
-        size = np.abs(outputs.center) + np.abs(generators).sum(axis=1) + error
-        widening = grid + OWN_ROUNDING * size
-        ends = outputs.lower - widening, outputs.upper + widening
+        size = np.abs(outputs.center) + np.abs(generators).sum(axis=1) + outputs.error
+        ends = outputs.lower - OWN_ROUNDING * size, outputs.upper + OWN_ROUNDING * size
+        parts = zip(outputs.center, generators, outputs.error, *ends, size, strict=True)
         actions = []
-        for index, form in enumerate(
-            decode(
-                [enclosure(*it) for it in zip(outputs.center, generators, error, *ends, size, strict=True)]
-            )
-        ):
+        for index, form in enumerate(decode([enclosure(*part) for part in parts])):
             own = generators[index] * 0 if form.generators is None else form.generators.copy()
             own[index - count - disturbances] = form.error
             actions.append(

@@ -16,6 +16,7 @@ _SHORTEST_HOLD, _LONGEST_HOLD = 2, 1000  # steps for which a run keeps its error
 
 class Survey(NamedTuple):
     states: Floats  # [steps, runs, coordinates]
+    noises: Floats  # the sensors' errors, and then the disturbances
     actions: Floats
     is_live: Booleans
     """Whether the run has neither failed nor ended before this state."""
@@ -38,7 +39,7 @@ def survey(loop: ClosedLoop, radius: float) -> Survey:
         actions = run(loop.decode, outputs) if loop.decode else outputs.argmax(axis=1)[:, None]
         status = run(loop.requirement, np.column_stack([states, np.full(_RUNS, step)]))
         is_live = is_live & (status[:, 0] == 0) & np.isfinite(states).all(axis=1)
-        log.append((states, actions, is_live))
+        log.append((states, noise, actions, is_live))
         is_live = is_live & (status[:, 1] == 0)
         if not is_live.any():
             break

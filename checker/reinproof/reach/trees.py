@@ -16,6 +16,7 @@ class Kind(IntEnum):
     RENEW = 3
     MERGE = 4
     CASES = 5
+    LEAVE = 6
 
 
 _WITH_CHOICES = Kind.STEP, Kind.MERGE, Kind.CASES

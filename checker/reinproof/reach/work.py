@@ -1,6 +1,7 @@
 """Hands roots to the workers. The work is cut alike for any number of them, so the proof is the same."""
 
 import uuid
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from reinproof_spec.graph.nodes import Affine
 
 _MOST_SYMBOLS = 512
 _UNITS_IN_A_ROUND = 8
+_FEW_ROOTS, _SYMBOLS_FOR_FEW = 4, 192  # a small batch costs about the same with many symbols as with few
 
 
 class Effort(NamedTuple):
@@ -63,6 +65,8 @@ class Dispatcher:
         self, plan: Plan, roots: Sets, step: int, sizes: tuple[int, int], *, are_cells: bool
     ) -> Effort:
         """`sizes` are the least and the most roots in a work unit. A stopped run raises StoppedError."""
+        if roots.count <= _FEW_ROOTS and self.loop.decode:
+            plan = replace(plan, symbols=max(plan.symbols, _SYMBOLS_FOR_FEW))
         size = int(np.clip(-(-roots.count // _UNITS_IN_A_ROUND), *sizes))
         units = (
             _Unit(self._name, self.loop, plan, roots.take(part), step, are_cells)

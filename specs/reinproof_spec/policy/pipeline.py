@@ -12,7 +12,7 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Action, Median, RandomAction
 from reinproof_spec.language.stages import find_stage
 from reinproof_spec.models.agreement import MetValues
-from reinproof_spec.policy.actions import without_illegal
+from reinproof_spec.policy.actions import ContinuousDecoder, without_illegal
 from reinproof_spec.policy.fitted import FittedPolicy
 from reinproof_spec.policy.network import NetworkStage
 from reinproof_spec.policy.precision import NearTieTest, PrecisionFallback
@@ -93,7 +93,10 @@ class Policy:
         return self._fallback.run(fast, precise, rows, near_tie or self.decoder.near_tie)
 
     def intend(self, observations: Array, states: States = None) -> Array:
-        return self.decoder.decide(self.outputs(observations, states=states))
+        outputs = self.outputs(observations, states=states)
+        if isinstance(self.decoder, ContinuousDecoder) and not self._reproducible:
+            return self.decoder.to_space(outputs)  # the grid serves only to make episodes reproducible
+        return self.decoder.decide(outputs)
 
     def execute(self, intended: Array) -> Array:
         """The actions after any randomisation. The history sees these, and never the intended ones."""
