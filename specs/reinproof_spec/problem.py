@@ -7,7 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from reinproof_spec.errors import InputError
-from reinproof_spec.language.spec import Action, History, Median, Network, NetworkQuery, Spec
+from reinproof_spec.language.spec import Action, Network, NetworkQuery, Spec
 from reinproof_spec.models import Model, load_model
 
 
@@ -87,12 +87,4 @@ def _check_policy(spec: Spec, models: Mapping[str, Model]) -> None:
                 f"network {stage.name} ends in ArgMax, so (action argmax) must follow it directly. "
                 "Export its scores to mask them, or to use them in another stage",
                 stage.place,
-            )
-    for stage, following in pairwise(stage for stage in spec.policy if not isinstance(stage, History)):
-        after_median = spec.backend == "median-smoothing" and isinstance(stage, Median)
-        if after_median and isinstance(following, Network) and models[following.name].input_range:
-            raise InputError(
-                f"network {following.name} takes integers, but a median is real. "
-                "Export it with a float32 input",
-                following.place,
             )

@@ -45,7 +45,8 @@ class FeedbackLaws:
 
     @classmethod
     def random(cls, loop: BatchLoop, features: Features, count: int, generator: np.random.Generator) -> Self:
-        channels = loop.sensors + len(loop.dynamics.disturbances) + loop.decoder.size
+        outputs = loop.decoder.choices or loop.decoder.size
+        channels = loop.sensors + len(loop.dynamics.disturbances) + outputs
         weights = generator.normal(size=(count, features.count, channels))
         weights *= 10 ** generator.uniform(-1, 1, (count, features.count, 1))
         used = generator.random((count, features.count)) < generator.choice([0, 0, 0.15, 1], (count, 1))
@@ -71,7 +72,7 @@ class FeedbackLaws:
     ) -> Floats:
         loop = self.loop
         directions = (self.features.of(step, first, previous, states)[:, None] @ self.weights)[:, 0]
-        directions, wanted = directions[:, : -loop.decoder.size], directions[:, -loop.decoder.size :]
+        directions, wanted = np.split(directions, [loop.sensors + len(loop.dynamics.disturbances)], axis=1)
         if self.steers.any():
             directions[self.steers, : loop.sensors] = self._steer(
                 observations[self.steers], wanted[self.steers]

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.image import imsave
@@ -27,7 +28,7 @@ def counterexample_panel(
     workers: Workers, spec: Spec, models: Mapping[str, Model], seed: int, attack: Counterexample, caveat: str
 ) -> Panel:
     actions = attack.actions
-    observations, limits, last_state = workers.submit(_replay, spec, seed, actions).result()
+    observations, limits, last_state, taken = workers.submit(_replay, spec, seed, actions).result()
     stages = (stage.stage if isinstance(stage, ForKey) else stage for stage in spec.policy)
     first = next(stage for stage in stages if not isinstance(stage, History | Transpose | Reshape | Slice))
     receiver = models.get(first.name) if isinstance(first, Network) else None
@@ -39,7 +40,7 @@ def counterexample_panel(
         seen = perturbed_frame(clean.ravel(), attack.scales[step], attack.offsets[step], limits, receive)
         steps.append(
             Step(
-                f"Step {step}: action {actions[step]}",
+                f"Step {step}: action {taken[step]}",
                 draw_frames(clean, seen.astype(float).reshape(clean.shape), labels, limits.errors),
             )
         )
@@ -77,14 +78,19 @@ def _labels(spec: Spec, count: int) -> list[str]:
 
 def _replay(
     spec: Spec, seed: int, actions: Sequence[int]
-) -> tuple[list[Array], FrameLimits, dict[str, Array]]:
+) -> tuple[list[Array], FrameLimits, dict[str, Array], list[Any]]:
     from reinproof_spec.simulators import open_simulator
+    from reinproof_spec.simulators.spaces import JointActions
 
     simulator = open_simulator(spec.environment)
     transitions = [simulator.reset(seed), *map(simulator.step, actions)]
     limits = FrameLimits.of(spec.perturbation, simulator.observation_space)
     simulator.env.close()
-    return [it.observation for it in transitions], limits, transitions[-1].state
+    space = simulator.action_space
+    taken = [
+        np.asarray(space.action(it)).tolist() if isinstance(space, JointActions) else it for it in actions
+    ]
+    return [it.observation for it in transitions], limits, transitions[-1].state, taken
 
 
 def _as_numbers(clean: Floats, seen: Floats, shifts: Floats, labels: Sequence[str]) -> tuple[Frame, ...]:

@@ -67,6 +67,12 @@ class SmoothedPolicy(FrameStack):
         self.smoothed = Smoothed(sigma, inner, stages[first].input_size, self.size)
         after = FittedPolicy(stages[last + 1 :], stages[last].input_shape, policy.decoder)
         self.controller = Controller(after)
+        if after.takes_integers and after.receiver:
+            network = after.receiver.declared
+            message = (
+                f"network {network.name} takes integers, but a median is real. Export it with a float32 input"
+            )
+            raise InputError(message, network.place)
         self.medians = self.controller.frames
         self.smooths_whole_input = find_stage(after.declared, History) is None
 

@@ -62,7 +62,7 @@ def test_a_masked_policy_is_linted_checked_verified_and_reported(write, keys, tm
     assert result.attack_radius is not None
     assert reinproof.verify(result.certificate, [keys.public], workers=1).valid
     reinproof.report([result.certificate], out=tmp_path / "report.html", trust=[keys.public], workers=1)
-    assert "An attack of" in (tmp_path / "report.html").read_text()
+    assert "action [1, 1]" in (tmp_path / "report.html").read_text()
 
 
 def test_the_reference_misses_the_mask(write, keys):
@@ -72,6 +72,6 @@ def test_the_reference_misses_the_mask(write, keys):
 
 def test_an_exported_query_has_a_row_for_each_rival_in_each_head(write, keys, tmp_path):
     result = reinproof.check(write("(action argmax)", masks=False), key=keys.private, workers=1)
-    reinproof.export_vnnlib(result.certificate, out=tmp_path / "queries", workers=1)
+    reinproof.export_vnnlib(result.certificate, tmp_path / "queries", workers=1)
     texts = [path.read_text() for path in (tmp_path / "queries").rglob("*.vnnlib")]
     assert {text.count("(assert (<= Y") for text in texts} == {3}

@@ -1,10 +1,9 @@
-import numpy as np
 import pytest
 
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import parse_spec
 from reinproof_spec.problem import load_problem
-from testkit.models import write_cnn, write_random_mlp
+from testkit.models import write_random_mlp
 
 TWO = '(network eye "eye.onnx") (network q "q.onnx") (action argmax)'
 QUERY = """(declare-const X_0 Real) (declare-const Y_0 Real)
@@ -49,13 +48,6 @@ def test_models_are_found_beside_the_spec_unless_they_are_given(folder):
 def test_files_that_do_not_fit_the_spec_are_refused(folder, networks, message):
     with pytest.raises(InputError, match=message):
         load_problem(spec(folder, TWO), {name: folder / file for name, file in networks.items()})
-
-
-def test_a_median_cannot_feed_an_integer_input(folder):
-    write_cnn(folder / "q.onnx", (1, 1, 3), dtype=np.uint8)
-    policy = '(gaussian-noise 1) (network eye "eye.onnx") (median 9) (network q "q.onnx") (action argmax)'
-    with pytest.raises(InputError, match="a median is real"):
-        load_problem(spec(folder, policy, "(samples 1000) (confidence 0.9) (risk 0.1)"))
 
 
 def test_a_plain_query_needs_a_model_of_its_own_size(folder):

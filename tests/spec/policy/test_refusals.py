@@ -7,6 +7,7 @@ from reinproof_spec.language import parse_spec
 from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import load_problem
 from reinproof_spec.simulators.spaces import plain_observations
+from reinproof_spec.smoothing import SmoothedPolicy
 from testkit.junction import ACTIONS, OBSERVATIONS, junction_spec
 from testkit.models import write_random_mlp
 
@@ -15,8 +16,8 @@ QUESTION = """(declare-unsafe legal[0]) (declare-perturbation observation linf p
     (certify-safety (horizon 1) (seeds 0) (radius 1))"""
 
 
-def fit(folder, policy, observations, does="two"):
-    text = junction_spec(policy, QUESTION, declared='(declare-state legal Bool [2] "legal")')
+def fit(folder, policy, observations, does="two", question=QUESTION):
+    text = junction_spec(policy, question, declared='(declare-state legal Bool [2] "legal")')
     spec = parse_spec(text, folder / "q.rlspec")
     return fit_policy(spec.policy, load_problem(spec).models, observations, ACTIONS[does])
 
@@ -59,3 +60,14 @@ def test_an_argmax_must_have_the_action_spaces_heads(tmp_path):
     write_random_mlp(tmp_path / "q.onnx", [3, 5], argmax=True)
     with pytest.raises(InputError, match=r"among \[5\] scores, but the action space needs \[3, 2\]"):
         fit(tmp_path, f"{Q} {ARGMAX}", (3,), "multi")
+
+
+@pytest.mark.parametrize("between", ["", "(reshape [3])", "(history 1 (pad zeros))"])
+def test_a_median_cannot_feed_an_integer_input(tmp_path, between):
+    write_random_mlp(tmp_path / "q.onnx", [3, 2], dtype="uint8")
+    question = QUESTION.replace("linf", "l2").replace(
+        "(radius 1)", "(radius 1) (samples 99) (confidence 0.9) (risk 0.1)"
+    )
+    policy = fit(tmp_path, f"(gaussian-noise 1) (median 9) {between} {Q} {ARGMAX}", (3,), question=question)
+    with pytest.raises(InputError, match="a median is real"):
+        SmoothedPolicy(policy)

@@ -62,7 +62,7 @@ class Configurable(Line):
         (HIGHWAY, {"config.policy_frequency": 0}, "must be above 0"),
         (HIGHWAY, {"config.manual_control": True}, "no option"),
         (HIGHWAY, {"config.lanes_count": 0}, "cannot open highway-fast-v0"),
-        ("intersection-multi-agent-v0", {}, "only Box, and Discrete"),
+        ("intersection-multi-agent-v0", {}, "only Box, Discrete"),
     ],
 )
 def test_bad_ids_and_options_are_refused(env_id, options, message):
