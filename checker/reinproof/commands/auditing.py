@@ -122,8 +122,8 @@ def _prove(
     session: Session, progress: Callable[[str, int, int | None], None], problem: "Problem"
 ) -> "tuple[Claim, Mapping[str, Column]]":
     from reinproof.backend import Run
-    from reinproof.backends import backend_named
+    from reinproof.backends import BACKENDS
     from reinproof_verify.writing import encode_evidence
 
-    finding = backend_named(problem.spec.backend).certifier()(problem, Run(session.pool, progress=progress))
+    finding = BACKENDS[problem.spec.backend].certifier()(problem, Run(session.pool, progress=progress))
     return finding.claim, encode_evidence(finding.evidence)
