@@ -9,6 +9,7 @@ from unittest.mock import patch
 import numpy as np
 import onnx
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper
@@ -367,3 +368,25 @@ def test_a_damaged_file_loads_faithfully_or_is_refused(tmp_path_factory, positio
         assert "damaged.onnx" in str(error)
     else:
         assert found == pytest.approx(expected, rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("layer", "message", "way_out"),
+    [
+        (lambda: torch.nn.Dropout(0.5), r"Call eval\(\)", "eval"),
+        (lambda: torch.nn.Linear(4, 4).half().eval(), "Export it as float32", "float"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_a_refused_module_loads_once_its_advice_is_followed(tmp_path, layer, message, way_out):
+    def export(module):
+        example = torch.ones(1, 4, dtype=next(module.parameters(), torch.ones(1)).dtype)
+        mode = torch.onnx.TrainingMode.PRESERVE
+        torch.onnx.export(module, (example,), tmp_path / "net.onnx", dynamo=False, training=mode)
+        return load(tmp_path / "net.onnx")
+
+    module = torch.nn.Sequential(layer(), torch.nn.Tanh())
+    with pytest.raises(InputError, match=message):
+        export(module)
+    expected = getattr(module, way_out)()(torch.tensor(INPUTS).float()).detach().numpy()
+    assert export(module).run(INPUTS) == pytest.approx(expected, abs=1e-6)

@@ -223,6 +223,11 @@ def test_the_real_batch_normalisation_earns_what_it_does_in_onnxruntime(real_dat
     assert claim.verdict == "violated" and 9 < claim.bound < 11.5
 
 
+def test_the_real_index_observation_gets_a_reward_certificate(real_data, tmp_path, check):
+    folder = shutil.copytree(real_data / "faults" / "discrete-observation", tmp_path, dirs_exist_ok=True)
+    assert check(folder / "q.rlspec").verdict == "certified"
+
+
 def test_the_real_float64_steps_get_what_the_linear_model_gets(real_data, tmp_path, check):
     folder = shutil.copytree(real_data / "faults" / "float64-step", tmp_path, dirs_exist_ok=True)
     for text in ((folder / "q.rlspec").read_text(), SAFETY.replace("models/", "")):

@@ -20,12 +20,8 @@ REFUSED = {
     "ppo_pendulum_stochastic.legacy": r"'/policy/RandomNormalLike'.*deterministic=True",
     "sac_pendulum_stochastic.legacy": r"'/policy/RandomNormalLike'.*deterministic=True",
 }
-SEVERAL_PARTS = [
-    "lstm.legacy",
-    "ppo_multidiscrete_doc.legacy",
-    "ppo_multiinput_doc.legacy",
-]  # see test_inputs.py
-BLACK_BOXES = {}
+SEVERAL_PARTS = ["lstm.legacy", "ppo_multidiscrete_doc.legacy", "ppo_multiinput_doc.legacy"]
+INDEXED = ["dqn_frozenlake_qnet.dynamo", "dqn_frozenlake_qnet.legacy"]
 BOUNDED = """
     batchnorm.legacy ddpg_mountaincar_policy.dynamo ddpg_mountaincar_policy.legacy dqn_cartpole_doc.dynamo
     dqn_cartpole_doc.legacy dqn_cartpole_qnet.dynamo dqn_cartpole_qnet.legacy dqn_cnn_qnet_uint8.dynamo
@@ -64,7 +60,7 @@ def observations(model, count):
 
 
 def test_every_file_has_an_outcome(files):
-    assert sorted(files) == sorted([*REFUSED, *SEVERAL_PARTS, *BLACK_BOXES, *BOUNDED])
+    assert sorted(files) == sorted([*REFUSED, *SEVERAL_PARTS, *INDEXED, *BOUNDED])
 
 
 @pytest.mark.parametrize("name", REFUSED)
@@ -73,13 +69,12 @@ def test_a_refusal_names_the_node_and_the_way_out(files, name):
         load(files[name])
 
 
-@pytest.mark.parametrize("name", BLACK_BOXES)
-def test_a_discrete_observation_runs_but_is_not_bounded(files, name):
+@pytest.mark.parametrize("name", INDEXED)
+def test_a_discrete_observation_runs_and_has_a_graph_form(files, name):
     model, states = load(files[name]), np.arange(16)[:, None]
     expected = pytest.approx(runtime_outputs(files[name], states), abs=1e-6)
     assert model.batched and model.run(states) == expected and model.run_precisely(states) == expected
-    with pytest.raises(InputError, match=BLACK_BOXES[name]):
-        model.graph()
+    assert evaluate(model.graph(), states) == expected
 
 
 @pytest.mark.parametrize("name", BOUNDED)
