@@ -5,11 +5,13 @@ import pickle
 import numpy as np
 import onnxruntime
 import pytest
+from gymnasium.spaces import Discrete
 from onnx import TensorProto
 
 from reinproof_spec.errors import InputError
 from reinproof_spec.graph import evaluate
 from reinproof_spec.language import parse_spec
+from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import load_problem
 from testkit.models import REWARD, Net, load, load_with
 from testkit.projects import query
@@ -64,8 +66,6 @@ def test_constants_are_folded_in(gated):
 @pytest.mark.parametrize(
     ("clauses", "message"),
     [
-        ("", r"""'input' \[1, 3\], 'level' \[1\], 'mask' .* \(input "mask" SOURCE\).* \(constant V\)"""),
-        ('(input "mask" (constant 1))', "only one can take the stage's value"),
         ('(input "masc" (constant 1))', "no input 'masc'. The inputs are 'input', 'level'"),
         ('(input "mask" (constant [1, 0]))', "takes 3 numbers, but its constant has 2"),
         ('(input "mask" (constant 2))', "is bool, and cannot hold"),
@@ -83,6 +83,16 @@ def test_constants_are_folded_in(gated):
 def test_an_input_is_never_guessed(gated, clauses, message):
     with pytest.raises(InputError, match=message):
         load_with(gated, clauses)
+
+
+def test_a_needed_input_with_no_source_is_an_error_that_shows_the_forms(gated):
+    with pytest.raises(InputError, match=r'\(input "mask" SOURCE\).* \(constant V\)'):
+        load(gated)
+    stage = '(network q "net.onnx" (input "level" (constant 0)))'
+    spec = parse_spec(REWARD.replace("STAGES", stage), gated.with_suffix(".rlspec"))
+    for shape in [(3,), (6,)]:  # that of one input, and that of both together
+        with pytest.raises(InputError, match=r"only one can take .* \(state NAME\)"):
+            fit_policy(spec.policy, load_problem(spec).models, shape, Discrete(3))
 
 
 def test_a_state_must_be_declared(gated):

@@ -69,7 +69,8 @@ def test_an_operator_runs_and_is_bounded_as_onnxruntime_runs_it(tmp_path, name, 
 
 
 def test_every_operator_has_a_block_and_a_place_in_the_manual():
-    assert {name.split()[0] for name in [*BLOCKS, *OLD_BLOCKS]} == set(RULES)
+    on_integers = ["Equal", "OneHot"]  # tested as whole policies, since a block takes real numbers
+    assert {name.split()[0] for name in [*BLOCKS, *OLD_BLOCKS, *on_integers]} == set(RULES)
     manual = (ROOT / "docs" / "models.md").read_text(encoding="utf-8")
     table = manual.split("## Operators")[1].split("\n## ")[0]
     assert set(RULES) <= set(re.findall(r"\w+", table))
