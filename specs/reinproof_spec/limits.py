@@ -44,3 +44,11 @@ MAX_REFERENCE_BYTES = 256 * 2**20  # packed, and also unpacked
 MAX_TREE_NODES = 5_000_000
 MAX_EVIDENCE_BYTES = 256 * 2**20
 MAX_CERTIFICATE_BYTES = 512 * 2**20  # evidence is in base64 twice, which makes it 1.8 times longer
+
+# A `reach` proof.
+MAX_REACH_NODES = 2**26  # in all its trees
+MAX_PIECE_DEPTH = 52  # so that the proved share is exact in float64
+MAX_PIECE_NUMBERS = 2**24  # the pieces of the start set, times the coordinates of the state
+MAX_SYMBOLS = 1_024
+MAX_BLOCK_ROWS = 2**16  # of the cells that cover one set
+MAX_WAITING_NUMBERS = 2**26  # in the sets that one worker has yet to follow

@@ -13,7 +13,7 @@ from reinproof_spec.arrays import Floats
 from reinproof_spec.graph.nodes import Function
 
 SLOPE_STEPS = 250
-_NARROW = 2.0**-20
+NARROW = 2.0**-20
 
 
 class ActivationFunction(NamedTuple):
@@ -78,10 +78,10 @@ def _default_slopes(function: Function, lower: Floats, upper: Floats) -> tuple[F
     if function == "relu":
         rise = np.maximum(upper, 0)
         chord = np.where(rise > 0, rise / (rise - np.minimum(lower, 0)), 0)
-        return np.where(chord > 0.5 + _NARROW, 1.0, 0.0), chord
+        return np.where(chord > 0.5 + NARROW, 1.0, 0.0), chord
     value, derivative, _ = FUNCTIONS[function]
     chord = (value(upper) - value(lower)) / (upper - lower)
-    slope = np.where(upper - lower > _NARROW, chord, derivative((lower + upper) / 2))
+    slope = np.where(upper - lower > NARROW, chord, derivative((lower + upper) / 2))
     return slope, slope
 
 

@@ -20,7 +20,7 @@ from reinproof_verify.bounds.regions import Ball, Regions
 from reinproof_verify.bounds.rows import Rows
 
 OWN_ROUNDING = 2.0**-32
-_GREATEST_MAGNITUDE = 1e37
+GREATEST_MAGNITUDE = 1e37
 _ENTRIES_AT_ONCE = 2**16
 _WIDE = 1024
 
@@ -81,7 +81,7 @@ class Relaxation:
             elif isinstance(node, Affine):
                 self._affine(index, node)
                 self._narrow(index, node, substitutes, inherited.get(index))
-        self.fits = np.all([(m <= _GREATEST_MAGNITUDE).all(axis=1) for m in self.magnitude.values()], axis=0)
+        self.fits = np.all([(m <= GREATEST_MAGNITUDE).all(axis=1) for m in self.magnitude.values()], axis=0)
 
     def substitute(
         self, seeds: Mapping[int, Matrix], owners: Integers, lines: Mapping[int, activations.Lines]

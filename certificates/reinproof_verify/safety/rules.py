@@ -25,7 +25,7 @@ from reinproof_verify.safety.evidence import LEAF, Counterexample, StartEvidence
 from reinproof_verify.safety.loop import Loop
 from reinproof_verify.safety.replay import Arrival
 
-_FINDINGS = {
+FINDINGS = {
     Status.UNSAFE: "the state is unsafe",
     Status.ENDED_EARLY: "the episode ends early",
     Status.GOAL_MISSED: "the goal is missed",
@@ -69,7 +69,7 @@ def require_arrival(arrival: Arrival, loop: Loop) -> None:
     code, node, joined = arrival
     name, visit, depth, horizon = str(node), node.visit, len(node.actions), loop.query.horizon
     place = name if depth else f"seed {node.seed}, at the start"
-    require(not visit.status.is_failure, f"{place}: {_FINDINGS[visit.status]}", ReplayError)
+    require(not visit.status.is_failure, f"{place}: {FINDINGS[visit.status]}", ReplayError)
     ends = visit.status == Status.DONE
     if code == LEAF:
         require(ends, f"{name}: the tree is cut short, at depth {depth} of {horizon}", ReplayError)
@@ -90,7 +90,7 @@ def attacked_frames(seed: int, path: Counterexample, visits: Sequence[Visit], lo
         require(visit.status == Status.GOING_ON, f"{_name(seed, step)}: the run is already over", ReplayError)
         clean = np.asarray(visit.observation, np.float64).ravel()
         frames.append(_perturbed(_name(seed, step), clean, path, step, loop) if path.scales[step] else clean)
-    found, claimed = _FINDINGS[visits[-1].status], _FINDINGS[path.failure]
+    found, claimed = FINDINGS[visits[-1].status], FINDINGS[path.failure]
     message = f"{_name(seed, len(frames))}: it claims that {claimed}, but {found}"
     require(visits[-1].status == path.failure, message, ReplayError)
     return frames
