@@ -41,11 +41,11 @@ def take_proof(columns: Columns, loop: ClosedLoop) -> Proof:
     require(radius >= 0, "the proof's radius is negative")
     low, high, share = _proved_pieces(columns.take("start.piece", UNSIGNED, None), loop.starts)
     origin, basis = columns.take("grid.origin", "f64", n), columns.take("grid.basis", "f64", n, n)
-    lasting = bool(columns.take("grid.lasting", "bool"))
+    lasting, overlap = bool(columns.take("grid.lasting", "bool")), int(columns.take("grid.overlap", UNSIGNED))
     cells = columns.take("cell.index", "u16", None, n) - INDEX_OFFSET
     steps = columns.take("cell.step", UNSIGNED, len(cells))
     grid = Grid(origin, basis, lasting, cells, steps) if len(cells) else None
-    roots = Roots(low, high, cells, np.concatenate([np.zeros(len(low), np.int64), steps]))
+    roots = Roots(low, high, cells, np.concatenate([np.zeros(len(low), np.int64), steps]), overlap)
     return Proof(radius, share, roots, grid, Trees(columns, loop, roots))
 
 

@@ -20,7 +20,7 @@ from reinproof_verify.reach.forms import interval
 from reinproof_verify.reach.programs import NO_CASE, Interpreter
 from reinproof_verify.reach.sets import Sets, join
 from reinproof_verify.reach.step import Stepper, symbols_of_a_step
-from reinproof_verify.reach.trees import CASES, COVERED, END, MERGE, RENEW, STEP, Forest
+from reinproof_verify.reach.trees import CASES, COVERED, END, LEAVE, MERGE, RENEW, STEP, Forest
 
 _LAST_STEP = 2.0**61
 _NODES_IN_A_TASK = 2**12, 2**19  # the least and the most
@@ -32,6 +32,7 @@ class Boxes(NamedTuple):
     """The boxes around some of a proof's sets. In the tree of a lasting cell, `steps` is the earliest."""
 
     kinds: Array
+    is_judged: Booleans  # if not, the set may hold unsafe states that no run reaches
     steps: Integers
     low: Floats  # [boxes, coordinates]
     high: Floats
@@ -109,6 +110,7 @@ class _Walk:
         self._is_sampled[0] = True
         self._boxes: list[Boxes] = []
         self._rules: dict[int, Callable[[_Batch], list[_Batch]]] = {
+            LEAVE: lambda _: [],
             RENEW: self._renew,
             MERGE: self._merge,
             CASES: self._cases,
@@ -188,7 +190,7 @@ class _Walk:
         self._measure(nodes, sets)
         found = self._grid.covers(sets, self._forest.steps[nodes]) if self._grid else (True, False)
         self._found.is_small[nodes], self._found.is_covered[nodes] = found
-        return []
+        return [batch._replace(nodes=self._forest.first_child[nodes])] if self._forest.roots.overlap else []
 
     def _step(self, batch: _Batch) -> list[_Batch]:
         (nodes, sets, cases), forest = batch, self._forest
@@ -202,8 +204,10 @@ class _Walk:
     def _judge(self, nodes: Integers, sets: Sets) -> None:
         self._measure(nodes, sets)
         forest, found = self._forest, self._found
+        if not forest.is_judged[nodes].any():
+            return
         steps = forest.steps[nodes].astype(np.float64)
-        lasts = (forest.trees[nodes] >= len(forest.roots.low)) & bool(self._grid and self._grid.lasting)
+        lasts = forest.in_cell[nodes] & bool(self._grid and self._grid.lasting)
         time = interval(steps, np.where(lasts, _LAST_STEP, steps))
         violated, ended = self._requirement.run([*sets.forms(), time])
         found.is_safe[nodes], found.has_ended[nodes] = violated.hi == 0, ended.lo == 1
@@ -214,5 +218,6 @@ class _Walk:
         self._found.is_finite[nodes] = np.isfinite(np.abs(sets.c) + radius).all(axis=0)
         if (is_sampled := self._is_sampled[nodes]).any():
             low, high = (np.clip(end, sets.c - radius, sets.c + radius).T for end in (sets.lo, sets.hi))
-            parts = self._forest.kinds[nodes], self._forest.steps[nodes], low, high
+            forest = self._forest
+            parts = forest.kinds[nodes], forest.is_judged[nodes], forest.steps[nodes], low, high
             self._boxes.append(Boxes(*(part[is_sampled] for part in parts)))

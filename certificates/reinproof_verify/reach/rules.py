@@ -1,8 +1,9 @@
 """The rules of docs/format/reach.md: the sets prove the claim, and the counterexample fails as it says.
 
 Theorem, by induction on the steps. A run from a proved piece lies in the set of a node at each step. Each
-node passes it to a child, or after a step to a cell's root. So at every step it meets a `step` or an `end`
-node, where it is not `violated`, and it stops meeting them only where it has `ended`.
+node passes it to a child, or after a step to a cell's root. A cell's tree judges it from the end of the
+overlap on, and the tree that passed it does so until then. So at every step some node finds it not
+`violated`, up to one that finds it `ended`.
 """
 
 import numpy as np
@@ -46,10 +47,12 @@ def require_sets(forest: Forest, found: Findings | None) -> None:
         return f"{forest.name(node)}, at step {forest.steps[node]}"
 
     no_end, no_cover, no_step = (forest.kinds != kind for kind in (END, COVERED, STEP))
-    require_each(no_end & no_step | found.is_safe | ~found.is_finite, lambda i: f"{at(i)}: it may be unsafe")
+    require_each(~forest.is_judged | found.is_safe | ~found.is_finite, lambda i: f"{at(i)}: it may be unsafe")
     require_each(no_step | found.fits | ~found.is_finite, lambda i: f"{at(i)}: the network may overflow")
     require_each(no_end & no_cover & no_step | found.is_finite, lambda i: f"{at(i)}: its set is not finite")
-    require_each(no_step | found.is_decidable, lambda i: f"{at(i)}: whether the run has ended is undefined")
+    require_each(
+        ~forest.is_judged | found.is_decidable, lambda i: f"{at(i)}: whether the run has ended is undefined"
+    )
     require_each(no_step | found.excludes, lambda i: f"{at(i)}: it drops an action that no bound excludes")
     require_each(no_end | found.has_ended, lambda i: f"{at(i)}: the tree is cut short, as a run may go on")
     require_each(

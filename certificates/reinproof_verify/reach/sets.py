@@ -65,7 +65,7 @@ class Sets(NamedTuple):
         return self._replace(G=np.concatenate([self.G, diagonal(self.e)], axis=1), e=np.zeros_like(self.e))
 
     def merged(self, dropped: Integers, partners: Integers) -> Sets:
-        """Both are [pairs, batch]. Any α is sound, since g = α h + (g - α h)."""
+        """Both are [pairs, batch]. Any alpha is sound, since e takes the rest of g."""
         size, symbols, batch = self.G.shape
         sets, radius = np.arange(batch), self.radius
         g, h = self.G[:, dropped, sets], self.G[:, partners, sets]

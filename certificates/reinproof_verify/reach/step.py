@@ -40,7 +40,7 @@ class Step(NamedTuple):
 
 def symbols_of_a_step(loop: ClosedLoop) -> int:
     """How many symbols a step adds."""
-    continuous = len(loop.sensor_scale) + len(loop.output_error) if loop.decode else 0
+    continuous = len(loop.sensor_scale) + len(loop.dynamics.actions) if loop.decode else 0
     return continuous + len(loop.dynamics.disturbances)
 
 
@@ -78,7 +78,7 @@ class Stepper:
         return Step(Sets.of_forms(self.move.run(inputs, cases), symbols, sets.c.shape[1]), fits, excluded)
 
     def _bound(self, frames: Frames, rows: Floats) -> tuple[Bound, Floats, Floats]:
-        """The bound, with the frames' error in its own, and its coefficients of the symbols and the attack."""
+        """The bound, which takes in the frames' error, and its coefficients of ε and of the attack."""
         generators = np.ascontiguousarray(frames.generators.T)
         bound = bound_policy(self._layers, np.ascontiguousarray(frames.x.T), generators, rows)
         error = bound.error + (np.abs(bound.gradient) * frames.error.T[:, None]).sum(axis=2)
@@ -86,18 +86,17 @@ class Stepper:
         return bound._replace(error=error), g, bound.gradient * frames.attack.T[:, None]
 
     def _outputs(self, frames: Frames, symbols: int) -> tuple[list[Form], Booleans]:
-        grid = self._loop.output_error[:, None]
-        bound, *coefficients = self._bound(frames, np.eye(len(grid)))
+        bound, *coefficients = self._bound(frames, np.eye(self._loop.graph.output_size))
         g = np.concatenate(coefficients, axis=2).transpose(1, 2, 0)
-        g, y, error = pad(g, 0, symbols - g.shape[1]), bound.center.T, bound.error.T + grid
+        g, y, error = pad(g, 0, symbols - g.shape[1]), bound.center.T, bound.error.T
         size = np.abs(y) + np.abs(g).sum(axis=1) + error
-        slack = grid + OWN_ROUNDING * size
+        slack = OWN_ROUNDING * size
         return list(map(enclose, y, g, error, bound.low.T - slack, bound.high.T + slack, size)), bound.fits
 
     def _guards(
         self, frames: Frames, followed: Booleans, parents: Integers, chosen: Integers
     ) -> tuple[Floats, Floats, Booleans, Booleans]:
-        """The range of each symbol at which each followed action may be chosen, then `fits` and `excluded`."""
+        """The symbols' ranges in which each followed action may be chosen, then `fits` and `excluded`."""
         batch, count = followed.shape
         unit, (actions, rivals) = np.eye(count), np.nonzero(~np.eye(count, dtype=bool))
         bound, g, attack = self._bound(frames, unit[actions] - unit[rivals])

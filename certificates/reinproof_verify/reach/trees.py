@@ -13,8 +13,7 @@ from reinproof_verify.columns import UNSIGNED, Columns
 from reinproof_verify.reach.programs import conditions_of
 from reinproof_verify.reach.step import symbols_of_a_step
 
-END, COVERED, STEP, RENEW, MERGE, CASES = KINDS = range(6)
-_CHILDREN = np.array([0, 0, 1, 1, 1, 2])
+END, COVERED, STEP, RENEW, MERGE, CASES, LEAVE = KINDS = range(7)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +24,11 @@ class Roots:
     high: Floats
     cells: Integers  # [cells, coordinates]
     steps: Integers  # [pieces + cells]
+    overlap: int  # the steps for which a tree goes on judging the runs that it has passed to a cell
 
     def __getitem__(self, part: slice) -> "Roots":
         cells = slice(*(max(end - len(self.low), 0) for end in (part.start, part.stop)))
-        return Roots(self.low[part], self.high[part], self.cells[cells], self.steps[part])
+        return Roots(self.low[part], self.high[part], self.cells[cells], self.steps[part], self.overlap)
 
 
 class Forest:
@@ -42,7 +42,7 @@ class Forest:
         """Each node's row in the column of its kind."""
         for kind in STEP, MERGE, CASES:
             self.rows[kinds == kind] = np.arange(np.count_nonzero(kinds == kind))
-        self.children = _CHILDREN[kinds]
+        self.children = np.array([0, min(roots.overlap, 1), 1, 1, 1, 2, 0])[kinds]
         if actions.shape[1]:
             self.children[kinds == STEP] = actions.sum(axis=1)
             require_each((kinds != STEP) | (self.children > 0), lambda i: f"{self.name(i)} follows no action")
@@ -50,10 +50,18 @@ class Forest:
         self._require_trees(sizes)
 
         n = len(loop.starts)
-        gains = np.array([0, 0, symbols_of_a_step(loop), n, -merges.shape[1], 0])
-        taken, gained = self._sums_above(kinds == STEP, gains[kinds])
-        self.steps, self.symbols = roots.steps[self.trees] + taken, n + gained
-        require_each((kinds != COVERED) | (taken > 0), lambda i: f"{self.name(i)} is covered before any step")
+        gains = np.array([0, 0, symbols_of_a_step(loop), n, -merges.shape[1], 0, 0])
+        ages, covers, gained = self._sums_above(kinds == STEP, kinds == COVERED, gains[kinds])
+        self.steps, self.symbols = roots.steps[self.trees] + ages, n + gained
+        self.in_cell = self.trees >= len(roots.low)
+        self.is_judged = ((kinds == END) | (kinds == STEP)) & (~self.in_cell | (ages >= roots.overlap))
+        require_each((kinds != COVERED) | (ages > 0), lambda i: f"{self.name(i)} is covered before any step")
+        require_each((kinds != END) | self.is_judged, lambda i: f"{self.name(i)} ends within the overlap")
+        (since_covered,) = self._sums_above((kinds == STEP) & (covers > 0))
+        require_each(
+            (kinds != LEAVE) | (since_covered >= max(roots.overlap, 1)),
+            lambda i: f"{self.name(i)} leaves runs that no cell judges yet",
+        )
         require_each(
             self.symbols <= MAX_SYMBOLS, lambda i: f"{self.name(i)} has more than {MAX_SYMBOLS:,} symbols"
         )
