@@ -1,7 +1,6 @@
 import shutil
 
 import reinproof
-from reinproof_verify.wording import rounded_down
 from testkit.projects import SAFETY, WEAKENED
 
 
@@ -15,7 +14,10 @@ def test_failures_show_the_counterexample_the_shortfall_or_the_error(project, ru
     project.write("crash.rlspec", SAFETY.replace("(radius 0.001)", "(radius 0.9)"))
     project.write(
         "reward.rlspec",
-        (project.folder / "reward.rlspec").read_text().replace("at-least 10", "at-least 59.9"),
+        (project.folder / "reward.rlspec")
+        .read_text()
+        .replace("at-least 10", "at-least 59.9")
+        .replace("episodes 400", "episodes 30000"),
     )
     project.write("typo.rlspec", SAFETY.replace("horizon", "horizen"))
     shutil.copytree("models", "nested/models")
@@ -24,9 +26,8 @@ def test_failures_show_the_counterexample_the_shortfall_or_the_error(project, ru
     assert (ran.status, "3 failed, 2 passed" in ran.out) == (1, True)
     assert "crash.rlspec: violated" in ran.out
     assert "Counterexample: from seed" in ran.out
-    bound = reinproof.show("kept/reward.cert.json").contents.claim.bound
-    assert f"at least {rounded_down(bound)} " in ran.out
-    assert "(required: 59.9)" in ran.out
+    assert reinproof.show("kept/reward.cert.json").contents.claim.verdict == "violated"
+    assert "Short of the required 59.9: " in ran.out
     assert "typo.rlspec:6:" in ran.out
     assert (project.folder / "kept/nested/safety.cert.json").exists()
     assert not list(project.folder.glob("*.cert.json"))
