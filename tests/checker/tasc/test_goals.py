@@ -79,7 +79,7 @@ def test_a_walker_is_home_from_its_true_step_on(desk, settled, verdict):
 
 def test_a_run_ends_at_its_goal_and_must_be_safe_until_then(desk):
     write_mlp(desk.model, HOMING)
-    for unsafe, verdict in ("(< x 2)", "certified"), ("(== x 2)", "violated"), ("(== x 3)", "violated"):
+    for unsafe, verdict in ("(< x 2)", "certified"), ("(== step 2)", "violated"), ("(== x 3)", "violated"):
         world = walk(f"(declare-goal (== x 2)) (declare-unsafe {unsafe})", start=4)
         assert desk.check(world, "(horizon 8) (seeds 0) (radius 0.4)").claim.verdict == verdict
 
