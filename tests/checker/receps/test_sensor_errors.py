@@ -54,8 +54,8 @@ def test_the_shift_is_the_worst_ratio_of_error_to_sigma(tmp_path, keys, sigma, r
 
 def test_only_an_error_in_the_sensor_that_is_read_gives_a_violation(tmp_path, keys):
     verdicts = [
-        check(ledge(tmp_path, "[0.25, 1]", radius, at_least=0.6, episodes=400), keys).claim.verdict
-        for radius in ("[1.5, 0]", "[0, 6]")
+        check(ledge(tmp_path, "[0.25, 1]", radius, edge=0.25, at_least=0.5, episodes=400), keys).claim.verdict
+        for radius in ("[0.5, 0]", "[0, 2]")
     ]
     assert verdicts == ["violated", "unknown"]
 

@@ -89,7 +89,7 @@ def test_a_simulator_that_fails_is_an_error(desk):
 
 def test_continuous_actions_are_refused(desk):
     write_mlp(desk.model, [(np.ones((1, 1)), np.zeros(1))])
-    with pytest.raises(reinproof.InputError, match="discrete"):
+    with pytest.raises(reinproof.InputError, match="action space is Box"):
         desk.check(line("ContinuousLine"), "(horizon 4) (seeds 5) (radius 1)")
 
 
