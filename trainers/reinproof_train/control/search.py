@@ -20,6 +20,7 @@ from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.episodes.rollout import Rollouts
 from reinproof_spec.episodes.streams import Stream
 from reinproof_spec.language.spec import GaussianNoise, Network, PerSensor, RandomAction, RewardQuery, Stage
+from reinproof_spec.models import ModelInput
 from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy import FittedPolicy
 from reinproof_train import config
@@ -46,6 +47,14 @@ class _Linear:
     @property
     def input_shape(self) -> tuple[int, ...]:
         return self.weight.shape[1:]
+
+    @property
+    def input_size(self) -> int:
+        return self.weight.shape[1]
+
+    @property
+    def inputs(self) -> tuple[ModelInput, ...]:
+        return (ModelInput("input", self.input_shape, self.weight.dtype, None),)
 
     @property
     def output_shape(self) -> tuple[int, ...]:
