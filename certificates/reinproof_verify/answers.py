@@ -59,9 +59,21 @@ class SubjectError(InvalidError):
     question = "subject"
 
 
+class ReferenceReplayError(SubjectError):
+    """The policy does not act as the recorded agent did, on the observations that the replay gave."""
+
+    rests_on_replay = True
+
+
 class ReplayError(InvalidError):
     question = "replay"
     rests_on_replay = True
+
+
+class FreshSampleError(ReplayError):
+    """The evidence replays, but a sample of the auditor's own contradicts it."""
+
+    rests_on_replay = False
 
 
 class ReplayedBoundError(InvalidError):

@@ -10,4 +10,5 @@ from reinproof_spec.arrays import Floats
 def lower_limit(successes: ArrayLike, trials: int, alpha: ArrayLike) -> Floats:
     """For independent trials, the chance of success is at least this, except with probability `alpha`."""
     count = np.asarray(successes)
-    return np.where(count > 0, betaincinv(np.maximum(count, 1), trials - count + 1, alpha), 0.0)
+    limit = betaincinv(np.maximum(count, 1), trials - count + 1, alpha)
+    return np.where((count > 0) & (limit > 0), limit, 0.0)  # SciPy gives NaN for a vanishing alpha

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reinproof_spec.arrays import Integers
-from reinproof_spec.errors import InputError
+from reinproof_spec.errors import InputError, ReinproofError
 from reinproof_spec.executors import Executor
 from reinproof_spec.problem import Problem
 from reinproof_verify.answers import Answer, InvalidError, require
@@ -54,11 +54,11 @@ def require_figures(claim: Claim, **expected: object) -> None:
 
 
 @contextmanager
-def blame(fault: type[InvalidError]) -> Iterator[None]:
-    """Turn an InputError into `fault`: bad input that came from the certificate makes it invalid."""
+def blame(fault: type[InvalidError], cause: type[ReinproofError] = InputError) -> Iterator[None]:
+    """Turn a `cause` into `fault`: bad input that came from the certificate makes it invalid."""
     try:
         yield
     except InvalidError:
         raise
-    except InputError as error:
+    except cause as error:
         raise fault(str(error)) from error

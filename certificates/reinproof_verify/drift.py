@@ -33,7 +33,7 @@ class Drift:
     ) -> None:
         self.differences: list[str] = []
         self._unrecorded: list[str] = []
-        self._mismatch = ""
+        self._mismatch: str | None = None
         self._is_other_simulator = False
         signed = certificate.simulator
         if facts is None:
@@ -65,18 +65,24 @@ class Drift:
             require_assumptions(certificate, assumptions(facts))
 
     @contextmanager
-    def excusing(self) -> Iterator[None]:
-        """Around the checks that run the simulator: a fault that the drift can explain is no verdict."""
+    def deferring(self) -> Iterator[None]:
+        """A fault that the drift can explain is set aside, so that it hides none that it cannot."""
         try:
             yield
         except InvalidError as error:
             misfits = self._is_other_simulator and isinstance(error, SubjectError)
-            if (self.differences or self._unrecorded) and (error.rests_on_replay or misfits):
-                raise CannotReplayError(self._explain(str(error))) from error
-            raise
-        require(not self._mismatch, self._explain(self._mismatch), CannotReplayError)
+            if not ((self.differences or self._unrecorded) and (error.rests_on_replay or misfits)):
+                raise
+            self._mismatch = self._mismatch or str(error)
 
-    def _explain(self, fault: str) -> str:
+    @contextmanager
+    def excusing(self) -> Iterator[None]:
+        """Around the last checks. If any fault was set aside, there is no verdict."""
+        with self.deferring():
+            yield
+        require(self._mismatch is None, self._explain(self._mismatch), CannotReplayError)
+
+    def _explain(self, fault: str | None) -> str:
         causes = [f"it was made with {', '.join(self.differences)}"] if self.differences else []
         if self._unrecorded:
             causes.append(f"format 1 did not record the version of {', '.join(self._unrecorded)}")

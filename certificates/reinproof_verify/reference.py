@@ -6,7 +6,7 @@ from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import NetworkQuery, Spec
 from reinproof_spec.problem import Problem
 from reinproof_spec.reference.recording import Recording, declared_recording, read_recording
-from reinproof_verify.answers import MissingModelError, SubjectError, require
+from reinproof_verify.answers import MissingModelError, ReferenceReplayError, SubjectError, require
 from reinproof_verify.certificate import Certificate
 from reinproof_verify.checks import blame
 from reinproof_verify.claim import Claim
@@ -42,7 +42,11 @@ def require_reference(claim: Claim, problem: Problem, recording: Recording | Non
         with blame(SubjectError):
             policy = fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space)
         found = compare(policy, replay_recording(recording, spec.environment, workers))
-        require(not found.fault, f"the spec does not reproduce {recording.path}: {found.fault}", SubjectError)
+        require(
+            not found.fault,
+            f"the spec does not reproduce {recording.path}: {found.fault}",
+            ReferenceReplayError,
+        )
         steps = found.steps
     message = f"the claim's reference_steps is {claim.reference_steps}, but the reference gives {steps}"
     require(claim.reference_steps == steps, message, SubjectError)

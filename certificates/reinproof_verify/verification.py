@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+from reinproof_spec.errors import NotFiniteError
 from reinproof_spec.executors import Executor
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Spec
@@ -87,8 +88,10 @@ def verify(
         recording = load_reference(certificate, covered, folder)
         facts = _inspect(problem, workers)
         drift = Drift(certificate, facts, partial(assumptions_for, covered))
-        with drift.excusing():
+        with drift.deferring():
             require_reference(claim, problem, recording, workers)
+        # The checker's own run of this evidence would have ended at a number that is not finite.
+        with drift.excusing(), blame(ReplayError, NotFiniteError):
             answers.append(_subject_answer(problem, recording))
             for answer in _check(
                 certificate, problem, facts, ReplayOptions(workers, sample, fresh, progress, prover)

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from reinproof_spec.arrays import Array, Floats, States
-from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.errors import InputError, NotFiniteError
 from reinproof_spec.frame_stack import FrameStack, WindowFunction
 from reinproof_spec.graph.builder import Builder, Tensor, combine
 from reinproof_spec.graph.evaluation import evaluate
@@ -73,7 +73,7 @@ class Controller(FrameStack):
         """The action that the unedited models choose on one input, at batch 1."""
         scores = self._run_on(np.asarray(inputs, np.float64), Model.run_as_exported).ravel()
         if not np.isfinite(scores).all():
-            raise RunError("a score of the policy is NaN or infinite")
+            raise NotFiniteError("a score of the policy is NaN or infinite")
         if isinstance(self._last, NetworkStage) and self._last.model.ends_in_argmax:
             return int(self.decoder.joint(list(scores.astype(np.int64))))
         scores = without_illegal(self.decoder.scores(scores[None].astype(np.float64)), self.legal(inputs))[0]

@@ -34,3 +34,7 @@ class InputError(ReinproofError):
 
 class RunError(ReinproofError):
     """The input was well formed, but a simulator, a model, a worker or the disk failed."""
+
+
+class NotFiniteError(RunError):
+    """A policy was given, or gave, a number that is NaN or infinite."""

@@ -19,7 +19,7 @@ from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.controller import Controller
 from reinproof_spec.dynamics.floats import run
 from reinproof_spec.dynamics.program import Box
-from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.errors import InputError, NotFiniteError
 from reinproof_spec.frame_stack import apply_all, function_stages
 from reinproof_spec.language.dynamics.predicates import dynamics_of
 from reinproof_spec.language.spec import AllStarts, SafetyQuery, Spec
@@ -151,7 +151,7 @@ class Replayer:
             return self._in_float64.intend(frame[None])[0]
         outputs = apply_all(function_stages(self.policy.stages[:-1]), frame[None], Model.run_as_exported)
         if not np.isfinite(outputs).all():
-            raise RunError("an output of the policy is NaN or infinite")
+            raise NotFiniteError("an output of the policy is NaN or infinite")
         return decoder.to_space(np.asarray(outputs, np.float64).ravel())
 
     def _step(self, state: Floats, action: Array, disturbance: Floats) -> tuple[Floats, Floats, bool]:

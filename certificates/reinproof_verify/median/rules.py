@@ -27,7 +27,7 @@ from reinproof_spec.language.spec import (
 )
 from reinproof_spec.perturbation import unit_radius
 from reinproof_spec.smoothing import TRIALS, SmoothedPolicy
-from reinproof_verify.answers import ReplayError, require_each
+from reinproof_verify.answers import FreshSampleError, ReplayError, require_each
 from reinproof_verify.binomial import lower_limit
 from reinproof_verify.median.replay import BoxUse
 from reinproof_verify.safety.evidence import Counterexample
@@ -92,7 +92,7 @@ def require_fresh_boxes(
     require_each(
         lower_limit(beyond, terms.samples, level) <= tails[reasons],
         lambda i: f"{counts[i][0]}: the box is too narrow for a fresh sample: {beyond[i]} lie beyond it",
-        ReplayError,
+        FreshSampleError,
     )
 
 
@@ -102,7 +102,7 @@ def require_fresh_trials(
     require_each(
         1 - lower_limit(TRIALS - followed, TRIALS, (1 - terms.confidence) / starts) >= terms.risk,
         lambda i: f"seed {paths[i][0]}: only {followed[i]} fresh trials follow the counterexample",
-        ReplayError,
+        FreshSampleError,
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from reinproof_spec.arrays import Floats, Integers
 from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery, Spec
 from reinproof_spec.perturbation import shift_of
-from reinproof_verify.answers import ReplayError, require, require_each
+from reinproof_verify.answers import FreshSampleError, ReplayError, require, require_each
 from reinproof_verify.reward import bands
 from reinproof_verify.reward.budgets import NO_ATTACK, Budget, GaussianShift, RandomisedResponse
 from reinproof_verify.reward.duals import dual_value
@@ -138,9 +138,11 @@ def require_replayed(
 def require_fresh_bound(bound: float, fresh: Floats, query: RewardQuery, budget: Budget) -> None:
     """Replay cannot expose a lucky seed. A confidence limit from the other side, on a new seed, can."""
     upper = bands.upper_limit(fresh, query.return_range[1], 1 - query.confidence, budget)
-    require(upper >= bound, f"on a fresh seed the bound can be at most {upper}, not {bound}", ReplayError)
+    require(
+        upper >= bound, f"on a fresh seed the bound can be at most {upper}, not {bound}", FreshSampleError
+    )
 
 
 def require_fresh_violation(fresh: Floats, query: RewardQuery) -> None:
     lower = bands.rank_band(fresh, query.return_range[0], 1 - query.confidence).bound(NO_ATTACK)
-    require(lower < query.at_least, f"on a fresh seed the mean is at least {lower}", ReplayError)
+    require(lower < query.at_least, f"on a fresh seed the mean is at least {lower}", FreshSampleError)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.errors import InputError, ReinproofError, RunError
+from reinproof_spec.errors import InputError, NotFiniteError, ReinproofError, RunError
 from reinproof_spec.graph.builder import Builder, Tensor, combine
 from reinproof_spec.graph.evaluation import evaluate, rounding_scale
 from reinproof_spec.graph.functions import clip, concatenate, with_softmax_error
@@ -284,7 +284,7 @@ class Model:
 
     def _finite(self, values: Array, what: str) -> Array:
         if not np.isfinite(values).all():
-            raise RunError(f"{self.path}: {what} of the model is NaN or infinite")
+            raise NotFiniteError(f"{self.path}: {what} of the model is NaN or infinite")
         return values
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reinproof_spec.arrays import Array
-from reinproof_spec.errors import ReinproofError, RunError
+from reinproof_spec.errors import NotFiniteError, ReinproofError, RunError
 from reinproof_spec.language.spec import Environment
 from reinproof_spec.simulators.adapters import Adapter, AdapterFactory, adapter_for
 from reinproof_spec.simulators.states import read_state
@@ -136,7 +136,7 @@ def checked_actions(space: spaces.Space[Any], actions: Array) -> Array:
         return indices.astype(np.int64, copy=False)
     values = actions.astype(space.dtype).reshape(len(actions), *space.shape or ())
     if not np.isfinite(values).all():
-        raise RunError("an action is not finite")
+        raise NotFiniteError("an action is not finite")
     return values
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.controller import Controller
-from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.errors import InputError, NotFiniteError
 from reinproof_spec.frame_stack import FrameStack, WindowFunction, apply_all, function_stages
 from reinproof_spec.language.spec import GaussianNoise, History, Median, PerSensor
 from reinproof_spec.language.stages import find_stage
@@ -40,7 +40,7 @@ class Smoothed:
     def __call__(self, noisy: Array, run: Runner = Model.run) -> Array:
         samples = apply_all(self.stages, noisy, run)
         if not np.isfinite(samples).all():
-            raise RunError("a value before the median is NaN or infinite")
+            raise NotFiniteError("a value before the median is NaN or infinite")
         return samples
 
 

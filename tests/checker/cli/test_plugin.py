@@ -1,6 +1,10 @@
+import runpy
 import shutil
 
+import pytest
+
 import reinproof
+from reinproof import pytest_plugin
 from testkit.projects import SAFETY, WEAKENED
 
 
@@ -39,3 +43,15 @@ def test_a_baseline_makes_a_weaker_model_fail(baselined, run_pytest, keys):
     baselined.set_policy(WEAKENED)
     ran = run_pytest(*words)
     assert (ran.status, "reward.rlspec: regressed: was certified, bound" in ran.out) == (1, True)
+
+
+def test_a_pytest_older_than_7_is_left_alone_unless_it_asks_for_specs(project, run_pytest, monkeypatch):
+    for name in "version_tuple", "StashKey":
+        monkeypatch.delattr(pytest, name)
+    older = runpy.run_path(pytest_plugin.__file__)
+    assert {name for name in older if name.startswith("pytest_")} == {"pytest_addoption", "pytest_configure"}
+    project.write("test_other.py", "def test_other(): pass")
+    assert "1 passed" in run_pytest("--import-mode=importlib").out
+    for word in "--rlspec", "safety.rlspec":
+        ran = run_pytest(word)
+        assert (ran.status, "needs pytest 7 or later" in ran.err) == (4, True)
