@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorFacts
 
 # Format 1 recorded none of these, but every simulator loads them, so that would excuse any failed replay.
-_ALWAYS_LOADED = {"python", "numpy", "onnxruntime", "typing-extensions"}
+_ALWAYS_LOADED = {"python", "libc", "numpy", "onnxruntime", "typing-extensions"}
 
 
 class Drift:
@@ -44,7 +44,7 @@ class Drift:
         message = f"the simulator is recorded as {signed and signed.id}, but the spec gives {here.id}"
         require(signed and signed.id == here.id, message, SubjectError)
         assert signed is not None
-        self._is_other_simulator = signed.version != here.version or signed.has_other_source(here)
+        self._is_other_simulator = not signed.is_same_simulator(here)
         self.differences = signed.differences_from(here)
         if certificate.format_version == 1:
             known = _ALWAYS_LOADED | {part.partition(" ")[0] for part in here.version.split(", ")}

@@ -67,8 +67,8 @@ def _named_model(network: Network, certificate: Certificate, folder: Path, load:
     name = next(subject.name for subject in certificate.subjects if subject.network == network.name)
     others = {subject.sha256 for subject in certificate.subjects} - {digests[0]}
     found = None
-    for path in _files_named(folder, [network.file, PurePath(network.file).name, name]):
-        digest = _sha256(path)
+    for path in files_named(folder, [network.file, PurePath(network.file).name, name]):
+        digest = sha256_of(path)
         if digest not in others or path == folder / network.file:  # two networks' files may share a name
             require(
                 digest == digests[0] and _digests(load(network, path)) == digests,
@@ -79,7 +79,7 @@ def _named_model(network: Network, certificate: Certificate, folder: Path, load:
     return found
 
 
-def _files_named(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+def files_named(folder: Path, names: Sequence[str]) -> Iterator[Path]:
     """A certificate chose these names, so none may lead outside the folder, by `..` or through a link."""
     for name in dict.fromkeys(names):
         path = folder / os.path.normpath(name)
@@ -114,10 +114,10 @@ def files_with_digest(folder: Path, digest: str, suffix: str) -> Iterator[Path]:
     for pattern in _BESIDE:
         for path in sorted(filter(Path.is_file, folder.glob(pattern + suffix))):
             with suppress(OSError):
-                if _sha256(path) == digest:
+                if sha256_of(path) == digest:
                     yield path
 
 
-def _sha256(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,6 +1,6 @@
 """The rules for a certificate's reference: which file it is, and on how many steps the policy matches it."""
 
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import NetworkQuery, Spec
@@ -10,7 +10,7 @@ from reinproof_verify.answers import MissingModelError, ReferenceReplayError, Su
 from reinproof_verify.certificate import Certificate
 from reinproof_verify.checks import blame
 from reinproof_verify.claim import Claim
-from reinproof_verify.model_files import files_with_digest
+from reinproof_verify.model_files import files_named, files_with_digest, sha256_of
 
 
 def load_reference(
@@ -21,6 +21,9 @@ def load_reference(
     declared = int(isinstance(spec, Spec) and spec.reference is not None)
     message = f"the subjects hold {len(signed)} references, but the spec declares {declared}"
     require(len(signed) == declared, message, SubjectError)
+    if folder and isinstance(spec, Spec) and spec.reference:
+        for path in files_named(folder, [spec.reference.file, PurePath(spec.reference.file).name]):
+            require(sha256_of(path) == signed[0], f"{path} is not the certified reference", SubjectError)
     recording = _find(signed[0], folder) if signed and folder else declared_recording(spec)
     if recording:
         digests = f"expected SHA-256 {signed[0]}, found {recording.sha256}"

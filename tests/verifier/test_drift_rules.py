@@ -16,7 +16,7 @@ from tests.verifier.forge import TRUSTED, sign, with_claim, with_columns
 from tests.verifier.test_reward_rules import cliff, issue, shifted
 from tests.verifier.walk import walk
 
-FORMAT_1 = Path(__file__).parent / "format1"
+FORMAT_1 = Path(__file__).parent / "format1" / "gate"
 ELSEWHERE = {
     "numpy 1.0 (here ": {"libraries": {"numpy": "1.0"}},
     "onnxruntime 1.0 (here ": {"libraries": {"onnxruntime": "1.0"}},

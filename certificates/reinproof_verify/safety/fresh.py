@@ -12,7 +12,7 @@ from typing import cast
 from reinproof_spec.errors import RunError
 from reinproof_spec.language.spec import FORMAT_VERSION, SafetyQuery, SampledStarts, Spec
 from reinproof_spec.problem import Problem
-from reinproof_verify.answers import Answer, InvalidError, ReplayError, require
+from reinproof_verify.answers import Answer, FreshSampleError, InvalidError, require
 from reinproof_verify.binomial import lower_limit
 from reinproof_verify.checks import Prover
 from reinproof_verify.claim import Claim
@@ -41,9 +41,9 @@ def check_fresh_starts(problem: Problem, claim: Claim, prove: Prover, verify: Ve
         least, most = _limits(proved, broken, count, alpha)
         found = f"of {count:,} fresh starts, {proved:,} are proved safe and {broken:,} fail"
         message = f"{found}, so at most {rounded_up(most)} of all are safe, and not {rounded_down(bound)}"
-        require(most >= bound, message, ReplayError)
+        require(most >= bound, message, FreshSampleError)
         message = f"{found}, so at least {rounded_down(least)} of all are safe, which is no violation"
-        require(least < ceiling, message, ReplayError)
+        require(least < ceiling, message, FreshSampleError)
         if bound <= least and most <= ceiling:
             return Answer(True, f"{found}, which confirms the claim")
     least, most = _limits(total - broken, total - proved, total, alpha)

@@ -17,7 +17,7 @@ from reinproof_spec.language.spec import SafetyQuery, SampledStarts
 from reinproof_spec.language.status import Status
 from reinproof_spec.perturbation import perturbed_frame
 from reinproof_spec.simulators import Visit
-from reinproof_verify.answers import FreshSampleError, ReplayError, require
+from reinproof_verify.answers import ReplayError, require
 from reinproof_verify.binomial import lower_limit
 from reinproof_verify.checks import require_figures
 from reinproof_verify.claim import Claim

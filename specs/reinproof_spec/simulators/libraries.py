@@ -8,6 +8,7 @@ import gc
 import hashlib
 import importlib.metadata
 import importlib.util
+import platform
 import re
 import sys
 from codecs import BOM_UTF8
@@ -46,6 +47,8 @@ def versions_behind(modules: Iterable[str], versioned_elsewhere: set[Path]) -> d
     A module that no installed library owns is the user's: its imports are followed, and its digest is given.
     """
     versions = {"python": "{}.{}".format(*sys.version_info)}
+    if (libc := platform.libc_ver())[0]:  # its sin and cos are the simulator's
+        versions["libc"] = libc[1]
     for package in filter(None, map(importlib.util.find_spec, ("numpy", "onnxruntime"))):
         versions |= _owners(package.name, Path(str(package.origin)))
     running = [sys.modules[name] for name in modules if name in sys.modules and _is_recorded(name)]

@@ -30,6 +30,10 @@ class SimulatorRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             found.append(f"{self.architecture} (here {here.architecture})")
         return found
 
+    def is_same_simulator(self, here: "SimulatorRecord") -> bool:
+        """Whether its own code is the same, whatever the libraries beneath it."""
+        return self.version == here.version and not self.has_other_source(here)
+
     def has_other_source(self, here: "SimulatorRecord") -> bool:
         """Whether a file of the user's own simulator differs."""
         return self.version.partition(SOURCE)[2] != here.version.partition(SOURCE)[2] or any(

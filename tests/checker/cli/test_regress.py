@@ -17,7 +17,7 @@ from reinproof_verify.wording import rounded_down
 from testkit.folders import ROOT
 from testkit.projects import BALANCING, REWARD, SAFETY, WEAKENED, resign, write_linear_model
 
-FORMAT_1 = ROOT / "tests" / "verifier" / "format1"
+FORMAT_1 = ROOT / "tests" / "verifier" / "format1" / "gate"
 SAMPLED_STARTS = SAFETY.replace(
     "(seeds 0 1) (radius 0.001) (search-up-to 1)",
     "(sample-starts 40) (confidence 0.95) (at-least 0.1) (radius 0.02) (seed 0)",
@@ -84,6 +84,8 @@ def test_a_format_1_baseline_is_of_the_same_spec_and_an_early_end_now_fails_it(p
     assert changes(run("regress", "early-end.rlspec", *options)) == (0, ["held"])
     shutil.copy(released / "always-left.onnx", project.folder)
     assert changes(run("regress", "early-end.rlspec", *options)) == (1, ["regressed"])
+
+
 def test_a_more_robust_model_whose_return_collapsed_is_a_regression(baselined, regress, run_pytest, keys):
     baselined.set_policy((0, -1, 0, 1))
     ran = regress("safety.rlspec", "--json")

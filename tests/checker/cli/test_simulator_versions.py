@@ -80,7 +80,7 @@ def site(project, keys):
 @pytest.mark.slow
 def test_another_version_of_a_library(site, keys):
     libraries = reinproof.show("baseline/w.cert.json").contents.simulator.libraries
-    assert libraries.keys() - {"typing-extensions"} == {
+    assert libraries.keys() - {"typing-extensions", "libc"} == {
         "fake-physics",
         "gymnasium",
         "numpy",
@@ -91,6 +91,8 @@ def test_another_version_of_a_library(site, keys):
     site.install("1.1", 1.0)
     status, text = site.verify()
     assert (status, "made with fake-physics 1.0 (here 1.1)" in text) == (0, True)
+    status, text = site.regress()
+    assert (status, text.split()[0], "fake-physics 1.0 (here 1.1)" in text) == (0, "unchanged", True)
     site.install("2.0", 1.5)
     status, text = site.verify()
     assert (status, "fake-physics 1.0 (here 2.0)" in text) == (2, True)
