@@ -51,7 +51,8 @@ class Drift:
             self._unrecorded = sorted(here.libraries.keys() - known)
 
         # The round trip gives this machine's configuration the types that JSON gave the certificate's.
-        recorded, found = signed.configuration, msgspec.json.decode(msgspec.json.encode(here.configuration))
+        recorded: object = signed.configuration
+        found = msgspec.json.decode(msgspec.json.encode(here.configuration))
         if self._is_other_simulator:  # which may have more options, or fewer
             recorded, found = _shared(recorded, found), _shared(found, recorded)
         if recorded != found:

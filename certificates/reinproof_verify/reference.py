@@ -14,17 +14,22 @@ from reinproof_verify.model_files import files_named, files_with_digest, sha256_
 
 
 def load_reference(
-    certificate: Certificate, spec: Spec | NetworkQuery, folder: Path | None
+    certificate: Certificate, spec: Spec | NetworkQuery, folder: Path | None, given: Path | None = None
 ) -> Recording | None:
     """`folder` is where to look for the recording if `spec` is the certificate's own."""
     signed = [subject.sha256 for subject in certificate.subjects if subject.is_reference]
     declared = int(isinstance(spec, Spec) and spec.reference is not None)
     message = f"the subjects hold {len(signed)} references, but the spec declares {declared}"
     require(len(signed) == declared, message, SubjectError)
-    if folder and isinstance(spec, Spec) and spec.reference:
+    if folder and not given and isinstance(spec, Spec) and spec.reference:
         for path in files_named(folder, [spec.reference.file, PurePath(spec.reference.file).name]):
             require(sha256_of(path) == signed[0], f"{path} is not the certified reference", SubjectError)
-    recording = _find(signed[0], folder) if signed and folder else declared_recording(spec)
+    if signed and folder:
+        path = given or find_reference(signed[0], folder)
+        with blame(SubjectError):
+            recording: Recording | None = read_recording(path)
+    else:
+        recording = declared_recording(spec)
     if recording:
         digests = f"expected SHA-256 {signed[0]}, found {recording.sha256}"
         message = f"{recording.path} is not the certified reference: {digests}"
@@ -55,10 +60,9 @@ def require_reference(claim: Claim, problem: Problem, recording: Recording | Non
     require(claim.reference_steps == steps, message, SubjectError)
 
 
-def _find(digest: str, folder: Path) -> Recording:
+def find_reference(digest: str, folder: Path) -> Path:
     for path in files_with_digest(folder, digest, ".npz"):
-        with blame(SubjectError):
-            return read_recording(path)
+        return path
     raise MissingModelError(
         f"no .npz file in {folder} is the certified reference, with SHA-256 {digest}. "
         "Copy it there, or give your own spec with --spec"

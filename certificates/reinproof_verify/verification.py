@@ -54,6 +54,7 @@ def verify(
     *,
     spec: Path | None = None,
     networks: Mapping[str, Path] = {},
+    reference: Path | None = None,
     workers: Executor,
     sample: int | None = None,
     fresh: bool = False,
@@ -64,7 +65,7 @@ def verify(
 ) -> Verification:
     """Check a certificate, stopping at its first fault.
 
-    `spec` holds it to the auditor's own spec and that spec's models, and `networks` gives models by name.
+    `spec` holds it to the auditor's own spec and that spec's files. `networks` and `reference` name files.
     `sample` replays only that many episodes or sampled starts. `fresh` also tests a sampled claim on a new
     seed, which for sampled starts needs a `prover`. `warm` is called once it is known that a simulator will
     run, so that a pool can start early.
@@ -85,7 +86,7 @@ def verify(
             warm()
         folder = None if spec else certificate_path.parent
         problem = load_subjects(certificate, covered, networks, folder, load)
-        recording = load_reference(certificate, covered, folder)
+        recording = load_reference(certificate, covered, folder, reference)
         facts = _inspect(problem, workers)
         drift = Drift(certificate, facts, partial(assumptions_for, covered))
         with drift.deferring():
@@ -100,7 +101,8 @@ def verify(
     except InvalidError as error:
         answers += [Answer()] * (len(QUESTIONS) - len(answers))
         answers[QUESTIONS.index(error.question) if answers[0].holds else 0] = Answer(False, str(error))
-        return Verification(False, claim, str(error), "", *answers)
+        signer, subject, evidence, replay = answers
+        return Verification(False, claim, str(error), "", signer, subject, evidence, replay)
     signer, subject, evidence, replay = answers
     if drift.differences:
         replay = Answer(

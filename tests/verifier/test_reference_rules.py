@@ -131,3 +131,27 @@ def test_regress_checks_again_when_the_reference_changes(certificate, keys):
     assert change() == ("held", 15)
     record(certificate.parent, np.negative(BALANCING))
     assert change() == ("error", None)
+
+
+def test_a_file_of_the_references_name_must_be_the_reference(certificate, keys):
+    shutil.copytree(certificate.parent / "agents", certificate.parent / "old")
+    record(certificate.parent, steps=9)
+    assert (
+        "agents/pole.npz is not the certified reference" in reinproof.verify(certificate, keys.public).fault
+    )
+    (comparison,) = reinproof.regress(certificate.with_name("safety.rlspec"), certificate.parent, keys.public)
+    assert (comparison.change, "signature holds" in comparison.reason) == ("held", False)
+
+
+def test_a_recording_that_another_version_does_not_reproduce_hides_no_other_fault(certificate, keys):
+    def elsewhere(statement):
+        statement["predicate"]["simulator"]["libraries"]["numpy"] = "1.0"
+        statement["subject"][-1]["digest"]["sha256"] = hashlib.sha256(path.read_bytes()).hexdigest()
+
+    record(certificate.parent, gains=(0, 0, -1, 0))
+    path = certificate.parent / "agents" / "pole.npz"
+    resign(certificate, keys.private, elsewhere)
+    with pytest.raises(reinproof.RunError, match=r"does not replay here.*numpy 1\.0.*does not reproduce"):
+        reinproof.verify(certificate, keys.public)
+    resign(certificate, keys.private, lambda it: it["predicate"]["claim"].update(radius=7.0))
+    assert "radius is 7.0" in reinproof.verify(certificate, keys.public).fault

@@ -98,6 +98,7 @@ def audit(
     networks: Mapping[str, Path],
     progress: Callable[[str, int, int | None], None],
     spec: Path | None = None,
+    reference: Path | None = None,
     sample: int | None = None,
     fresh: bool = False,
 ) -> Audit:
@@ -107,6 +108,7 @@ def audit(
         keys,
         spec=spec,
         networks=networks,
+        reference=reference,
         workers=session.pool,
         sample=sample,
         fresh=fresh,

@@ -16,6 +16,7 @@ from reinproof_spec.executors import StoppedError
 from reinproof_spec.language.spec import Median, Spec
 from reinproof_spec.language.stages import find_stage
 from reinproof_spec.problem import Problem
+from reinproof_verify.claim import Evidence
 from reinproof_verify.clean_episodes import FEWEST_EPISODES, MOST_EPISODES, CleanEpisodes
 
 if TYPE_CHECKING:  # a VNN-LIB query needs no simulator
@@ -49,7 +50,7 @@ def play_clean_episodes(problem: Problem, run: Run) -> CleanEpisodes | str:
 
 
 def with_clean_episodes(finding: Finding, episodes: CleanEpisodes) -> Finding:
-    columns = {"clean.returns": episodes.returns, "clean.steps": episodes.steps.astype(np.uint32)}
+    columns: Evidence = {"clean.returns": episodes.returns, "clean.steps": episodes.steps.astype(np.uint32)}
     claim = msgspec.structs.replace(finding.claim, clean_return=episodes.mean)
     return replace(finding, claim=claim, evidence={**finding.evidence, **columns})
 

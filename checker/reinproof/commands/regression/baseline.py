@@ -17,6 +17,7 @@ from reinproof.commands.regression.standing import (
     has_same_simulator,
     is_complete,
     old_models,
+    old_reference,
     played_episodes,
     recorded_episodes,
     share_a_simulator,
@@ -27,6 +28,7 @@ from reinproof.output.files import PathLike, Paths, as_paths
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Spec
+from reinproof_spec.problem import Problem
 from reinproof_verify.answers import CannotReplayError, MissingModelError, SignerError
 from reinproof_verify.certificate import read_envelope
 from reinproof_verify.keys import read_trusted_keys
@@ -72,10 +74,9 @@ class Baseline:
 
         old, spec = self._read_signed(file), read_spec(spec_path)
         claim, problem = old.contents.claim, checker.load_problem(spec)
-        is_same = covers(old, problem)
         models = old_models(checker, old, problem)
-        verified = self._verify(checker, file, models, spec_path if is_same else None)
-        if is_same and verified.valid and is_complete(old) and has_same_simulator(checker, old):
+        verified = self._verify(checker, old, models, problem)
+        if verified.valid and covers(old, problem) and is_complete(old) and has_same_simulator(checker, old):
             checker.publish(successor, file.read_bytes())
             result = Result(spec=spec_path, certificate=successor, claim=claim, summary=verified.summary)
             reason = f"{brief(claim)}; the baseline verifies as it is"
@@ -111,9 +112,10 @@ class Baseline:
         return show(file)
 
     def _verify(
-        self, checker: Checker, file: Path, models: Mapping[str, Path] | None, spec_path: Path | None
+        self, checker: Checker, old: Unverified, models: Mapping[str, Path] | None, problem: Problem
     ) -> Audit:
         """Without its models or its simulator, a baseline rests on its signature, and `valid` is None."""
+        file = old.path
 
         def progress(what: str, done: int, total: int | None) -> None:
             checker.require_no_interrupt(file)  # half a verification proves nothing
@@ -122,7 +124,14 @@ class Baseline:
         if models is None:
             return Audit(certificate=file, fault="the baseline's signature holds, but its models are gone")
         try:
-            verified = audit(checker, file, self._keys, networks=models, progress=progress, spec=spec_path)
+            verified = audit(
+                checker,
+                file,
+                self._keys,
+                networks=models,
+                progress=progress,
+                reference=old_reference(old, problem),
+            )
         except MissingModelError:
             return Audit(certificate=file, fault="the baseline's signature holds, but its reference is gone")
         except CannotReplayError as error:

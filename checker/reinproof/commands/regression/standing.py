@@ -16,6 +16,7 @@ from reinproof_verify.clean_episodes import CleanEpisodes, take_clean_episodes
 from reinproof_verify.columns import Columns
 from reinproof_verify.model_files import find_model, signed_digests
 from reinproof_verify.output.results import Audit
+from reinproof_verify.reference import find_reference
 from reinproof_verify.writing import subjects_of
 
 
@@ -60,6 +61,15 @@ def old_models(checker: Checker, old: Unverified, problem: Problem) -> dict[str,
         return {network.name: find(network) for network in networks_of(old.spec)}
     except MissingModelError:
         return None
+
+
+def old_reference(old: Unverified, problem: Problem) -> Path | None:
+    """Today's recording if it is the baseline's, or else a copy in its folder, or MissingModelError."""
+    digest = next((it.sha256 for it in old.contents.subjects if it.is_reference), None)
+    if digest is None:
+        return None
+    current = declared_recording(problem.spec)
+    return current.path if current and current.sha256 == digest else find_reference(digest, old.path.parent)
 
 
 def share_a_simulator(old: Spec, new: Spec) -> bool:
