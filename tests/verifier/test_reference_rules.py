@@ -110,10 +110,11 @@ def test_the_recording_is_found_by_its_digest_or_through_the_auditors_spec(certi
     spec, folder = certificate.with_name("safety.rlspec"), certificate.parent
     assert reinproof.verify(certificate, trust=keys.public, spec=spec).valid
     moved = (folder / "agents" / "pole.npz").rename(folder / "other.npz")
-    record(folder, steps=11)
     assert reinproof.verify(certificate, trust=keys.public).valid
+    record(folder, steps=11)
     assert "not the certified reference" in reinproof.verify(certificate, trust=keys.public, spec=spec).fault
     moved.unlink()
+    (folder / "agents" / "pole.npz").unlink()
     with pytest.raises(reinproof.InputError, match=r"is the certified reference.*--spec"):
         reinproof.verify(certificate, trust=keys.public)
 
