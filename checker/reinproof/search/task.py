@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import msgspec
-from gymnasium import spaces
 
 from reinproof.backend import Finding, Run
 from reinproof.search.claims import cause_of_unknown, claim_for
@@ -57,11 +56,7 @@ class SafetyTask:
         query = spec.query
         facts = inspect_simulator(spec.environment, run.workers, run.should_stop)
         facts.require_horizon(query.horizon, query.place)
-        if not isinstance(facts.action_space, spaces.Discrete):
-            raise InputError(
-                f"certify-safety needs discrete actions, and {facts.record.id} has continuous ones",
-                query.place,
-            )
+        facts.require_discrete_actions(query.place)
         policy = fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space)
         return cls(spec, query, facts, policy, start_seeds(query), run, settings)
 

@@ -77,11 +77,15 @@ class Sharing(Line):
         return float(Engine.overheated)
 
 
-def test_state_outside_the_simulator_is_not_merged_away(tmp_path, register):
+def test_state_outside_the_simulator_is_not_merged_away(tmp_path, register, monkeypatch):
     register(Overheating)
     (spec := tmp_path / "late.rlspec").write_text(SPEC)
     write_mlp(tmp_path / "q.onnx", [([[0.0], [1.0], [-1.0]], [-9.0, 0.1, 0.0])])
     keys = reinproof.keygen(tmp_path / "key")
+    with pytest.raises(reinproof.RunError, match="not reproducible"):
+        reinproof.check(spec, key=keys.private, workers=1)
+    # The search must not rest on that longer trial, which a later fault would escape.
+    monkeypatch.setattr("reinproof.commands.refusals._TESTS", ())
     result = reinproof.check(spec, key=keys.private, workers=1)
     audit = reinproof.verify(result.certificate, keys.public, workers=1)
     assert (result.verdict, audit.valid) == ("violated", True)
