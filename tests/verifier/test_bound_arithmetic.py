@@ -143,3 +143,8 @@ def test_a_cut_disc_gives_its_closed_form():
             np.array([[0, 1.0]]), np.zeros(1, int)
         )
     assert least == pytest.approx(-0.8)
+
+
+def test_tanh_stays_between_its_lines_where_the_slope_is_below_float64s_precision():
+    lines = activations.lines("tanh", np.array([-1e17]), np.array([1e17]), np.zeros(1))
+    assert (lines.lower_offset, lines.upper_offset) == pytest.approx((-1, 1))

@@ -30,7 +30,8 @@ class Lines(NamedTuple):
 
 
 def _tanh_turning_points(slope: Floats) -> Sequence[Floats]:
-    point = np.arctanh(np.sqrt(np.clip(1 - slope, 0, 1)))
+    # Not atanh(sqrt(1 - s)), in which a tiny slope rounds away.
+    point = np.arccosh(1 / np.sqrt(np.abs(np.clip(slope, 0, 1))))
     return -point, point
 
 

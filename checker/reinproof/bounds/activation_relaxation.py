@@ -190,7 +190,7 @@ class Tanh(ActivationRelaxation):
         return 1 - x.tanh().square()
 
     def turning_points(self, slope: Tensor) -> list[Tensor]:
-        point = (1 - slope).clamp(0, 1).sqrt().atanh()
+        point = slope.clamp(0, 1).abs().rsqrt().acosh()  # in 1 - slope, a tiny slope would round away
         return [-point, point]
 
     def slope_range(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:

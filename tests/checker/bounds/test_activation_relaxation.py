@@ -35,3 +35,9 @@ def test_lines_enclose_the_function_and_touch_it(name, start, width, alpha):
         assert -1e-13 <= gap.min() / scale <= 1e-3
     bottom, top = relaxation.image(lower, upper)
     assert (bottom.item(), top.item()) == pytest.approx((y.min().item(), y.max().item()))
+
+
+@pytest.mark.parametrize(("end", "dtype"), [(1e17, torch.float64), (1e9, torch.float32)])
+def test_tanh_stays_between_its_lines_where_the_slope_is_below_the_precision(end, dtype):
+    lines = RELAXATIONS["tanh"].lines(*torch.tensor([[-end], [end]], dtype=dtype))
+    assert (lines.lower_offset.item(), lines.upper_offset.item()) == pytest.approx((-1, 1))
