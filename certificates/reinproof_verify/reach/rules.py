@@ -17,7 +17,7 @@ from reinproof_verify.claim import Claim
 from reinproof_verify.reach.evidence import Counterexample, Proof
 from reinproof_verify.reach.replay import Findings
 from reinproof_verify.reach.trees import COVERED, END, STEP, Forest
-from reinproof_verify.safety.rules import FINDINGS
+from reinproof_verify.requirements import FINDINGS
 
 
 def require_claim(claim: Claim, query: SafetyQuery, proof: Proof, attack: Counterexample | None) -> None:

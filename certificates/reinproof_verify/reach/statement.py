@@ -2,41 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, cast
 
+from reinproof_spec.language.dynamics.predicates import dynamics_of
 from reinproof_spec.language.spec import EQUATIONS_ID, UNBOUNDED, AllStarts, SafetyQuery, Spec
 from reinproof_verify import conditions
 from reinproof_verify.assumptions import ARITHMETIC, WITNESS
-from reinproof_verify.expressions import describe_value, short_expression, short_list
-from reinproof_verify.wording import against, attack_size, attacks, counted, percent
+from reinproof_verify.expressions import describe_value, short_list
+from reinproof_verify.requirements import FAILURES, definitions, promise
+from reinproof_verify.wording import against, attack_size, attacks, percent
 
 if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorFacts
     from reinproof_verify.claim import Stated
 
-# By `attack.failure`: the failure, and what an attack does that causes it.
-_FAILURES = (
-    ("Unsafe", "reaches an unsafe state"),
-    ("The episode ends early", "ends the episode early"),
-    ("The goal is missed", "makes it miss the goal"),
-)
-
 
 def sentence(spec: Spec, stated: Stated) -> str:
     query, claim = cast(SafetyQuery, spec.query), stated.claim
-    sentences = [*_verdict(spec, stated)]
-    if query.unsafe:
-        sentences.append(f"Unsafe means {short_expression(query.unsafe)}.")
-    if query.goal:
-        sentences.append(f"The goal is {short_expression(query.goal)}.")
-    if spec.environment.id == EQUATIONS_ID:
-        sentences.append("The plant is the spec's equations.")
-    else:
-        sentences.append(conditions.simulator(spec, query.unsafe, query.goal))
+    sentences = [*_verdict(spec, stated), *definitions(query), *_plant(spec, stated)]
     if claim.radius is not None or claim.bound:
-        if spec.environment.id != EQUATIONS_ID:
-            sentences.append("The proof is about its equations, which were tested against it.")
         if query.horizon != UNBOUNDED and not query.goal:
             sentences.append(conditions.later_steps(spec, stated))
         if query.allows_termination:
@@ -66,59 +51,69 @@ def assumptions(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:
 
 def _verdict(spec: Spec, stated: Stated) -> Iterator[str]:
     query, claim = cast(SafetyQuery, spec.query), stated.claim
-    scope, (failure, effect) = f"{_safe(query)} from every start {_starts(spec)}", _failure(stated)
+    scope = f"{promise(query, query.allows_termination)} from every start {_starts(spec)}"
+    failure, effect = _failure(spec, stated)
     required = f"(required: {attack_size(spec, query.radius, up=claim.verdict != 'certified')})"
     proved = broken = ""
     if claim.radius is not None:
         limit = ", the most that the spec searches" if claim.radius == query.search_up_to else ""
         proved = f"{scope} {against(spec, claim.radius)}{limit}"
     if claim.attack_radius is not None:
-        broken = f"n attack of {attack_size(spec, claim.attack_radius, up=True)} {effect}"
+        broken = f"attack of {attack_size(spec, claim.attack_radius, up=True)} {effect}"
     if claim.verdict == "certified":
-        yield f"{proved[:1].upper()}{proved[1:]}{broken and f'; a{broken}'} {required}."
+        yield f"{proved[:1].upper()}{proved[1:]}{broken and f'; an {broken}'} {required}."
         return
     if claim.verdict == "violated":
         size = claim.attack_radius
         cause = f"under {attacks(spec, size, up=True)}" if size else "with no attack"
-        yield f"{failure} from a start {_starts(spec)}, {cause} {required}."
+        yield f"{failure}, {cause} {required}."
     else:
         asked = against(spec, query.radius, up=True)
         yield f"Unknown whether the policy is {scope} {asked}: {conditions.why_unknown(claim)}."
         if claim.bound is not None:
-            yield f"That is proved for {percent(claim.bound)} of the starts."
-        yield broken and f"A{broken}."
+            yield f"That is proved for {percent(claim.bound)} of the starts, by volume."
+        yield broken and f"An {broken}."
     yield proved and f"It is only proved {proved}."
 
 
-def _safe(query: SafetyQuery) -> str:
-    steps = counted(query.horizon, "step")
-    if query.goal:
-        return f"sure to reach the goal{' safely' * bool(query.unsafe)} within {steps}"
-    if query.horizon == UNBOUNDED:
-        return "safe for as long as the episode lasts" if query.allows_termination else "safe for ever"
-    return (
-        f"safe until the episode ends, for at most {steps},"
-        if query.allows_termination
-        else f"safe for {steps}"
-    )
+def _plant(spec: Spec, stated: Stated) -> Iterator[str]:
+    query, claim = cast(SafetyQuery, spec.query), stated.claim
+    is_proved, ranges = claim.radius is not None or claim.bound, dynamics_of(spec.environment).disturbances
+    if spec.environment.id == EQUATIONS_ID:
+        yield "The plant is the spec's equations."
+    else:
+        yield conditions.simulator(spec, query.unsafe, query.goal)
+        if is_proved:
+            yield "The proof is about its equations, which were tested against it."
+        if ranges and claim.attack_radius is not None:
+            yield "The failing run is on its equations, not on the simulator itself."
+    if ranges:
+        listed = short_list(list(map(_range, ranges.low, ranges.high)), ", ", "range")
+        yield f"At each step the disturbances may take any values {listed}."
 
 
 def _starts(spec: Spec) -> str:
-    starts, dynamics = cast(AllStarts, cast(SafetyQuery, spec.query).starts), spec.environment.dynamics
-    if dynamics is None or (starts.is_reset and spec.environment.id != EQUATIONS_ID):
-        return "that reset can give"
-    ranges = [
-        f"{name} = {describe_value(low)}"
-        if low == high
-        else f"{name} in [{describe_value(low)}, {describe_value(high)}]"
-        for name, low, high in zip(dynamics.names, starts.box.low, starts.box.high, strict=True)
-    ]
-    return f"({short_list(ranges, ', ', 'range')})"
+    starts = cast(AllStarts, cast(SafetyQuery, spec.query).starts)
+    is_reset = starts.is_reset and spec.environment.id != EQUATIONS_ID
+    return "that reset can give " * is_reset + _coordinates(spec, starts.box.low, starts.box.high)
 
 
-def _failure(stated: Stated) -> tuple[str, str]:
-    """`show` prints certificates that nobody has verified, whose columns may hold anything."""
-    codes = stated.evidence.get("attack.failure")
-    if codes is not None and codes.shape == (1,) and codes[0] in range(len(_FAILURES)):
-        return _FAILURES[int(codes[0])]
-    return "Not safe", "breaks the requirement"
+def _coordinates(spec: Spec, low: Iterable[float], high: Iterable[float]) -> str:
+    coordinates = zip(dynamics_of(spec.environment).names, low, high, strict=True)
+    return f"({short_list([f'{name} {_range(*ends)}' for name, *ends in coordinates], ', ', 'value')})"
+
+
+def _range(low: float, high: float) -> str:
+    return f"= {describe_value(low)}" if low == high else f"in {describe_value((low, high))}"
+
+
+def _failure(spec: Spec, stated: Stated) -> tuple[str, str]:
+    """The failure with its step and its start, and its effect. `show` prints unverified evidence too."""
+    codes, start, frames = (stated.evidence.get(f"attack.{name}") for name in ("failure", "start", "frame"))
+    shapes = (1,), (1, len(dynamics_of(spec.environment).names)), 2
+    if codes is None or start is None or frames is None or (codes.shape, start.shape, frames.ndim) != shapes:
+        return "Not safe", "breaks the requirement"
+    failure, effect = FAILURES[int(codes[0]) if codes[0] in range(len(FAILURES)) else 0]
+    point = [float(f"{value:.6g}") for value in start[0].tolist()]
+    about = "about " * (point != start[0].tolist())
+    return f"{failure} at step {len(frames):,} from {about}{_coordinates(spec, point, point)}", effect

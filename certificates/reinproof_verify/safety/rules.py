@@ -21,17 +21,10 @@ from reinproof_verify.answers import ReplayError, require
 from reinproof_verify.binomial import lower_limit
 from reinproof_verify.checks import require_figures
 from reinproof_verify.claim import Claim
+from reinproof_verify.requirements import FINDINGS
 from reinproof_verify.safety.evidence import LEAF, Counterexample, StartEvidence
 from reinproof_verify.safety.loop import Loop
 from reinproof_verify.safety.replay import Arrival
-
-FINDINGS = {
-    Status.UNSAFE: "the state is unsafe",
-    Status.ENDED_EARLY: "the episode ends early",
-    Status.GOAL_MISSED: "the goal is missed",
-    Status.DONE: "the run meets the requirement",
-    Status.GOING_ON: "the run goes on",
-}
 
 
 def require_claim(claim: Claim, query: SafetyQuery, starts: Sequence[StartEvidence]) -> None:

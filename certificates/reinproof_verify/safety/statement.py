@@ -9,7 +9,7 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
 from reinproof_verify import conditions
 from reinproof_verify.assumptions import ARITHMETIC, SEED, SIMULATOR, WITNESS
-from reinproof_verify.expressions import short_expression
+from reinproof_verify.requirements import FAILURES, definitions, promise
 from reinproof_verify.wording import (
     against,
     attack_size,
@@ -28,12 +28,6 @@ if TYPE_CHECKING:
 _MOST_SEEDS_LISTED = 5
 _RANDOM = "Since the simulator's steps are random"
 _WHOLE_STATE = "The simulator's attributes are its whole state, as its author declares."
-# By the `Status` of a counterexample: the failure, and what an attack does that causes it.
-_FAILURES = (
-    ("Unsafe", "reaches an unsafe state"),
-    ("The episode ends early", "ends the episode early"),
-    ("The goal is missed", "makes it miss the goal"),
-)
 
 
 def sentence(spec: Spec, stated: Stated, *, if_safe: str = "", if_broken: str = "") -> str:
@@ -41,7 +35,7 @@ def sentence(spec: Spec, stated: Stated, *, if_safe: str = "", if_broken: str = 
     query, claim, starts = cast(SafetyQuery, spec.query), stated.claim, _read_starts(spec, stated)
     ends = sorted({depth for start in starts if start.tree for depth in start.tree.leaf_depths()})
     ends_early = bool(ends) and ends[0] < query.horizon and not query.goal
-    safe = _safe(query, ends_early)
+    safe = promise(query, ends_early)
     if isinstance(query.starts, SampledStarts):
         main = _of_share(spec, query.starts, claim, starts, safe)
     else:
@@ -54,10 +48,7 @@ def sentence(spec: Spec, stated: Stated, *, if_safe: str = "", if_broken: str = 
 def meaning(spec: Spec) -> Iterator[str]:
     """What "unsafe" and "the goal" are, and in which simulator."""
     query = cast(SafetyQuery, spec.query)
-    if query.unsafe:
-        yield f"Unsafe means {short_expression(query.unsafe)}."
-    if query.goal:
-        yield f"The goal is {short_expression(query.goal)}."
+    yield from definitions(query)
     yield conditions.simulator(spec, query.unsafe, query.goal)
 
 
@@ -81,13 +72,6 @@ def assumptions(spec: Spec, facts: SimulatorFacts, *about_the_policy: str) -> tu
     return (SIMULATOR, *sentences, *conditions.units(spec, facts), *about_the_policy, ARITHMETIC, WITNESS)
 
 
-def _safe(query: SafetyQuery, ends_early: bool) -> str:
-    steps = counted(query.horizon, "step")
-    if query.goal:
-        return f"sure to reach the goal{' safely' * bool(query.unsafe)} within {steps}"
-    return f"safe until the episode ends, for at most {steps}," if ends_early else f"safe for {steps}"
-
-
 def _of_seeds(
     spec: Spec, claim: Claim, starts: Sequence[StartEvidence], safe: str, if_safe: str, if_broken: str
 ) -> Iterator[str]:
@@ -99,7 +83,7 @@ def _of_seeds(
         limit = ", the most that the spec searches" if claim.radius == query.search_up_to else ""
         proved = f"{scope} {against(spec, claim.radius)}{limit}{if_safe}"
     if claim.attack_radius is not None:
-        effect = _FAILURES[path.failure if path else 0][1]
+        effect = FAILURES[path.failure if path else 0][1]
         broken = f"an attack of {attack_size(spec, claim.attack_radius, up=True)} {effect}{if_broken}"
     if claim.verdict == "certified":
         yield _capital(f"{'; '.join(filter(None, (proved, broken)))} {required}.")
@@ -143,7 +127,7 @@ def _failure(spec: Spec, claim: Claim, starts: Sequence[StartEvidence]) -> str:
     )
     if path is None:
         return f"Not safe {cause}"
-    return f"{_FAILURES[path.failure][0]} at step {len(path.actions):,} from seed {seed}, {cause}"
+    return f"{FAILURES[path.failure][0]} at step {len(path.actions):,} from seed {seed}, {cause}"
 
 
 def _early_ends(query: SafetyQuery, ends: Sequence[int]) -> str:
