@@ -49,6 +49,8 @@ class ClosedLoop:
                 "Export it with a float32 input, or put (scale 1) before it to certify it with that rounding",
                 policy.receiver.declared.place,
             )
+        if policy.recurrent_stages:
+            raise policy.recurrent_stages[0].refusal("(all-starts)")
         if policy.states or len(getattr(decoder, "heads", ())) > 1:
             raise InputError("(all-starts) covers no masks, states or joint actions: use seeds", query.place)
         controller, errors = Controller(policy), spec.perturbation.errors

@@ -30,6 +30,8 @@ class Controller(FrameStack):
 
     def __init__(self, policy: FittedPolicy) -> None:
         super().__init__(policy)
+        if policy.recurrent_stages:
+            raise policy.recurrent_stages[0].refusal("this query")
         self.decoder = cast(DiscreteDecoder, policy.decoder)  # `graph` also serves continuous actions
         if self.action_count > _MOST_JOINT_ACTIONS and len(self.decoder.heads) > 1:
             raise InputError(

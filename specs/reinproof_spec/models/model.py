@@ -130,8 +130,15 @@ class Model:
         return self._finite(self._run(np.asarray(inputs).reshape(len(inputs), self.input_size)), "an output")
 
     def run_precisely(self, inputs: Array) -> Floats:
-        """The scores in float64 arithmetic, from the inputs as the model receives them."""
+        """The scores in float64 arithmetic, from the inputs as the model receives them.
+
+        A real memory is an earlier result of the same arithmetic, so it is not rounded.
+        """
         rows = self.receive(inputs).reshape(len(inputs), self.input_size)
+        if self.memories:
+            is_memory = [part.kind == "memory" and part.dtype.kind == "f" for part in self.inputs]
+            kept = np.repeat(is_memory, [part.size for part in self.inputs])
+            rows = np.where(kept, np.reshape(inputs, rows.shape), rows)
         return self._finite(self.in_float64.run(rows), "an output")
 
     @cached_property

@@ -66,7 +66,8 @@ class Float64Program:
     def _run_row(self, row: Array, disturb: Callable[[Any], Any]) -> Floats:
         program, values = self._program, dict(self._constants)
         for name, part in program.split(row).items():
-            values[name] = disturb(_widened(part.astype(program.dtypes[name])))
+            dtype = program.dtypes[name]  # a real input is already as the model receives it
+            values[name] = disturb(part.astype(np.float64 if dtype.kind == "f" else dtype))
         for step in program.steps:
             if step not in self._functions:
                 self._functions[step] = _function_of(step, program)

@@ -28,7 +28,7 @@ from reinproof_spec.language.stages import find_stage
 from reinproof_spec.models.inputs import converted
 from reinproof_spec.policy.actions import ActionDecoder, DiscreteDecoder, action_decoder
 from reinproof_spec.policy.layouts import Parts, packed, squeezed
-from reinproof_spec.policy.network import NetworkStage
+from reinproof_spec.policy.network import NetworkStage, RecurrentStage
 from reinproof_spec.policy.stages import FUNCTION_STAGES, FittedStage, NoiseStage
 from reinproof_spec.policy.window import Window
 
@@ -67,11 +67,16 @@ class FittedPolicy:
             fitted.append(replace(_fit(stage, shape, models, decoder, states), parts=parts))
             shape, parts = fitted[-1].output_shape(), fitted[-1].output_parts()
         _require_known_channels(fitted)
+        _require_memory_last(fitted)
         return cls(tuple(fitted), observation_shape, decoder, states)
 
     @property
     def declared(self) -> tuple[Stage, ...]:
         return tuple(stage.declared for stage in self.stages)
+
+    @property
+    def recurrent_stages(self) -> list[RecurrentStage]:
+        return [stage for stage in self.stages if isinstance(stage, RecurrentStage)]
 
     def without_noise(self) -> FittedPolicy:
         kept = (
@@ -202,6 +207,19 @@ def _require_known_channels(stages: Sequence[FittedStage[Any]]) -> None:
             )
 
 
+def _require_memory_last(stages: Sequence[FittedStage[Any]]) -> None:
+    """Only the stages after all noise and history are run in both precisions, each with its own memory."""
+    for at, stage in enumerate(stages):
+        if isinstance(stage, RecurrentStage):
+            if any(isinstance(it.declared, Median) for it in stages):
+                raise stage.refusal("median smoothing")
+            if any(isinstance(it, Window | NoiseStage) for it in stages[at:]):
+                raise InputError(
+                    f"network {stage.declared.name} is recurrent, so it must come after history and noise",
+                    stage.declared.place,
+                )
+
+
 def _fit(
     stage: Stage, shape: Shape, models: Mapping[str, Model], decoder: ActionDecoder, states: Parts
 ) -> FittedStage[Any]:
@@ -209,7 +227,9 @@ def _fit(
         case History():
             return Window(stage, shape, decoder.encoding_size)
         case Network():
-            return NetworkStage(stage, shape, models[stage.name], states)
+            model = models[stage.name]
+            is_recurrent = any(part.kind == "memory" for part in model.inputs)
+            return (RecurrentStage if is_recurrent else NetworkStage)(stage, shape, model, states)
         case Action() if (size := math.prod(shape)) != decoder.size:
             raise InputError(
                 f"the action space needs {decoder.size} numbers, but the value at this stage has {size}"

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Integers
+from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.errors import InputError
 from reinproof_spec.graph import functions
 from reinproof_spec.graph.builder import Tensor, combine
 from reinproof_spec.language.spec import Network, Shape
 from reinproof_spec.language.syntax import quoted
-from reinproof_spec.policy.layouts import Parts, part_of, positions, require_same_layout
+from reinproof_spec.policy.layouts import Parts, packed, part_of, positions, require_same_layout
 from reinproof_spec.policy.stages import FunctionStage, Runner
 
 if TYPE_CHECKING:
@@ -77,8 +77,6 @@ class NetworkStage(FunctionStage[Network]):
         place = source.place if source else network.place
         if source and source.kind == "state":
             return self.input_size + self.states[source.name]
-        if source and source.kind != "key":
-            raise InputError(f"a policy cannot yet feed an input from a ({source.kind} ...)", place)
         taker, given = f"network {network.name}", positions(self.input_shape)
         if source or by_name:
             given = part_of(self.parts, source.name if source else part.name, place)
@@ -94,3 +92,41 @@ class NetworkStage(FunctionStage[Network]):
             taker, (part.size,) if network.takes_any_shape else part.shape, given.shape, place
         )
         return given
+
+
+class RecurrentStage(NetworkStage):
+    """A network with `memory` inputs. Their values end each row, and their next values end each result."""
+
+    @property
+    def memory_size(self) -> int:
+        return sum(part.size for part in self.model.memories)
+
+    def step(self, values: Array, memory: Floats | None, run: Runner) -> tuple[Floats, Floats]:
+        """The outputs and the next memory, for each row. `memory` is None at an episode's start."""
+        memory = np.zeros((len(values), self.memory_size)) if memory is None else memory
+        results = np.asarray(self.apply(np.hstack([values, memory]), run), np.float64)
+        return results[:, : -self.memory_size], results[:, -self.memory_size :]
+
+    def lower_step(
+        self, values: Tensor, memory: Tensor | None, *, rounded: bool, order_only: bool
+    ) -> tuple[Tensor, Tensor]:
+        """`step` on one row, as graph nodes. The memory may be cast to its input's type on the way back."""
+        if memory is None:
+            memory = combine([(values.view(np.zeros((1, self.memory_size), np.int64)), 0.0)], roundings=0)
+        row = functions.concatenate([values, memory]).reshape(1, -1)
+        results = self.lower(row, rounded=rounded, order_only=order_only)
+        outputs, memory = map(results.view, np.split(results.index, [-self.memory_size], axis=1))
+        return outputs, combine([(memory, 1.0)], roundings=1)
+
+    def refusal(self, method: str) -> InputError:
+        return InputError(
+            f"network {self.declared.name} is recurrent, and {method} cannot follow its state. Use "
+            "certify-safety from (seeds ...) with no noise and no median, or certify-reward",
+            self.declared.place,
+        )
+
+    def _source(self, part: ModelInput, by_name: bool) -> Integers:
+        if part.kind != "memory":
+            return super()._source(part, by_name)
+        before = self.input_size + self.reads_states * sum(state.size for state in self.states.values())
+        return before + packed({it.name: (it.size,) for it in self.model.memories})[part.name]

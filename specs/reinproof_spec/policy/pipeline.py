@@ -14,7 +14,7 @@ from reinproof_spec.language.stages import find_stage
 from reinproof_spec.models.agreement import MetValues
 from reinproof_spec.policy.actions import ContinuousDecoder, without_illegal
 from reinproof_spec.policy.fitted import FittedPolicy
-from reinproof_spec.policy.network import NetworkStage
+from reinproof_spec.policy.network import NetworkStage, RecurrentStage
 from reinproof_spec.policy.precision import NearTieTest, PrecisionFallback
 from reinproof_spec.policy.stages import FunctionStage, NoiseStage
 from reinproof_spec.policy.window import Window
@@ -67,7 +67,9 @@ class Policy:
         self._remembers = any(isinstance(it, Window) and it.declared.with_actions for it in self._stages)
         self._window: Floats | None = None
         self._last_action: Floats | None = None
-        # Only the stages after the last noise or memory can be run a second time, in float64.
+        self._is_recurrent = bool(policy.recurrent_stages)
+        self._memories: dict[tuple[int, bool], Floats] = {}  # by stage, and whether it runs in float64
+        # Only the stages after the last noise or history can be run a second time, in float64.
         self._split = max(
             (at + 1 for at, stage in enumerate(self._stages) if not isinstance(stage, FunctionStage)),
             default=0,
@@ -90,6 +92,8 @@ class Policy:
         fast, precise = (partial(self._finish, width=values.shape[1], precise=it) for it in (False, True))
         if not self._reproducible:
             return fast(rows)
+        if self._is_recurrent:
+            return self._fallback.run_both(fast, precise, rows)
         return self._fallback.run(fast, precise, rows, near_tie or self.decoder.near_tie)
 
     def intend(self, observations: Array, states: States = None) -> Array:
@@ -130,6 +134,7 @@ class Policy:
     def restart(self) -> None:
         """Begin new episodes."""
         self._window = self._last_action = None
+        self._memories = {}
 
     def keep(self, mask: Booleans) -> None:
         """Drop the episodes that have ended."""
@@ -137,9 +142,10 @@ class Policy:
             self._window = self._window.compress(mask, axis=0)
         if self._last_action is not None:
             self._last_action = self._last_action[mask]
+        self._memories = {key: memory[mask] for key, memory in self._memories.items()}
 
     def _finish(self, rows: Floats, *, width: int, precise: bool) -> Floats:
-        """The stages after the last noise or memory. Each row is a value, and then the states."""
+        """The stages after the last noise or history. Each row is a value, and then the states."""
         values, known = rows[:, :width], rows[:, width:]
         outputs = self._run(self._split, len(self._stages), values, known, precise=precise)
         return without_illegal(outputs, self.fitted.legal(known))
@@ -158,9 +164,11 @@ class Policy:
                 values = stage.arrange(self._window)
             elif isinstance(stage, FunctionStage):
                 values = np.hstack([values, known]) if stage.reads_states else values
-                values = np.asarray(
-                    stage.apply(values, self._in_float64 if precise else _in_float32), np.float64
-                )
+                run, key = self._in_float64 if precise else _in_float32, (index, precise)
+                if isinstance(stage, RecurrentStage):
+                    values, self._memories[key] = stage.step(values, self._memories.get(key), run)
+                else:
+                    values = np.asarray(stage.apply(values, run), np.float64)
         return values
 
     def _median(self, start: int, stop: int, draws: int, values: Floats, precise: bool) -> Floats:

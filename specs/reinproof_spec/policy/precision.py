@@ -31,6 +31,13 @@ class PrecisionFallback:
         self._probes_owed = _FIRST_PROBES
         self._calls = 0
 
+    def run_both(self, fast: Function, precise: Function, inputs: Floats) -> Floats:
+        """For functions that carry a state, and so must each see every row of every step."""
+        exact = precise(inputs)
+        self.decisions += len(inputs)
+        self.overruled += int(self._differ(fast(inputs), exact).sum())
+        return exact
+
     def run(self, fast: Function, precise: Function, inputs: Floats, near_tie: NearTieTest) -> Floats:
         # Column-major, because NumPy reduces along short rows many times slower.
         outputs = np.array(fast(inputs), np.float64, order="F")

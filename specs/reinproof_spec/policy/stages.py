@@ -83,7 +83,7 @@ class NoiseStage(FittedStage[GaussianNoise]):
 
 
 class FunctionStage(FittedStage[Declared], ABC):
-    """A stage with neither noise nor memory."""
+    """A stage that draws no noise, and keeps nothing from one call to the next."""
 
     @property
     def reads_states(self) -> bool:
