@@ -81,4 +81,4 @@ def _inverse(basis: Floats) -> Floats:
             inverse = np.zeros_like(basis)
         gaps = np.abs(inverse @ basis - np.eye(len(basis))) + 2.0**-44 * (np.abs(inverse) @ np.abs(basis))
         require((gaps.sum(axis=1) <= 2.0**-30).all(), "the grid's basis has no accurate inverse")
-    return inverse
+    return np.asarray(inverse, np.float64)

@@ -219,5 +219,11 @@ class _Walk:
         if (is_sampled := self._is_sampled[nodes]).any():
             low, high = (np.clip(end, sets.c - radius, sets.c + radius).T for end in (sets.lo, sets.hi))
             forest = self._forest
-            parts = forest.kinds[nodes], forest.is_judged[nodes], forest.steps[nodes], low, high
+            parts: list[Array] = [
+                forest.kinds[nodes],
+                forest.is_judged[nodes],
+                forest.steps[nodes],
+                low,
+                high,
+            ]
             self._boxes.append(Boxes(*(part[is_sampled] for part in parts)))

@@ -39,7 +39,8 @@ _LONGER_TRIAL_STEPS, _LONGER_TRIAL_SECONDS = 50, 0.05
 
 def inspect_for(spec: Spec, run: Run) -> SimulatorFacts:
     facts = inspect_simulator(spec.environment, run.workers, run.should_stop)
-    facts.require_horizon(spec.query.horizon, spec.query.place)
+    if spec.backend != "reach":  # whose claim is about the equations, which have no time limit
+        facts.require_horizon(spec.query.horizon, spec.query.place)
     FrameLimits.of(spec.perturbation, facts.observation_space)  # refuses a list of the wrong length
     return facts
 
