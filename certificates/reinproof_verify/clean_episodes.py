@@ -1,7 +1,5 @@
 """The whole, unattacked episodes behind `clean_return`: their one reader, their rules and their replay."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -43,7 +41,11 @@ def take_clean_episodes(columns: Columns) -> CleanEpisodes | None:
 
 
 def require_clean_replay(
-    stored: CleanEpisodes, problem: Problem, facts: SimulatorFacts, sample: int | None, options: ReplayOptions
+    stored: CleanEpisodes,
+    problem: "Problem",
+    facts: "SimulatorFacts",
+    sample: int | None,
+    options: ReplayOptions,
 ) -> None:
     """`sample` is how many to replay, if not all."""
     from reinproof_spec.episodes.clean import CleanRollouts  # a VNN-LIB query needs no simulator

@@ -76,11 +76,8 @@ class Drift:
                 raise
             self._mismatch = self._mismatch or str(error)
 
-    @contextmanager
-    def excusing(self) -> Iterator[None]:
-        """Around the last checks. If any fault was set aside, there is no verdict."""
-        with self.deferring():
-            yield
+    def require_none_deferred(self) -> None:
+        """If any fault was set aside, there is no verdict."""
         require(self._mismatch is None, self._explain(self._mismatch), CannotReplayError)
 
     def _explain(self, fault: str | None) -> str:

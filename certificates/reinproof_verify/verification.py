@@ -92,12 +92,13 @@ def verify(
         with drift.deferring():
             require_reference(claim, problem, recording, workers)
         # The checker's own run of this evidence would have ended at a number that is not finite.
-        with drift.excusing(), blame(ReplayError, NotFiniteError):
+        with drift.deferring(), blame(ReplayError, NotFiniteError):
             answers.append(_subject_answer(problem, recording))
             for answer in _check(
                 certificate, problem, facts, ReplayOptions(workers, sample, fresh, progress, prover)
             ):
                 answers.append(answer)
+        drift.require_none_deferred()
     except InvalidError as error:
         answers += [Answer()] * (len(QUESTIONS) - len(answers))
         answers[QUESTIONS.index(error.question) if answers[0].holds else 0] = Answer(False, str(error))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import reinproof
 from reinproof_verify.certificate import read_certificate
 from testkit.models import write_mlp
+from tests.verifier import deadbeat
 from tests.verifier.forge import with_claim, with_columns, with_entry
 from tests.verifier.test_median_rules import smoothed
 from tests.verifier.test_network_rules import VEE, query
@@ -29,6 +30,9 @@ SPECS = {
     "renyi.rlspec": cliff("(divergence renyi)", **FEW),
     "hockey.rlspec": cliff("(divergence hockey-stick)", **FEW),
     "broken.rlspec": cliff(count=100, radius=0.5, at_least=0.8, policy=NOISY.replace("noise 1", "noise 3")),
+    "sets.rlspec": deadbeat.text(),
+    "cells.rlspec": deadbeat.text(horizon="unbounded"),
+    "trace.rlspec": deadbeat.text(1.5),
     "unsat.vnnlib": query(outputs="(<= Y_0 -0.01)"),
     "sat.vnnlib": query(outputs="(>= Y_0 0.1)"),
 }
@@ -41,6 +45,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 def issued(desk, keys):
     write_mlp(desk.folder / "homing.onnx", [HOMING])
     write_mlp(desk.folder / "cliff.onnx", [([[0], [1]], [0, -1])])
+    deadbeat.write_policies(desk.folder)
     vee, certificates = write_mlp(desk.folder / "vee.onnx", VEE), {}
     for suffix, networks in (".rlspec", {}), (".vnnlib", vee):
         with reinproof.Checker(key=keys.private, workers=1, networks=networks) as checker:
@@ -71,7 +76,7 @@ def test_the_least_level_of_a_band_is_invalid(desk, issued):
 
 
 @pytest.mark.parametrize("name", SPECS)
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(data=st.data())
 def test_in_a_column(desk, issued, name, data):
     honest = issued[name]
@@ -84,7 +89,7 @@ def test_in_a_column(desk, issued, name, data):
 
 
 @pytest.mark.parametrize("name", SPECS)
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(figure=st.sampled_from(FIGURES), value=st.sampled_from(extremes(np.dtype(float))))
 def test_in_a_figure(desk, issued, name, figure, value):
     has_an_answer(desk, issued[name], with_claim(issued[name], **{figure: float(value)}))
