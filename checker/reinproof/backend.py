@@ -17,6 +17,7 @@ from reinproof_verify.output.results import Conclusion
 
 if TYPE_CHECKING:  # too slow to import for `show` or a spec error
     from reinproof.output.panels import Panel
+    from reinproof.playback.values import Playback, Witness
     from reinproof.preflight.findings import LintLog
     from reinproof.workers import Workers
     from reinproof_spec.arrays import Floats
@@ -167,6 +168,16 @@ class Backend(ABC):
     @abstractmethod
     def describe_counterexample(self, certificate: Unverified) -> list[str]:
         """A few lines about the counterexample of a certificate whose verdict is `violated`."""
+
+    @abstractmethod
+    def playback(
+        self, certificate: Unverified, workers: Workers, models: Mapping[str, Model], seed: int | None = None
+    ) -> Playback | Witness | None:
+        """`replay` and `report`: the counterexample, played again; None if the certificate holds none.
+
+        It is the smallest attack, or the one from `seed`. `reinproof.playback.scene` makes the value from a
+        start, actions and frames, and `reinproof.playback.episodes` from an episode of a sample.
+        """
 
     @abstractmethod
     def panels(

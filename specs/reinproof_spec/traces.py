@@ -22,7 +22,7 @@ from reinproof_spec.dynamics.program import Box
 from reinproof_spec.errors import InputError, NotFiniteError
 from reinproof_spec.frame_stack import apply_all, function_stages
 from reinproof_spec.language.dynamics.predicates import dynamics_of
-from reinproof_spec.language.spec import AllStarts, SafetyQuery, Spec
+from reinproof_spec.language.spec import AllStarts, Environment, SafetyQuery, Spec
 from reinproof_spec.language.status import Status, judge
 from reinproof_spec.models import Model
 from reinproof_spec.perturbation import FrameLimits, for_each_sensor
@@ -67,6 +67,23 @@ def replay_trace(spec: Spec, policy: FittedPolicy, trace: Trace) -> Replay:
     return Replayer(spec, policy).replay(trace)
 
 
+class DeclaredStates:
+    """A spec's states, from the equations' coordinates and the observation. What they do not give is NaN."""
+
+    def __init__(self, environment: Environment) -> None:
+        dynamics = dynamics_of(environment)
+        sources = [*dynamics.sources, *(f"observation.{i}" for i in range(len(dynamics.observe.outputs)))]
+        positions = {source: position for position, source in enumerate(sources)}
+        self._positions = {}  # the language has checked that no predicate reads a -1
+        for state in environment.states:
+            paths = (".".join([state.source, *map(str, at)]) for at in product(*map(range, state.shape)))
+            self._positions[state.name] = np.reshape([positions.get(path, -1) for path in paths], state.shape)
+
+    def __call__(self, state: Floats, observation: Array) -> dict[str, Array]:
+        values = np.concatenate([state, observation, [np.nan]])
+        return {name: values[positions] for name, positions in self._positions.items()}
+
+
 class Replayer:
     """Runs episodes of a spec that has `(all-starts)`, one at a time."""
 
@@ -80,12 +97,7 @@ class Replayer:
         self._in_float64 = Policy(policy, FreshNoise(), reproducible=True)
         is_real = describes_simulator(spec.environment) and not self.dynamics.disturbances
         self._real = PlacedSimulator(simulator, self.dynamics) if is_real else None
-        sources = [*self.dynamics.sources, *(f"observation.{i}" for i in range(len(self.errors)))]
-        positions = {source: position for position, source in enumerate(sources)}
-        self._positions = {}  # the language has checked that no predicate reads a -1
-        for state in spec.environment.states:
-            paths = (".".join([state.source, *map(str, at)]) for at in product(*map(range, state.shape)))
-            self._positions[state.name] = np.reshape([positions.get(path, -1) for path in paths], state.shape)
+        self._declared = DeclaredStates(spec.environment)
 
     def replay(self, trace: Trace) -> Replay:
         steps, dynamics = len(trace.frames), self.dynamics
@@ -162,8 +174,7 @@ class Replayer:
         return states[0], self._plant.observe(states)[0].astype(np.float64), bool(ends[0])
 
     def _judge(self, state: Floats, observation: Floats, step: int, terminated: bool) -> Status:
-        values = np.concatenate([state, observation, [np.nan]])
-        declared = {name: values[positions][None] for name, positions in self._positions.items()}
+        declared = {name: value[None] for name, value in self._declared(state, observation).items()}
         return Status(judge(self.query, declared, step, np.array([terminated]))[0])
 
     def _radius(self, clean: Floats, frames: Floats) -> float:

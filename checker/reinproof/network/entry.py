@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from reinproof.backend import Backend, Certify, ExportedBounds, Unverified
 from reinproof.output.panels import Panel
@@ -15,6 +15,7 @@ from reinproof_spec.language.spec import (
 )
 
 if TYPE_CHECKING:
+    from reinproof.playback.values import Witness
     from reinproof.preflight.findings import LintLog
     from reinproof.workers import Workers
     from reinproof_spec.models import Model
@@ -37,6 +38,17 @@ class NetworkQueries(Backend):
     def describe_counterexample(self, certificate: Unverified) -> list[str]:
         witness = certificate.contents.evidence["network.input"]
         return [f"Counterexample: the input {listed(witness.tolist())}."]
+
+    def playback(
+        self, certificate: Unverified, workers: Workers, models: Mapping[str, Model], seed: int | None = None
+    ) -> Witness | None:
+        from reinproof.network.witness import read_witness
+
+        if seed is not None:
+            raise InputError("a VNN-LIB query has no seeds, so leave out --seed")
+        if certificate.contents.claim.verdict != "violated":
+            return None
+        return read_witness(cast(NetworkQuery, certificate.spec), certificate.contents.evidence, models)
 
     def panels(
         self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]

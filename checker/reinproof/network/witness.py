@@ -1,12 +1,17 @@
 """Turn a candidate input into a witness: inside the box after rounding, and confirmed by onnxruntime."""
 
+from collections.abc import Mapping
 from fractions import Fraction
 
 import numpy as np
 
+from reinproof.playback.values import Witness
 from reinproof_spec.arrays import Floats
-from reinproof_spec.language.spec import Case
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import Case, NetworkQuery
 from reinproof_spec.models import Model
+from reinproof_verify.claim import Evidence
+from reinproof_verify.columns import UNSIGNED, Columns
 
 
 def confirm(candidate: Floats, case: Case, model: Model) -> Floats | None:
@@ -19,6 +24,18 @@ def confirm(candidate: Floats, case: Case, model: Model) -> Floats | None:
         if total > limit or (strict and total == limit):
             return None
     return witness
+
+
+def read_witness(query: NetworkQuery, evidence: Evidence, models: Mapping[str, Model]) -> Witness:
+    columns, model = Columns(evidence), models.get(query.network.name)
+    index = int(columns.take("network.case", UNSIGNED, 1)[0])
+    if index >= len(query.cases):
+        raise InputError(f"its witness names case {index}, which the query does not have")
+    inputs, case = columns.take("network.input", "f64", query.input_size), query.cases[index]
+    outputs = model.run_as_exported(inputs).ravel().astype(np.float64) if model else None
+    return Witness(
+        case=index, inputs=inputs, lower=np.array(case.lower), upper=np.array(case.upper), outputs=outputs
+    )
 
 
 def _round_into_box(point: Floats, lower: Floats, upper: Floats, model: Model) -> Floats | None:

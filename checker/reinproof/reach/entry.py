@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from reinproof.backend import Backend, Certify, Unverified
 from reinproof.output.panels import Panel
 from reinproof.output.wording import listed
+from reinproof_spec.errors import InputError
+from reinproof_spec.language.spec import Spec
 
 if TYPE_CHECKING:
+    from reinproof.playback.values import Playback
     from reinproof.preflight.findings import LintLog
     from reinproof.workers import Workers
     from reinproof_spec.models import Model
@@ -33,6 +36,16 @@ class Reach(Backend):
     def describe_counterexample(self, certificate: Unverified) -> list[str]:
         start = certificate.contents.evidence["attack.start"]
         return [f"Counterexample: from the start {listed(start.ravel().tolist())}."]
+
+    def playback(
+        self, certificate: Unverified, workers: Workers, models: Mapping[str, Model], seed: int | None = None
+    ) -> Playback | None:
+        from reinproof.reach.playback import play_attack
+
+        if seed is not None:
+            raise InputError("its counterexample begins at a state, and not at a seed, so leave out --seed")
+        spec, evidence = cast(Spec, certificate.spec), dict(certificate.contents.evidence)
+        return workers.submit(play_attack, spec, models, evidence).result()
 
     def panels(
         self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]

@@ -18,6 +18,7 @@ from reinproof_spec.language.spec import (
 from reinproof_verify.wording import counted
 
 if TYPE_CHECKING:
+    from reinproof.playback.values import Playback
     from reinproof.preflight.findings import LintLog
     from reinproof.workers import Workers
     from reinproof_spec.models import Model
@@ -57,6 +58,17 @@ class Receps(Backend):
         return [
             f"Counterexample: {counted(len(returns), 'episode')} {how} have a mean of {returns.mean():.4g}."
         ]
+
+    def playback(
+        self, certificate: Unverified, workers: Workers, models: Mapping[str, Model], seed: int | None = None
+    ) -> Playback | None:
+        from reinproof.receps.playback import failing_sample, play_worst
+
+        (spec, query), evidence = _reward_query(certificate.spec), _read_evidence(certificate)
+        sample = evidence and failing_sample(
+            query, evidence, certificate.contents.claim.verdict == "violated"
+        )
+        return play_worst(spec, models, sample, seed, workers) if sample else None
 
     def panels(
         self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]

@@ -19,6 +19,7 @@ from reinproof_spec.language.spec import (
 from reinproof_verify.wording import attack_size
 
 if TYPE_CHECKING:
+    from reinproof.playback.values import Playback
     from reinproof.preflight.findings import LintLog
     from reinproof.workers import Workers
     from reinproof_spec.models import Model
@@ -66,6 +67,18 @@ class TreeBackend(Backend):
             f"Counterexample: from seed {seed}, with {cause}, {path}. {self.counterexample_caveat}".strip()
         ]
 
+    def playback(
+        self, certificate: Unverified, workers: Workers, models: Mapping[str, Model], seed: int | None = None
+    ) -> Playback | None:
+        from reinproof.safety.playback import choose_seed, play_path
+
+        if not (broken := _counterexamples(_read_starts(certificate))):
+            return None
+        seed = choose_seed(list(broken), seed)
+        others = tuple(other for other in broken if other != seed)
+        spec, caveat = cast(Spec, certificate.spec), self.counterexample_caveat
+        return workers.submit(play_path, spec, models, seed, broken[seed], caveat, others).result()
+
     def panels(
         self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]
     ) -> Iterator[Panel]:
@@ -107,5 +120,10 @@ def _read_starts(certificate: Unverified) -> list[StartEvidence]:
 
 
 def _smallest_counterexample(starts: list[StartEvidence]) -> tuple[int, Counterexample] | None:
+    return next(iter(_counterexamples(starts).items()), None)
+
+
+def _counterexamples(starts: list[StartEvidence]) -> dict[int, Counterexample]:
+    """By seed, the smallest attack first."""
     broken = [(start.seed, start.counterexample) for start in starts if start.counterexample]
-    return min(broken, key=lambda pair: pair[1].radius, default=None)
+    return dict(sorted(broken, key=lambda pair: pair[1].radius))

@@ -110,9 +110,13 @@ class Policy:
             share = np.minimum(draws, chance) / chance
             offsets = 1 + np.minimum(share * (count - 1), count - 2).astype(np.int64)
             executed = np.where(draws < chance, (intended + offsets) % count, intended)
+        self.remember(executed)
+        return executed
+
+    def remember(self, executed: Array) -> None:
+        """Tell the history which actions the simulator was given."""
         if self._remembers:
             self._last_action = self.decoder.encode(executed)
-        return executed
 
     def require_float32_agreed(self) -> None:
         """Refuse a policy whose float64 actions have too often differed from its float32 ones.

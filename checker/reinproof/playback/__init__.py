@@ -1,0 +1,1 @@
+"""A counterexample as the episode that it describes, in one form for every back end."""

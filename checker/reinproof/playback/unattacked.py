@@ -1,0 +1,57 @@
+"""The actions that an attack displaced: those of a policy that sees the same episode with no perturbation."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.stats import mode
+
+from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.language.spec import Median, Spec
+from reinproof_spec.language.stages import find_stage
+from reinproof_spec.policy import FittedPolicy
+from reinproof_spec.policy.pipeline import FreshNoise, Noise, Policy
+from reinproof_spec.policy.stages import NoiseStage
+
+_VOTES = 15  # runs of a policy whose noise the certificate does not fix
+
+
+class Unattacked:
+    """With `noise`, the policy draws what it drew under attack. Without, it takes its most usual action."""
+
+    def __init__(self, spec: Spec, policy: FittedPolicy, noise: Noise | None) -> None:
+        self._fitted, self._source = policy, noise
+        self._draws: list[Floats] = []
+        self._rows = _VOTES if noise is None and find_stage(spec.policy, Median) else 1
+        is_float64 = noise is not None or policy.decoder.choices is None
+        self._policy = Policy(policy, FreshNoise(0) if noise is None else self, reproducible=is_float64)
+
+    @property
+    def noise(self) -> Floats | None:
+        """What the `gaussian-noise` stage added at each step so far."""
+        stage = next((it for it in self._fitted.stages if isinstance(it, NoiseStage)), None)
+        return stage.sigmas * np.concatenate(self._draws) if stage and self._draws else None
+
+    def actions(
+        self, clean: Floats, states: Mapping[str, Array], taken: Sequence[Any] | Array
+    ) -> list[Array]:
+        """Its history holds the actions that were really taken."""
+        chosen = []
+        for step, action in enumerate(taken):
+            known = {name: self._repeated(states[name][step]) for name in self._fitted.states}
+            votes = self._policy.execute(self._policy.intend(self._repeated(clean[step]), known))
+            chosen.append(mode(votes).mode if self._rows > 1 else votes[0])
+            self._policy.remember(self._repeated(action))
+        return chosen
+
+    def normal(self, rows: int, size: int) -> Floats:
+        assert self._source
+        self._draws.append(self._source.normal(rows, size))
+        return self._draws[-1]
+
+    def uniform(self, rows: int) -> Floats:
+        assert self._source
+        return self._source.uniform(rows)
+
+    def _repeated(self, value: Any) -> Array:
+        return np.repeat(np.asarray(value)[None], self._rows, axis=0)
