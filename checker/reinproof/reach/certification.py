@@ -27,7 +27,7 @@ from reinproof_spec.simulators.equations.agreement import require_agreement
 from reinproof_spec.traces import Replay
 from reinproof_verify.backends import assumptions_for
 
-_GAP = 1.015  # the search for the radius ends when its two ends are this close
+_GAP = 1.02  # the search for the radius ends when its two ends are this close
 _ATTACK_SHARE = 0.4  # of the time that is left
 
 
@@ -41,7 +41,8 @@ class Budget:
     stages: int = 4
     first_level: float = 3.0
     """Each level of the search for the radius gives each try four times the effort of the last."""
-    levels: int = 2
+    search: float = 50.0
+    """For the whole search, or twice the cost of the first proof if that is more. A timeout lifts it."""
     patience: int = 16
 
 
@@ -85,7 +86,8 @@ class _Search:
         self._task, self._run, self._budget = task, run, budget
         self.dispatcher, self._experience = Dispatcher(task.loop, run), Experience()
         self.bracket = Bracket(task.query.radius, Proof(task.query.radius))
-        self._cost = 0.0  # of the last whole proof
+        self._cost = 0.0  # of the first whole proof
+        self._can_try_harder = False
         self._has_deadline = math.isfinite(run.deadline)
 
     def settle(self) -> None:
@@ -110,7 +112,7 @@ class _Search:
                 return
             elif prover.is_exhausted and stage + 1 >= budget.stages:
                 break
-        self.bracket.proof, self._cost = prover.proof, prover.spent
+        self.bracket.proof, self._cost = prover.proof, prover.spent * (prover.proof.share == 1)
 
     def maximize(self, cap: float) -> None:
         """Narrow the bracket: first the attack's end, and then the proof's, by bisection."""
@@ -121,26 +123,37 @@ class _Search:
             if found := wait_for(attack, self._run.should_stop):
                 bracket.add_attack(found)
         if bracket.radius is None and bracket.required > 0 and bracket.attack_radius != 0:
-            self._try(0.0, budget.first_stage * 4 ** (budget.stages - 2))
-        for level in count() if self._has_deadline else range(budget.levels):
+            self._cost = self._try(0.0, budget.first_stage * 4 ** (budget.stages - 2))
+        left = math.inf if self._has_deadline else max(budget.search, 2 * self._cost)
+        for level in count():
             ceiling = cap if bracket.attack_radius is None else bracket.attack_radius
-            if bracket.radius is None or bracket.radius == cap or bracket.radius * _GAP >= ceiling:
+            if (
+                bracket.radius is None
+                or bracket.radius == cap
+                or bracket.radius * _GAP >= ceiling
+                or left <= 0
+            ):
                 return
-            effort = budget.first_level * 4**level
+            effort, self._can_try_harder = budget.first_level * 4**level, False
             # Where the bounds are nearly exact, the first try ends the search.
             goal = cap if bracket.attack_radius is None else float(round_down(ceiling / _GAP**0.9))
-            while goal > max(bracket.radius, LEAST_RADIUS):
-                if not self._try(goal, max(effort, 2 * (level + 1) * self._cost)):
-                    ceiling = goal
+            while goal > max(bracket.radius, LEAST_RADIUS) and left > 0:
+                left -= self._try(goal, min(left, max(effort, 2 * (level + 1) * self._cost)))
+                ceiling = ceiling if bracket.radius == goal else goal
                 if bracket.radius * _GAP >= ceiling:
                     break
                 goal = float(round_down(math.sqrt(bracket.radius * ceiling) or ceiling / 4))
+            if not self._can_try_harder:
+                return
 
-    def _try(self, radius: float, effort: float) -> bool:
+    def _try(self, radius: float, effort: float) -> float:
+        """Returns the effort spent."""
         prover = Prover(self.dispatcher, radius, self._experience)
-        if is_proved := prover.advance(effort):
-            self.bracket.proof, self._cost = prover.proof, self._cost or prover.spent
-        return is_proved
+        if prover.advance(effort):
+            self.bracket.proof = prover.proof
+        else:
+            self._can_try_harder |= not prover.is_exhausted
+        return prover.spent
 
     def _attack(
         self, radius: float, lowest: float | None, suspects: object, patience: int, seed: int

@@ -25,6 +25,8 @@ class Landing:
     patience: int
     lasting_from: int | None
     """The step from which every cell holds for good, or None if a cell is a root for one step alone."""
+    widest: float
+    """The most cells along an axis that one set may meet."""
     overlap: int = 0
     """The steps that a branch goes on for after it lands, and that a cell takes before it must be safe."""
     known: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -148,6 +150,7 @@ class _Explorer:
         if not (is_due or (len(landing.known) and not landing.overlap)):
             return branches
         first, last, fits = landing.grid.blocks(branches.sets)
+        fits &= (last - first).max(axis=0) < landing.widest
         lands = fits.copy()
         lands[fits] = landing.grid.covers(landing.known, first[:, fits], last[:, fits])
         if is_due:

@@ -10,13 +10,14 @@ from reinproof.reach import coordinates
 from reinproof.reach.cells import Grid
 from reinproof.reach.exploration import Landing
 from reinproof.reach.stepping import LAST_STEP
-from reinproof.reach.survey import Survey
+from reinproof.reach.survey import Survey, survey
 from reinproof_spec.arrays import Floats
 from reinproof_spec.closed_loop import ClosedLoop
 from reinproof_spec.dynamics.floats import run
 from reinproof_spec.language.spec import UNBOUNDED
 
 _FLATTEST = 2.0**-6  # the least extent of the late states, as a share of that of all the states
+_WIDEST = 8  # a set that is this many times as wide as the simulated states has blown up
 _SETTLED = 2.0**-9  # what is left of a cell's width when it must be safe
 _LONGEST_PATIENCE = 2048
 
@@ -41,10 +42,17 @@ class Family(NamedTuple):
 
     def landing(self, divisions: float) -> Landing:
         grid = Grid(self.whole.origin, self.whole.basis / divisions)
-        return Landing(grid, self.patience, self.lasting_from, self.overlap)
+        return Landing(grid, self.patience, self.lasting_from, _WIDEST * divisions + 2, self.overlap)
 
 
-def families(loop: ClosedLoop, runs: Survey) -> list[Family]:
+def plan_families(loop: ClosedLoop, radius: float) -> tuple[list[Family], bool]:
+    """A work unit: the families, and whether every simulated run ended."""
+    with np.errstate(all="ignore"):
+        runs = survey(loop, radius)
+        return _families(loop, runs), runs.all_end
+
+
+def _families(loop: ClosedLoop, runs: Survey) -> list[Family]:
     if runs.is_live[1:].sum() < 2 * len(loop.starts):
         return []
     states, lasting_from, found = runs.states[runs.is_live], _lasting_from(loop, runs), []

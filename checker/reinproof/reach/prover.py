@@ -6,14 +6,12 @@ Effort is counted in nominal seconds, so the same budget gives the same proof on
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from reinproof.reach.closure import prove_with_cells
-from reinproof.reach.grids import Family, families
+from reinproof.reach.grids import Family, plan_families
 from reinproof.reach.pieces import prove_pieces
 from reinproof.reach.proof import Piece, Proof
-from reinproof.reach.survey import survey
 from reinproof.reach.work import Dispatcher
+from reinproof_spec.executors import wait_for
 from reinproof_spec.language.spec import UNBOUNDED
 
 _HEAD_START = 2.0  # for splitting the start box, which settles most finite horizons before a survey would end
@@ -67,7 +65,7 @@ class Prover:
             ):
                 self._add_the_others()
                 continue
-            way = min(self._ways, key=lambda it: it.spent / it.weight)
+            way = min(self._ways, key=lambda it: it.spent / (it.weight * self._favour(it)))
             try:
                 seconds = next(way.rounds)
             except StopIteration as end:
@@ -81,18 +79,21 @@ class Prover:
         return self.proof.share == 1
 
     def _add(self, name: str, weight: float, rounds: _Rounds) -> None:
-        self._ways.append(_Way(name, weight * (_FAVOUR if name == self._experience.winner else 1), rounds))
+        self._ways.append(_Way(name, weight, rounds))
+
+    def _favour(self, way: _Way) -> float:
+        is_promising = way.name == self._experience.winner or (way.name == "pieces" and self.proof.proved)
+        return _FAVOUR if is_promising else 1
 
     def _add_the_others(self) -> None:
-        loop, self._has_surveyed = self._dispatcher.loop, True
-        with np.errstate(all="ignore"):
-            runs = survey(loop, self._radius)
-            found = families(loop, runs)
+        loop, run, self._has_surveyed = self._dispatcher.loop, self._dispatcher.run, True
+        found, all_end = wait_for(run.workers.submit(plan_families, loop, self._radius), run.should_stop)
+        self.spent += self._dispatcher.survey_seconds
         for family in found:
             self._add(family.name, family.weight, self._refine(family))
         if loop.horizon != UNBOUNDED:
             self._add("thorough pieces", 1, self._split(Proof(self._radius), thoroughness=4))
-        elif runs.all_end:
+        elif all_end:
             self._add("pieces", 8, self._split(self.proof, thoroughness=1))
 
     def _split(self, proof: Proof, thoroughness: int) -> _Rounds:

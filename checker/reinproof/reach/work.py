@@ -54,6 +54,8 @@ class Dispatcher:
         )
         self._per_batch = 1e-6 * (100 * len(nodes) + 20 * operations)
 
+        self.survey_seconds = 100 * self._per_batch
+
     def plan(
         self, radius: float, most_steps: int, landing: Landing | None = None, thoroughness: int = 1
     ) -> Plan:
