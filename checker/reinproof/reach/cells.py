@@ -1,5 +1,6 @@
 """A lattice of cells in the state space, and the cells that a proof has taken on as roots."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,11 +9,12 @@ import numpy as np
 from reinproof.reach.forms import MARGIN, OWN_ROUNDING
 from reinproof.reach.sets import Sets
 from reinproof_spec.arrays import Booleans, Floats, Integers
+from reinproof_spec.limits import MAX_BLOCK_ROWS
 
 INDEX_OFFSET = 2**15
 _PAD = 2.0**-11  # of a cell: twice the verifier's
 _GREATEST_CONDITION = 2.0**12
-_MOST_CELLS_A_SET = 2**16
+_CELLS_AT_ONCE = 2**18
 _KEY_BITS = 62
 
 
@@ -25,7 +27,7 @@ class Grid:
 
     @cached_property
     def inverse(self) -> Floats:
-        return np.linalg.inv(self.basis)
+        return np.asarray(np.linalg.inv(self.basis), np.float64)
 
     @property
     def is_well_conditioned(self) -> bool:
@@ -66,35 +68,46 @@ class Grid:
         radius = (1 + MARGIN) * radius + _PAD
         first, last = np.floor(center - radius + 0.5), np.floor(center + radius + 0.5)
         fits = (np.maximum(-first, last) < self._extent // 2 - 1).all(axis=0)
-        fits &= (last - first + 1).prod(axis=0) <= _MOST_CELLS_A_SET
+        fits &= (last - first + 1).prod(axis=0) <= MAX_BLOCK_ROWS
         return np.where(fits, first, 0).astype(np.int64), np.where(fits, last, 0).astype(np.int64), fits
 
     def keys(self, first: Integers, last: Integers) -> Integers:
         """The sorted keys of all the cells in some blocks."""
         blocks = np.unique(self._strides @ (np.array([first, last]) + self._extent // 2), axis=1)
         first, last = self.indices(blocks[0]), self.indices(blocks[1])
-        return np.unique(self._expand(first, last, len(first))[1])
+        return np.unique(
+            np.concatenate(
+                [
+                    np.zeros(0, np.int64),
+                    *(np.unique(keys) for _, keys in self._expand(first, last, len(first))),
+                ]
+            )
+        )
 
     def covers(self, known: Integers, first: Integers, last: Integers) -> Booleans:
         """Whether each block lies within the cells that have these sorted keys."""
-        covered = np.ones(first.shape[1], bool) if len(known) else np.zeros(first.shape[1], bool)
+        covered = np.full(first.shape[1], len(known) > 0)
         for axes in (0, len(first) - 1):  # one row of cells rules out most blocks
-            open_ = covered.nonzero()[0]
-            owners, keys = self._expand(first[:, open_], last[:, open_], axes)
-            length = (last[-1] - first[-1])[open_[owners]]
-            ends = np.searchsorted(known, keys) + length
-            is_missing = (ends >= len(known)) | (known[np.minimum(ends, len(known) - 1)] != keys + length)
-            covered[open_[owners[is_missing]]] = False
+            undecided = covered.nonzero()[0]
+            for owners, keys in self._expand(first[:, undecided], last[:, undecided], axes):
+                length = (last[-1] - first[-1])[undecided[owners]]
+                ends = np.searchsorted(known, keys) + length
+                is_missing = (ends >= len(known)) | (known.take(ends, mode="clip") != keys + length)
+                covered[undecided[owners[is_missing]]] = False
         return covered
 
-    def _expand(self, first: Integers, last: Integers, axes: int) -> tuple[Integers, Integers]:
+    def _expand(self, first: Integers, last: Integers, axes: int) -> Iterator[tuple[Integers, Integers]]:
         """The cells that differ from a block's first only on the leading `axes`: their blocks and keys."""
-        owners, keys = np.arange(first.shape[1]), self._strides @ (first + self._extent // 2)
-        for axis in range(axes):
-            counts = (last[axis] - first[axis] + 1)[owners]
-            offsets = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
-            owners, keys = owners.repeat(counts), keys.repeat(counts) + offsets * self._strides[axis]
-        return owners, keys
+        sizes = last - first + 1
+        parts = sizes[:axes].prod(axis=0).cumsum() // _CELLS_AT_ONCE
+        for part in np.unique(parts):
+            owners = (parts == part).nonzero()[0]
+            keys = self._strides @ (first[:, owners] + self._extent // 2)
+            for axis in range(axes):
+                counts = sizes[axis, owners]
+                offsets = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+                owners, keys = owners.repeat(counts), keys.repeat(counts) + offsets * self._strides[axis]
+            yield owners, keys
 
 
 def _row_sizes(matrix: Floats) -> Floats:

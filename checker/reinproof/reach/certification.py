@@ -18,8 +18,11 @@ from reinproof.reach.prover import Experience, Prover
 from reinproof.reach.work import Dispatcher
 from reinproof.search.radii import LEAST_RADIUS, round_down
 from reinproof_spec.closed_loop import ClosedLoop
+from reinproof_spec.controller import Controller
+from reinproof_spec.dynamics.intervals import enclose
 from reinproof_spec.executors import StoppedError, wait_for
 from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.models.agreement import SpotChecks
 from reinproof_spec.policy import FittedPolicy, fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import SimulatorFacts, inspect_simulator
@@ -66,6 +69,19 @@ class ReachTask:
         loop = ClosedLoop.of(spec, policy, facts.observation_space)
         return cls(spec, cast(SafetyQuery, spec.query), facts, policy, loop)
 
+    def spot_check(self, proof: Proof, run: Run) -> None:
+        """Where the proof's sets lie, the equations must match the simulator, and the graph the runtime."""
+        lower, upper = np.concatenate(
+            [[[self.loop.starts.low], [self.loop.starts.high]], *proof.boxes], axis=1
+        )
+        require_agreement(self.spec.environment, run.workers, lower, upper)
+        chosen, reach = SpotChecks().due(len(lower)), proof.radius * self.loop.sensor_scale
+        controller = Controller(self.policy)
+        for least, most in zip(
+            *enclose(self.loop.dynamics.observe, lower[chosen], upper[chosen]), strict=True
+        ):
+            controller.require_one_meaning((least + most) / 2, least - reach, most + reach)
+
 
 def certify(problem: Problem, run: Run, budget: Budget = DEFAULT_BUDGET) -> Finding:
     task = ReachTask.inspect(problem, run)
@@ -75,8 +91,8 @@ def certify(problem: Problem, run: Run, budget: Budget = DEFAULT_BUDGET) -> Find
         if task.query.search_up_to is not None:
             search.maximize(max(task.query.search_up_to, task.query.radius))
     bracket = search.bracket
-    if bracket.proof.boxes:
-        require_agreement(task.spec.environment, run.workers, *np.concatenate(bracket.proof.boxes, axis=1))
+    if bracket.proof.proved:
+        task.spot_check(bracket.proof, run)
     evidence = bracket.columns(task.loop, search.dispatcher.merges)
     return Finding(bracket.claim(), evidence, assumptions_for(task.spec, task.facts), task.facts.record)
 
@@ -87,7 +103,7 @@ class _Search:
         self.dispatcher, self._experience = Dispatcher(task.loop, run), Experience()
         self.bracket = Bracket(task.query.radius, Proof(task.query.radius))
         self._cost = 0.0  # of the first whole proof
-        self._can_try_harder = False
+        self._spent = 0.0  # on other radii than the required one
         self._has_deadline = math.isfinite(run.deadline)
 
     def settle(self) -> None:
@@ -123,37 +139,38 @@ class _Search:
             if found := wait_for(attack, self._run.should_stop):
                 bracket.add_attack(found)
         if bracket.radius is None and bracket.required > 0 and bracket.attack_radius != 0:
-            self._cost = self._try(0.0, budget.first_stage * 4 ** (budget.stages - 2))
-        left = math.inf if self._has_deadline else max(budget.search, 2 * self._cost)
+            self._cost = self._try(0.0, budget.first_stage * 4 ** (budget.stages - 2)).spent
+        total = math.inf if self._has_deadline else max(budget.search, 2 * self._cost)
+        until = self._spent + total
         for level in count():
-            ceiling = cap if bracket.attack_radius is None else bracket.attack_radius
-            if (
-                bracket.radius is None
-                or bracket.radius == cap
-                or bracket.radius * _GAP >= ceiling
-                or left <= 0
-            ):
-                return
-            effort, self._can_try_harder = budget.first_level * 4**level, False
-            # Where the bounds are nearly exact, the first try ends the search.
-            goal = cap if bracket.attack_radius is None else float(round_down(ceiling / _GAP**0.9))
-            while goal > max(bracket.radius, LEAST_RADIUS) and left > 0:
-                left -= self._try(goal, min(left, max(effort, 2 * (level + 1) * self._cost)))
-                ceiling = ceiling if bracket.radius == goal else goal
-                if bracket.radius * _GAP >= ceiling:
-                    break
-                goal = float(round_down(math.sqrt(bracket.radius * ceiling) or ceiling / 4))
-            if not self._can_try_harder:
+            effort = max(budget.first_level * 4**level, 2 * (level + 1) * self._cost)
+            if not self._bisect(cap, min(effort, max(total / 4, 1.5 * self._cost)), until):
                 return
 
-    def _try(self, radius: float, effort: float) -> float:
-        """Returns the effort spent."""
+    def _bisect(self, cap: float, effort: float, until: float) -> bool:
+        """Raise the proved radius with this effort for each try, and say whether more might raise it."""
+        bracket, may_rise = self.bracket, False
+        if bracket.radius is None:
+            return False
+        ceiling = bracket.attack_radius or cap
+        # Where the bounds are nearly exact, the first try all but ends the search.
+        goal = float(round_down(ceiling / _GAP**2)) if bracket.attack_radius else cap
+        while self._spent < until:
+            if goal > max(bracket.radius, LEAST_RADIUS):
+                prover = self._try(goal, min(effort, until - self._spent))
+                if prover.proof.share < 1:
+                    ceiling, may_rise = goal, may_rise or not prover.is_exhausted
+            if bracket.radius * _GAP >= ceiling or ceiling <= 4 * LEAST_RADIUS:
+                return may_rise
+            goal = float(round_down(math.sqrt(bracket.radius * ceiling) or ceiling / 4))
+        return False
+
+    def _try(self, radius: float, effort: float) -> Prover:
         prover = Prover(self.dispatcher, radius, self._experience)
         if prover.advance(effort):
             self.bracket.proof = prover.proof
-        else:
-            self._can_try_harder |= not prover.is_exhausted
-        return prover.spent
+        self._spent += prover.spent
+        return prover
 
     def _attack(
         self, radius: float, lowest: float | None, suspects: object, patience: int, seed: int

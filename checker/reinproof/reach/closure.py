@@ -36,7 +36,7 @@ def prove_with_cells(dispatcher: Dispatcher, landing: Landing, proof: Proof, *, 
         keys = waiting
         if landing.lasting_from is not None:
             keys, waiting = _outermost(waiting, landing)
-            landing, step = replace(landing, known=known), landing.lasting_from
+            step, landing = landing.lasting_from, replace(landing, known=known)
         plan = replace(plan, landing=landing)
         explorations, seconds = dispatcher.explore(
             plan, landing.grid.sets(keys), step, _UNIT_SIZES, are_cells=True

@@ -81,7 +81,7 @@ CURVES = {
     "tanh": Curve(
         np.tanh,
         _chord(np.tanh, lambda x: 1 - np.tanh(x) ** 2),
-        lambda s, *_: _both_signs(np.arctanh(np.sqrt(np.clip(1 - s, 0, 1)))),
+        lambda s, *_: _both_signs(np.arccosh(1 / np.sqrt(np.clip(s, 0, 1)))),
     ),
     "sin": Curve(np.sin, _chord(np.sin, np.cos), _wave_turns(0.0), _is_angle),
     "cos": Curve(np.cos, _chord(np.cos, lambda x: -np.sin(x)), _wave_turns(-np.pi / 2), _is_angle),

@@ -51,6 +51,8 @@ class Exploration(NamedTuple):
     wanted: Integers
     steps: int
     batches: int
+    cells: int
+    """How many were looked up. It measures effort, with the steps and the batches."""
     looseness: Floats
     """[steps, roots]: the log of how much of its sets a smaller root might save; NaN once it stops."""
     boxes: Floats
@@ -64,7 +66,8 @@ class _Branches(NamedTuple):
     cases: Array  # [conditions, batch]
     cases_taken: Integers
 
-    def take(self, chosen: Integers | Booleans) -> "_Branches":
+    def take(self, chosen: Array) -> "_Branches":
+        """By their indices, or by a mask."""
         if chosen.dtype == bool:
             if chosen.all():
                 return self
@@ -94,7 +97,7 @@ class _Explorer:
         self._wanted: list[Integers] = [np.zeros(0, np.int64)]
         self._excess: dict[int, Floats] = {}
         self._boxes: list[tuple[int, Floats]] = []
-        self._batches = 0
+        self._batches = self._cells = 0
 
     def run(self) -> Exploration:
         count = self._roots.count
@@ -119,7 +122,9 @@ class _Explorer:
         trees, kept = self._log.trees(is_proved), [box for root, box in self._boxes if is_proved[root]]
         boxes = np.reshape(kept, (-1, 2, len(self._roots.center))).swapaxes(0, 1)
         steps = int(self._steps.sum())
-        return Exploration(is_proved, trees, wanted, steps, self._batches, np.array(looseness), boxes)
+        return Exploration(
+            is_proved, trees, wanted, steps, self._batches, self._cells, np.array(looseness), boxes
+        )
 
     def _settle(self, age: int, branches: _Branches) -> _Branches:
         """Close the branches that need no further step, and return the others."""
@@ -153,6 +158,8 @@ class _Explorer:
         fits &= (last - first).max(axis=0) < landing.widest
         lands = fits.copy()
         lands[fits] = landing.grid.covers(landing.known, first[:, fits], last[:, fits])
+        sizes = (last - first + 1)[:, fits]
+        self._cells += int(sizes[: None if is_due else -1].prod(axis=0).sum())
         if is_due:
             self._wanted.append(landing.grid.keys(first[:, fits & ~lands], last[:, fits & ~lands]))
             self._has_failed[branches.root[~fits]] = True

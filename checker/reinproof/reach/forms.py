@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reinproof.reach.curves import CURVES
-from reinproof_spec.arrays import Floats
+from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.dynamics.program import UNDERFLOW
 from reinproof_spec.graph.rounding import LARGEST
 
@@ -39,7 +39,7 @@ class Form(NamedTuple):
 _ZERO = np.zeros(())
 
 
-def between(lower: Floats | float, upper: Floats | float) -> Form:
+def between(lower: Array | float, upper: Array | float) -> Form:
     low, high = np.asarray(lower, np.float64), np.asarray(upper, np.float64)
     return Form((low + high) / 2, None, _ZERO, (high - low) / 2, low, high)
 
@@ -56,7 +56,7 @@ def enclosure(
     """The form, widened for the rounding of terms of this size, with the interval clipped to its range."""
     if span is None:
         span = _ZERO if generators is None else np.abs(generators).sum(axis=0)
-    error = np.where(size <= LARGEST, error + OWN_ROUNDING * size, np.nan)
+    error = np.where(size <= LARGEST, error + OWN_ROUNDING * (size + UNDERFLOW), np.nan)
     radius = span + error
     least, greatest = center - radius, center + radius
     lower, upper = np.maximum(lower, least), np.maximum(upper, least)
@@ -103,11 +103,20 @@ def multiply(a: Form, b: Form) -> Form:
     if a.generators is not None and b.generators is not None:
         squares = a.generators * b.generators  # the square of a symbol lies between 0 and 1
         center, error = center + squares.sum(axis=0) / 2, error - np.abs(squares).sum(axis=0) / 2
-    ends = np.array([a.lower * b.lower, a.lower * b.upper, a.upper * b.lower, a.upper * b.upper])
     generators, span = _mix(a, b.center, b, a.center)
-    return enclosure(
-        center, generators, error, ends.min(axis=0), ends.max(axis=0), a.magnitude * b.magnitude, span
-    )
+    return enclosure(center, generators, error, *_product_range(a, b), a.magnitude * b.magnitude, span)
+
+
+def _product_range(a: Form, b: Form) -> tuple[Floats, Floats]:
+    """An end that underflows is kept off 0, where rounding would leave it."""
+    pairs = [(left, right) for left in (a.lower, a.upper) for right in (b.lower, b.upper)]
+    ends = np.array([left * right for left, right in pairs])
+    lower, upper = ends.min(axis=0), ends.max(axis=0)
+    if not ends.all():
+        signs = np.array([np.sign(left) * np.sign(right) for left, right in pairs])
+        lower = np.where((lower == 0) & (signs < 0).any(axis=0), -UNDERFLOW, lower)
+        upper = np.where((upper == 0) & (signs > 0).any(axis=0), UNDERFLOW, upper)
+    return lower, upper
 
 
 def divide(a: Form, b: Form) -> Form:
@@ -119,6 +128,8 @@ def curve(name: str, a: Form) -> Form:
     slope = function.slope(a.lower, a.upper)
     below, above = function.offsets(slope, a.lower, a.upper)
     lower, upper = function.offsets(np.zeros_like(slope), a.lower, a.upper)
+    if name in ("exp", "square"):
+        upper = np.maximum(upper, UNDERFLOW * ((a.lower != 0) | (a.upper != 0)))
     steepness = np.abs(slope)
     return enclosure(
         slope * a.center + (below + above) / 2,

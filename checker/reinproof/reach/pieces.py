@@ -10,9 +10,10 @@ from reinproof.reach.proof import Piece, Proof
 from reinproof.reach.sets import Sets
 from reinproof.reach.work import Dispatcher
 from reinproof_spec.arrays import Floats, Integers
+from reinproof_spec.limits import MAX_REACH_NODES
 
-MOST_BYTES = 2**27
-"""Of trees in one proof, which leaves room under the limit on evidence."""
+MOST_BYTES = MAX_REACH_NODES * 3 // 4
+"""Of trees in one proof, which leaves room for one more round under the limits on evidence."""
 
 _FEWEST_IN_A_ROUND, _MOST_IN_A_ROUND = 64, 2**14
 _ROUND_SECONDS, _ROUND_SHARE = 2.0, 0.25  # a round takes about that long, or that share of the effort so far

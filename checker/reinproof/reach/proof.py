@@ -10,8 +10,8 @@ from reinproof.reach.cells import INDEX_OFFSET, Grid
 from reinproof.reach.trees import Trees
 from reinproof_spec.arrays import Array, Booleans, Floats, Integers
 from reinproof_spec.dynamics.program import Box
+from reinproof_spec.limits import MAX_PIECE_DEPTH
 
-_DEEPEST = 52
 _OPEN, _PROVED, _SPLIT = 0, 1, 2
 
 Path = tuple[int, ...]
@@ -30,7 +30,7 @@ class Piece(NamedTuple):
     @property
     def splittable(self) -> Booleans:
         middle = (self.lower + self.upper) / 2
-        return (self.lower < middle) & (middle < self.upper) & (len(self.path) < _DEEPEST)
+        return (self.lower < middle) & (middle < self.upper) & (len(self.path) < MAX_PIECE_DEPTH)
 
     def halves(self, axis: int) -> "list[Piece]":
         top, bottom = self.upper.copy(), self.lower.copy()

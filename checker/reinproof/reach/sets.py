@@ -56,7 +56,7 @@ class Sets(NamedTuple):
 
     @property
     def is_finite(self) -> Booleans:
-        return np.isfinite(self.center + self.radius).all(axis=0)
+        return np.isfinite((np.abs(self.center) + self.radius).sum(axis=0))
 
     def take(self, chosen: Integers) -> "Sets":
         return Sets(*(array.take(chosen, axis=-1) for array in self))

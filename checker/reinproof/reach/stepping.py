@@ -136,7 +136,7 @@ class Stepper:
                 np.maximum(greatest, outputs.error + UNDERFLOW),
             )
             best[pair] = np.minimum(greatest, end) + MARGIN * (span + slack)
-        is_possible = ~(best < 0).any(axis=1)
+        is_possible = ~np.logical_or.reduce(best < 0, axis=1)
         is_possible |= ~is_possible.any(axis=0)  # only an empty set has no action, and it proves nothing
         parent, action = is_possible.T.nonzero()
         slopes, room = slopes[action, :, :, parent], room[action, :, None, parent]

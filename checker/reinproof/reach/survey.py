@@ -44,7 +44,8 @@ def survey(loop: ClosedLoop, radius: float) -> Survey:
         if not is_live.any():
             break
         states = run(dynamics.step, np.column_stack([states, actions, noise[:, len(reach) :]]))
-    return Survey(*map(np.array, zip(*log, strict=True)), all_end=not is_live.any())
+    states, noise, actions, were_live = map(np.array, zip(*log, strict=True))
+    return Survey(states, noise, actions, were_live, all_end=not is_live.any())
 
 
 def _draw(box: Box, generator: np.random.Generator, spread: float) -> Floats:

@@ -16,6 +16,7 @@ from reinproof_spec.graph.matrices import weights_of
 from reinproof_spec.graph.nodes import Affine
 
 _MOST_SYMBOLS = 512
+_PER_CELL = 2e-8  # nominal seconds
 _UNITS_IN_A_ROUND = 8
 _FEW_ROOTS, _SYMBOLS_FOR_FEW = 4, 192  # a small batch costs about the same with many symbols as with few
 
@@ -84,9 +85,11 @@ class Dispatcher:
             if are_cells or not explorations:  # otherwise the first pieces still add to the proved share
                 raise
         self.steps += sum(it.steps for it in explorations)
-        return Effort(
-            explorations, sum(it.steps * self._per_set + it.batches * self._per_batch for it in explorations)
+        costs = (
+            it.steps * self._per_set + it.batches * self._per_batch + it.cells * _PER_CELL
+            for it in explorations
         )
+        return Effort(explorations, sum(costs))
 
 
 def _work(unit: _Unit) -> Exploration:
