@@ -1,7 +1,6 @@
 """What the specs or certificates of one command share: worker processes and loaded models."""
 
 import copy
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -150,12 +149,9 @@ class Session:
 
 
 def _is_current(model: "Model", path: Path) -> bool:
+    from reinproof_verify.model_files import sha256_of
+
     try:
-        return all(_sha256(path.parent / file.name) == file.sha256 for file in model.files)
+        return all(sha256_of(path.parent / file.name) == file.sha256 for file in model.files)
     except OSError:
         return False
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

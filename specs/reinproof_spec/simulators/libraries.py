@@ -52,6 +52,8 @@ def versions_behind(modules: Iterable[str], versioned_elsewhere: set[Path]) -> d
     for package in filter(None, map(importlib.util.find_spec, ("numpy", "onnxruntime"))):
         versions |= _owners(package.name, Path(str(package.origin)))
     running = [sys.modules[name] for name in modules if name in sys.modules and _is_recorded(name)]
+    # Other libraries add their types to NumPy's modules as they are imported.
+    running = [module for module in running if module.__name__.partition(".")[0] != "numpy"]
     waiting, seen = [name for module in running for name in _names_in(module)], set()
     while waiting:
         name = waiting.pop()
