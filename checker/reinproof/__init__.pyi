@@ -12,6 +12,8 @@ from .commands.recording import record as record
 from .commands.regression import Baseline as Baseline
 from .commands.regression import Comparison as Comparison
 from .commands.regression import regress as regress
+from .commands.replay import Replay as Replay
+from .commands.replay import replay as replay
 from .commands.reporting import report as report
 from .commands.results import Audit as Audit
 from .commands.results import Result as Result

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from reinproof.cli import auditing, authoring, checking, regression
+from reinproof.cli import auditing, authoring, checking, debugging, regression
 from reinproof_verify.output.printer import reserve_stdout
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.command()(checking.keygen)
 app.command()(checking.check)
 app.command()(auditing.verify)
 app.command()(auditing.show)
+app.command()(debugging.replay)
 app.command()(auditing.report)
 app.command()(auditing.export_vnnlib)
 app.command()(regression.regress)

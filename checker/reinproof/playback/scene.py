@@ -67,11 +67,11 @@ class Scene:
         clean = observations.reshape(count + 1, -1).astype(np.float64)
         perturbed = np.reshape([script.show(t, clean[t]) for t in range(count)], clean[:-1].shape)
         states = {name: np.stack([step.state[name] for step in steps]) for name in steps[0].state}
-        displaced = noise = None
+        displaced, noise, remarks = None, None, [script.remark]
         if self.policy:
             unattacked = Unattacked(self.spec, self.policy, script.noise)
             displaced = self._in_own_space(unattacked.actions(clean, states, script.actions))
-            noise = unattacked.noise
+            noise, remarks = unattacked.noise, [*remarks, unattacked.remark * bool(count)]
         sources = () if script.seed is not None else dynamics_of(self.spec.environment).sources
         size = clean.shape[1]
         return Playback(
@@ -79,7 +79,7 @@ class Scene:
             start=dict(zip(sources, script.start.tolist(), strict=True)),
             radius=script.radius,
             failure=self._failure(script, steps[-1]),
-            remark=script.remark,
+            remark=" ".join(filter(None, remarks)),
             other_seeds=script.other_seeds,
             sensors=sensors_of(self.spec.environment, size) if size <= MOST_SENSORS else (),
             states=states,

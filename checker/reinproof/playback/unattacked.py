@@ -1,10 +1,10 @@
 """The actions that an attack displaced: those of a policy that sees the same episode with no perturbation."""
 
 from collections.abc import Mapping, Sequence
+from statistics import mode
 from typing import Any
 
 import numpy as np
-from scipy.stats import mode
 
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.language.spec import Median, Spec
@@ -32,6 +32,10 @@ class Unattacked:
         stage = next((it for it in self._fitted.stages if isinstance(it, NoiseStage)), None)
         return stage.sigmas * np.concatenate(self._draws) if stage and self._draws else None
 
+    @property
+    def remark(self) -> str:
+        return f"A displaced action is the most usual one in {_VOTES} unattacked runs." * (self._rows > 1)
+
     def actions(
         self, clean: Floats, states: Mapping[str, Array], taken: Sequence[Any] | Array
     ) -> list[Array]:
@@ -40,7 +44,7 @@ class Unattacked:
         for step, action in enumerate(taken):
             known = {name: self._repeated(states[name][step]) for name in self._fitted.states}
             votes = self._policy.execute(self._policy.intend(self._repeated(clean[step]), known))
-            chosen.append(mode(votes).mode if self._rows > 1 else votes[0])
+            chosen.append(mode(votes) if self._rows > 1 else votes[0])
             self._policy.remember(self._repeated(action))
         return chosen
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,12 +36,12 @@ class Playback:
     def steps(self) -> int:
         return len(self.actions)
 
-    @property
+    @cached_property
     def attacked(self) -> Booleans:
         """The steps at which the policy was shown something other than the observation."""
         return _rows_differ(self.perturbed, self.observations[:-1])
 
-    @property
+    @cached_property
     def changed(self) -> Booleans:
         """The steps at which the attack changed the action."""
         return _rows_differ(self.actions, self.actions if self.displaced is None else self.displaced)

@@ -14,15 +14,14 @@ from reinproof.backends import BACKENDS
 from reinproof.commands.export import vnnlib
 from reinproof.commands.export.network import input_shape, to_onnx
 from reinproof.commands.session import Session, SessionOptions
+from reinproof.commands.subjects import load_covered
 from reinproof.output.files import PathLike, require_writable_folder
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.graph.nodes import Graph
-from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import Spec
 from reinproof_spec.simulators import inspect_simulator
 from reinproof_verify.certificate import read_certificate
-from reinproof_verify.model_files import load_subjects
-from reinproof_verify.subject import same_spec, signed_spec
+from reinproof_verify.subject import signed_spec
 
 _MODEL = "onnx/policy.onnx"
 _TIMEOUT_SECONDS = 300  # instances.csv must give one
@@ -61,16 +60,13 @@ def export_vnnlib(
         raise InputError(f"--sample must be at least 1, not {sample}")
     contents = read_certificate(path)
     covered = signed_spec(contents)
-    if spec is not None:
-        covered = same_spec(read_spec(Path(spec), contents.format_version), covered)
     try:
         bounds = BACKENDS[covered.backend].exported_bounds(covered, contents.evidence)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     chosen = _choose(len(bounds), sample)
     with Session(**options) as session, _new_folder(target) as draft:
-        beside = path.parent if spec is None else None
-        problem = load_subjects(contents, covered, session.network_files, beside, session.load_model)
+        problem = load_covered(session, path, contents, spec)
         facts = inspect_simulator(cast(Spec, covered).environment, session.pool)
         if (signed := contents.simulator) and signed.version != facts.record.version:
             differences = ", ".join(signed.differences_from(facts.record))
