@@ -6,31 +6,36 @@ from typing import Any, cast
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Floats, States
+from reinproof_spec.arrays import Array, Floats, Integers, States
 from reinproof_spec.errors import InputError, NotFiniteError
 from reinproof_spec.frame_stack import FrameStack, WindowFunction
 from reinproof_spec.graph.builder import Builder, Tensor, combine
 from reinproof_spec.graph.evaluation import evaluate
 from reinproof_spec.graph.functions import concatenate
 from reinproof_spec.graph.nodes import Graph
-from reinproof_spec.language.spec import Action
+from reinproof_spec.language.spec import Action, History
 from reinproof_spec.language.stages import find_stage
 from reinproof_spec.models import Model
 from reinproof_spec.models.agreement import Runner, points_of, require_one_meaning
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.actions import DiscreteDecoder, without_illegal
-from reinproof_spec.policy.network import NetworkStage
+from reinproof_spec.policy.network import NetworkStage, RecurrentStage
 from reinproof_spec.policy.stages import FunctionStage
 
 _MOST_JOINT_ACTIONS = 4096
+
+LoweredMemories = dict[RecurrentStage, Tensor]
 
 
 class Controller(FrameStack):
     """A whole policy with no noise, or the part of a policy after its median."""
 
-    def __init__(self, policy: FittedPolicy) -> None:
-        super().__init__(policy)
-        if policy.recurrent_stages:
+    scored_steps = 1
+    """For how many steps of a path the graph gives scores."""
+
+    def __init__(self, policy: FittedPolicy, slots: History | None = None) -> None:
+        super().__init__(policy, slots)
+        if policy.recurrent_stages and slots is None:
             raise policy.recurrent_stages[0].refusal("this query")
         self.decoder = cast(DiscreteDecoder, policy.decoder)  # `graph` also serves continuous actions
         if self.action_count > _MOST_JOINT_ACTIONS and len(self.decoder.heads) > 1:
@@ -61,7 +66,13 @@ class Controller(FrameStack):
         outputs = self._lower(scores.all_frames, values, states.view(states.index[-1]))
         return builder.finish(self.decoder.lower(outputs) if self.action_count else outputs)
 
-    def inputs(self, observations: Sequence[Array], actions: Sequence[int], states: States = None) -> Floats:
+    def scored_step(self, inputs: Floats) -> Integers:
+        """Which of the `scored_steps` chooses the action, at one input or at each in a batch."""
+        return np.zeros(inputs.shape[:-1], np.int64)
+
+    def inputs(
+        self, observations: Sequence[Array], actions: Sequence[int], states: Sequence[States] = (None,)
+    ) -> Floats:
         window, receiver = super().inputs(observations, actions, states), self.fitted.receiver
         if self.takes_integers and receiver and not np.array_equal(self.representable(window), window):
             raise InputError(
@@ -94,7 +105,13 @@ class Controller(FrameStack):
         graph = builder.finish(self._lower(self._scores.each_frame, builder.input.reshape(1, -1)))
         return evaluate(graph, np.zeros((1, self.frame_size)))
 
-    def _lower(self, stages: Sequence[FunctionStage[Any]], values: Tensor, *states: Tensor) -> Tensor:
+    def _lower(
+        self,
+        stages: Sequence[FunctionStage[Any]],
+        values: Tensor,
+        *states: Tensor,
+        memories: LoweredMemories | None = None,
+    ) -> Tensor:
         # Only the best of all the outputs survives a softmax: the others may underflow to a tie.
         action = find_stage(self.fitted.declared, Action)
         takes_best = (
@@ -105,9 +122,11 @@ class Controller(FrameStack):
         for stage in stages:
             if stage.reads_states:
                 values = concatenate([values, *states]).reshape(1, -1)
-            if isinstance(stage, NetworkStage):
-                is_first, is_last = stage is self.fitted.receiver, stage is self._last
-                values = stage.lower(values, rounded=is_first, order_only=is_last and takes_best)
+            order_only = stage is self._last and takes_best
+            if isinstance(stage, RecurrentStage) and memories is not None:
+                values, memories[stage] = stage.lower_step(values, memories.get(stage), order_only=order_only)
+            elif isinstance(stage, NetworkStage):
+                values = stage.lower(values, rounded=stage is self.fitted.receiver, order_only=order_only)
             else:
                 values = stage.lower(values)
         return values

@@ -10,8 +10,12 @@ from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.language.spec import History
 from reinproof_spec.language.stages import find_stage
 from reinproof_spec.policy import FittedPolicy
+from reinproof_spec.policy.network import RecurrentStage
 from reinproof_spec.policy.stages import FittedStage, FunctionStage, Runner
 from reinproof_spec.policy.window import Window
+
+Memories = dict[RecurrentStage, Floats]
+"""What each recurrent network carries to the next step. It is empty at an episode's start."""
 
 
 class Slots(NamedTuple):
@@ -29,9 +33,9 @@ class FrameStack:
     `perturbable` marks the frames' coordinates. `attackable` leaves out those that are zero padding.
     """
 
-    def __init__(self, policy: FittedPolicy) -> None:
+    def __init__(self, policy: FittedPolicy, slots: History | None = None) -> None:
         self.fitted, self.action_count = policy, policy.decoder.choices or 0
-        self.history = history = find_stage(policy.declared, History) or History(1)
+        self.history = history = slots or find_stage(policy.declared, History) or History(1)
         self.frames, self.frame_size = history.frames, int(np.prod(policy.observation_shape))
         widths = (
             self.frame_size,
@@ -56,23 +60,31 @@ class FrameStack:
         """Which step's frame each slot holds at this step of a path, or -1 for zero padding."""
         return np.arange(step + 1 - self.frames, step + 1).clip(min=-(self.history.pad == "zeros"))
 
-    def inputs(self, observations: Sequence[Array], actions: Sequence[int], states: States = None) -> Floats:
+    def inputs(
+        self, observations: Sequence[Array], actions: Sequence[int], states: Sequence[States] = (None,)
+    ) -> Floats:
         """The input at the end of a path, where `actions[-1]` led to `observations[-1]`.
 
-        Give the whole path, or at least its last K observations and actions, and the last states.
+        Give the whole path, or at least its last K observations, actions and states.
         """
-        recent, inputs = observations[-self.frames :], np.zeros(self.input_size)
-        slots, missing = self.split(inputs), self.frames - len(recent)
+        inputs = np.zeros(self.input_size)
+        self._fill(self.split(inputs), observations, actions, states)
+        if not np.isfinite(inputs).all():
+            raise RunError("the simulator gave an observation that is NaN or infinite")
+        return inputs
+
+    def _fill(
+        self, slots: Slots, observations: Sequence[Array], actions: Sequence[int], states: Sequence[States]
+    ) -> None:
+        recent = observations[-self.frames :]
+        missing = self.frames - len(recent)
         slots.frames[missing:] = [np.ravel(observation) for observation in recent]
         slots.padding[:missing] = 1
         if self.history.pad == "first":
             slots.frames[:missing] = slots.frames[missing]
         if self.history.with_actions and len(taken := actions[-self.frames :]):
             slots.actions[-len(taken) :] = self.fitted.decoder.encode(np.array(taken))
-        slots.states[-1:] = self.fitted.read_states(states, 1)
-        if not np.isfinite(inputs).all():
-            raise RunError("the simulator gave an observation that is NaN or infinite")
-        return inputs
+        slots.states[-1:] = self.fitted.read_states(states[-1], 1)
 
     def legal(self, inputs: Floats) -> Booleans | None:
         """Which scores the mask allows, at one input or at each in a batch. None if there is no mask."""
@@ -94,18 +106,18 @@ class WindowFunction:
         self.each_frame = function_stages(stages[: max(at, 0)])
         self.all_frames = function_stages(stages[at + 1 :])
 
-    def __call__(self, slots: Slots, run: Runner) -> Array:
+    def __call__(self, slots: Slots, run: Runner, memories: Memories | None = None) -> Array:
         """A batch of one result. Each network is given one row at a time."""
         values = np.vstack([apply_all(self.each_frame, frame[None], run) for frame in slots.frames])
         if self.history:
             values = self.history.join(
                 np.where(slots.padding.any(axis=1, keepdims=True), 0, values), slots.actions
             )
-        return apply_all(self.all_frames, values, run, slots.states[-1:])
+        return apply_all(self.all_frames, values, run, slots.states[-1:], memories=memories)
 
 
 def function_stages(stages: Sequence[FittedStage[Any]]) -> list[FunctionStage[Any]]:
-    """The same stages, once none is found to have noise or memory."""
+    """The same stages, once none is found to be noise or a history."""
     for stage in stages:
         if not isinstance(stage, FunctionStage):
             raise InputError(
@@ -114,7 +126,19 @@ def function_stages(stages: Sequence[FittedStage[Any]]) -> list[FunctionStage[An
     return [stage for stage in stages if isinstance(stage, FunctionStage)]
 
 
-def apply_all(stages: Sequence[FunctionStage[Any]], values: Array, run: Runner, *states: Array) -> Array:
+def apply_all(
+    stages: Sequence[FunctionStage[Any]],
+    values: Array,
+    run: Runner,
+    *states: Array,
+    memories: Memories | None = None,
+) -> Array:
+    """Recurrent networks need `memories`, and update them."""
     for stage in stages:
-        values = stage.apply(np.hstack([values, *states]) if stage.reads_states else values, run)
+        values = np.atleast_2d(values)  # `run_as_exported` gives one flat row
+        values = np.hstack([values, *states]) if stage.reads_states else values
+        if isinstance(stage, RecurrentStage) and memories is not None:
+            values, memories[stage] = stage.step(values, memories.get(stage), run)
+        else:
+            values = stage.apply(values, run)
     return values

@@ -24,6 +24,11 @@ MAX_ACTION_CHANGES = 1_000  # the l0 curve costs the square of this
 MAX_SAMPLES = 10_000_000
 MAX_MEDIAN_DRAWS = 100_001
 
+# A recurrent policy, unrolled over the horizon of a safety query.
+MAX_UNROLLED_STEPS = 64
+MAX_UNROLLED_NEURONS = 65_536
+MAX_UNROLLED_WEIGHTS = 2**25
+
 # The equations of `declare-dynamics`.
 MAX_PLANT_SIZE = 1_000
 MAX_DISCRETE_ACTIONS = 10_000

@@ -13,6 +13,7 @@ from reinproof_verify.safety import replay
 from reinproof_verify.safety.evidence import Counterexample, StartEvidence, read_starts
 from reinproof_verify.writing import encode_evidence
 from testkit.models import write_mlp
+from testkit.recurrent import MEMORY, write_accumulator
 from tests.spec.simulators.toy import Line
 from tests.verifier.forge import with_claim, with_columns, with_entry
 from tests.verifier.walk import EDGES, HOMING, attack_columns, no_attack, no_tree, tree_columns, walk
@@ -139,6 +140,36 @@ def test_a_merge_needs_the_same_history(desk, issue):
     write_mlp(desk.folder / "recent.onnx", [([[0, 1], [0, 0], [0, -1]], HOMING[1])])
     policy = '(history 2 (pad first)) (network q "recent.onnx")'
     desk.rejects(issue(walk(policy=policy)), "the policy's inputs differ", "replay")
+
+
+def test_a_recurrent_merge_needs_the_same_frames_from_the_start(desk, issue):
+    write_accumulator(desk.folder / "sum.onnx", HOMING[0], [1e-3, 0, 0], HOMING[1], [1])
+    policy = f'(network q "sum.onnx" {MEMORY})'
+    desk.rejects(issue(walk(policy=policy)), "the policy's inputs differ", "replay")
+
+
+@pytest.fixture(scope="session")
+def echo(desk):
+    """The walk's policy, acting on the sum of the earlier frames alone. Any move is unsafe."""
+    write_accumulator(desk.folder / "echo.onnx", np.zeros((3, 1)), [1, 0, -1], HOMING[1], [1])
+    return walk("(seeds 0) (search-up-to 1)", policy=f'(network q "echo.onnx" {MEMORY})', unsafe="(!= x 0)")
+
+
+def test_every_earlier_frame_has_a_ball_in_a_recurrent_tree(desk, issue, echo):
+    edges, below, above = [0, 1, 0, 0, 1, 0, 0, 2, 0], 0.249, 0.251
+    desk.accepts(issue(echo, tree_columns(edges, (), below), below))
+    desk.rejects(issue(echo, tree_columns(edges, (), above), above), "[1, 1]: action 0 is not excluded")
+
+
+def test_a_recurrent_counterexample_feeds_the_state_back(desk, echo):
+    def attack(*offsets):
+        evidence = no_tree() | attack_columns(0.5, (1, 1, 0), (0.375,) * 3, offsets)
+        return desk.issue(
+            echo.replace("search-up-to", "radius"), Claim("violated", "tasc", None, 0.5), evidence
+        )
+
+    desk.accepts(attack(1, 1, 0))
+    desk.rejects(attack(0, 1, 1), "step 2 of the counterexample: the policy takes action 1", "replay")
 
 
 @pytest.mark.parametrize("norm", ["linf", "l2"])

@@ -16,6 +16,7 @@ from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import Explorer
 from reinproof_spec.smoothing import SmoothedPolicy
+from reinproof_spec.unrolling import controller_for
 from reinproof_verify.answers import Answer, ReplayedBoundError, ReplayError, SubjectError, require
 from reinproof_verify.bounds.margins import Property
 from reinproof_verify.bounds.refute import require_refuted
@@ -98,7 +99,8 @@ class SafetyProof:
             if not isinstance(facts.action_space, Discrete):
                 raise InputError("certify-safety needs discrete actions", query.place)
             space = facts.observation_space
-            policy = kind(fit_policy(spec.policy, problem.models, space, facts.action_space))
+            fitted = fit_policy(spec.policy, problem.models, space, facts.action_space)
+            policy = controller_for(fitted, query) if kind is Controller else kind(fitted)
             controller = policy.controller if isinstance(policy, SmoothedPolicy) else policy
             self._graph, limits = controller.graph, FrameLimits.of(spec.perturbation, space)
         self.loop = Loop(query, spec.perturbation, limits, policy, controller)

@@ -48,21 +48,23 @@ class Exclusions:
         if legal is not None:  # a masked action is never taken, and needs no bound
             actions = actions[~(decoder.encode(actions) * ~legal).any(axis=1)]
         reasons = self._reasons[node.tree][node.number, actions].tolist()
+        step = min(len(node.actions), self._loop.controller.scored_steps - 1)
         regions = {reason: region_of(node, reason) for reason in set(reasons)}
         for action, reason in zip(actions, reasons, strict=True):
             name = f"{node}: action {action} is not excluded at radius {self.radii[reason]}"
-            rivals, rows = self._rows(int(action))
+            rivals, rows = self._rows(int(action), step)
             counts = np.ones(len(rivals)) if legal is None else 1.0 * legal[rivals]
             # A masked rival's condition becomes 0 <= 1, which always holds.
             yield Property(
                 name, regions[reason], rows * counts[:, None], 1 - counts, self._refutations[reason]
             )
 
-    def _rival_rows(self, action: int) -> tuple[Integers, Floats]:
+    def _rival_rows(self, action: int, step: int) -> tuple[Integers, Floats]:
         """The scores that an action does not choose, and for each a row: it less its head's choice."""
         is_chosen = self._loop.controller.decoder.encode(np.array([action]))[0]
         rivals, units = np.flatnonzero(is_chosen == 0), np.eye(len(is_chosen))
-        return rivals, units[rivals] - units[np.flatnonzero(is_chosen)[self._head_of[rivals]]]
+        rows = units[rivals] - units[np.flatnonzero(is_chosen)[self._head_of[rivals]]]
+        return rivals, np.kron(np.eye(self._loop.controller.scored_steps)[step], rows)
 
     def ball(self, node: Node, reason: int) -> Regions:
         """The region of a policy without noise: the attacker's own ball, around each frame."""

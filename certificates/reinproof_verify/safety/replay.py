@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.arrays import Array, Floats, States
 from reinproof_spec.frame_stack import FrameStack
 from reinproof_spec.language.status import Status
 from reinproof_spec.simulators import Explorer, Visit
@@ -18,20 +18,21 @@ _STARTS_AT_ONCE = 256
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A state in a tree, with the observations that the policy still remembers there."""
+    """A state in a tree, with the observations and states that the policy still remembers there."""
 
     seed: int
     tree: Tree
     number: int  # of the inner node that it is or joins; -1 at a leaf
     actions: tuple[int, ...]
     observations: tuple[Array, ...]
+    states: tuple[States, ...]
     visit: Visit
 
     def __str__(self) -> str:
         return f"seed {self.seed}, after actions {list(self.actions)}"
 
     def inputs(self, policy: FrameStack) -> Floats:
-        return policy.inputs(self.observations, self.actions, self.visit.states)
+        return policy.inputs(self.observations, self.actions, self.states)
 
 
 class Arrival(NamedTuple):
@@ -47,7 +48,7 @@ def replay_trees(trees: Sequence[tuple[int, Tree]], explorer: Explorer, frames: 
     for first in range(0, len(trees), _STARTS_AT_ONCE):
         group = trees[first : first + _STARTS_AT_ONCE]
         roots = zip(group, explorer.visit([(seed, ()) for seed, _ in group]), strict=True)
-        level = [Node(seed, tree, 0, (), (visit.observation,), visit) for (seed, tree), visit in roots]
+        level = [Node(seed, tree, 0, (), (it.observation,), (it.states,), it) for (seed, tree), it in roots]
         yield from (Arrival(INNER, root) for root in level)
         while level:
             following: dict[tuple[Tree, int], Node] = {}
@@ -67,7 +68,8 @@ def _expand(
         tree, edge = parent.tree, (parent.number, action)
         code, number = tree.edges[edge], int(tree.children[edge])
         observations = (*parent.observations, visit.observation)[-frames:]
-        child = Node(parent.seed, tree, number, (*parent.actions, action), observations, visit)
+        states = (*parent.states, visit.states)[-frames:]
+        child = Node(parent.seed, tree, number, (*parent.actions, action), observations, states, visit)
         yield Arrival(code, child, following[tree, number] if code == MERGED else None)
         if code == INNER:
             following[tree, number] = child

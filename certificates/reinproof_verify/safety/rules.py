@@ -94,7 +94,7 @@ def require_followed(
 ) -> None:
     """Shown these frames, the unedited models take the counterexample's actions."""
     for step, listed in enumerate(path.actions):
-        chosen = policy.act(policy.inputs(frames[: step + 1], path.actions[:step], states[step]))
+        chosen = policy.act(policy.inputs(frames[: step + 1], path.actions[:step], states[: step + 1]))
         message = f"{_name(seed, step)}: the policy takes action {chosen}, not {listed}"
         require(chosen == listed, message, ReplayError)
 

@@ -31,7 +31,7 @@ class BoundOracle:
     def margins(self, nodes: Integers, radii: Floats, wanted: Booleans) -> Floats:
         """Bound every pair of actions, since they share the neurons' bounds, which are most of the cost."""
         scorer, region = self._bounder.scorer, self._bounder.region(self._forest.inputs(nodes), radii)
-        rows = scorer.distinct_rows.expand(len(nodes), -1, -1)
+        rows = scorer.on_outputs(scorer.distinct_rows.expand(len(nodes), -1, -1), region)
         bounds = lower_bounds(scorer.network, region, rows, self.method)
         margins = scorer.margins(region, bounds)
         places, actions = np.nonzero(margins > 0)

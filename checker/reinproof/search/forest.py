@@ -227,9 +227,11 @@ class Forest:
 
     def _input(self, edge: int, observation: Array, states: States) -> Floats:
         edges = self._edges_to(edge, self._frame_stack.frames)
-        observations = [self.observations[earlier // self.actions] for earlier in edges]
+        nodes = [earlier // self.actions for earlier in edges]
         return self._frame_stack.inputs(
-            [*observations, observation], [earlier % self.actions for earlier in edges], states
+            [*(self.observations[node] for node in nodes), observation],
+            [earlier % self.actions for earlier in edges],
+            [*(self._states[node] for node in nodes), states],
         )
 
     def _request_for(self, node: int) -> Request:

@@ -18,7 +18,8 @@ class ScoreNetwork:
     """Its `values` are batches of the network's own inputs.
 
     An action chooses one score in each head. Its rivals are the heads' other scores, and it can be taken
-    only where none of the legal ones is greater.
+    only where none of the legal ones is greater. An unrolled network's outputs are the scores of every step, of
+    which each input picks one.
     """
 
     def __init__(
@@ -35,7 +36,8 @@ class ScoreNetwork:
         self.rivals, self.chosen = rivals_of(
             controller.decoder if controller else DiscreteDecoder((graph.output_size,))
         )
-        units = np.eye(self.network.output_size)
+        self._steps = controller.scored_steps if controller else 1
+        units = np.eye(self.network.output_size // self._steps)
         self.rival_rows = self.tensor(units[self.rivals] - units[self.chosen])
         # Joint actions share their rows, so each is bounded once.
         pairs, places = np.unique(self.chosen * len(units) + self.rivals, return_inverse=True)
@@ -46,7 +48,20 @@ class ScoreNetwork:
         return torch.as_tensor(values, device=self._device)
 
     def scores(self, values: Floats) -> Floats:
-        return self.network(self.tensor(values)).cpu().numpy()
+        return self.scores_among(self.network(self.tensor(values)), values)
+
+    def scores_among(self, outputs: Tensor, values: Floats) -> Floats:
+        by_step = outputs.unflatten(1, (self._steps, -1)).cpu().numpy()
+        return by_step[
+            np.arange(len(values)), self._controller.scored_step(values) if self._controller else 0
+        ]
+
+    def on_outputs(self, rows: Tensor, region: Region) -> Tensor:
+        """[batch, rows, scores] -> the same combinations of each region's scores, over all the outputs."""
+        if not self._controller or self._steps == 1:
+            return rows
+        picked = np.eye(self._steps)[self._controller.scored_step(region.lower.cpu().numpy())]
+        return (self.tensor(picked)[:, None, :, None] * rows[:, :, None]).flatten(2)
 
     def deficits(self, values: Floats) -> Floats:
         """By how much each action's best rival beats it."""
@@ -63,7 +78,7 @@ class ScoreNetwork:
 
     def can_choose(self, region: Region, actions: Integers) -> Property:
         """Is each action legal, and as good as its legal rivals somewhere in its region?"""
-        rows = self.rival_rows[self.tensor(actions)]
+        rows = self.on_outputs(self.rival_rows[self.tensor(actions)], region)
         if (masks := self._masks(region.lower.cpu().numpy())) is None:
             return Property(region, rows, rows.new_zeros(rows.shape[:2]))
         counts, is_legal = (self.tensor(mask[np.arange(len(actions)), actions]) for mask in masks)

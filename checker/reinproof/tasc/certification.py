@@ -8,16 +8,16 @@ from reinproof.devices import on_one_thread
 from reinproof.search import DEFAULT_SETTINGS, Reason, SafetyTask, SearchSettings, write_reasons
 from reinproof.tasc.bounder import BallBounder
 from reinproof.tasc.forcing import PolicyAttacker
-from reinproof_spec.controller import Controller
 from reinproof_spec.language.spec import SampledStarts
 from reinproof_spec.problem import Problem
+from reinproof_spec.unrolling import controller_for
 from reinproof_verify.safety.evidence import StartEvidence
 
 
 @on_one_thread()
 def certify_safety(problem: Problem, run: Run, settings: SearchSettings = DEFAULT_SETTINGS) -> Finding:
     task = SafetyTask.inspect(problem, run, settings)
-    seeds, controller = task.seeds, Controller(task.policy)
+    seeds, controller = task.seeds, controller_for(task.policy, task.query)
     bounder = BallBounder(controller, task.threat(controller), run.device, settings)
     attacker = PolicyAttacker(bounder, run)
 

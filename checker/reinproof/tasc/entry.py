@@ -31,10 +31,10 @@ class Tasc(TreeBackend):
         require_enough_starts(safety_query(spec)[1])
 
     def lint_policy(self, spec: Spec, policy: FittedPolicy, log: LintLog) -> None:
-        from reinproof_spec.controller import Controller
+        from reinproof_spec.unrolling import controller_for
 
         with log.attempt("operators"):
-            _ = Controller(policy).graph
+            _ = controller_for(policy, safety_query(spec)[1]).graph
             log.ok("operators", "Every operator can be bounded.")
 
     def exported_bounds(self, spec: Spec | NetworkQuery, evidence: Evidence) -> ExportedBounds:

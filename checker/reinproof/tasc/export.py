@@ -18,6 +18,7 @@ from reinproof_spec.language.spec import Action, SafetyQuery, Spec
 from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import SimulatorFacts
+from reinproof_spec.unrolling import controller_for
 from reinproof_verify.claim import Evidence
 from reinproof_verify.safety.evidence import StartEvidence, Tree, read_starts
 
@@ -58,8 +59,8 @@ class Exclusions:
             raise InputError(
                 f"the certificate's tree has {actions} actions, and the simulator {facts.action_space}"
             )
-        controller = Controller(
-            fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space)
+        controller = controller_for(
+            fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space), self._query
         )
         explorer = AsyncExplorer(spec.environment, self._query, workers)
         threat = Threat(spec, controller, facts.observation_space)
@@ -79,8 +80,8 @@ def _replay_queries(
     exclusions: Sequence[Exclusion], explorer: AsyncExplorer, threat: Threat
 ) -> Iterator[BoxQuery]:
     """Observations are not stored in a certificate, so the simulator gives each box's centre."""
-    frame_stack = threat.frame_stack
-    rivals, chosen = rivals_of(cast(Controller, frame_stack).decoder)
+    frame_stack = cast(Controller, threat.frame_stack)
+    pairs = np.stack(rivals_of(frame_stack.decoder), axis=-1)
     for first in range(0, len(exclusions), _REPLAYED_AT_ONCE):
         batch = exclusions[first : first + _REPLAYED_AT_ONCE]
         paths = [each.tree.path(each.node) for each in batch]
@@ -91,7 +92,8 @@ def _replay_queries(
         visits = iter(explorer.visit([request for window in windows for request in window]))
         for each, path, window in zip(batch, paths, windows, strict=True):
             recent = [next(visits) for _ in window]
-            centre = frame_stack.inputs([visit.observation for visit in recent], path, recent[-1].states)
+            centre = frame_stack.inputs([it.observation for it in recent], path, [it.states for it in recent])
+            outputs = pairs[each.action] + frame_stack.scored_step(centre) * frame_stack.decoder.score_count
             floor, ceiling = threat.limits(centre)
             within = f"{each.radius!r}{'' if threat.has_one_error else ' times the listed errors'}"
             yield BoxQuery(
@@ -100,5 +102,5 @@ def _replay_queries(
                 lower=np.maximum(centre - each.radius * threat.input_errors, floor),
                 upper=np.minimum(centre + each.radius * threat.input_errors, ceiling),
                 action=each.action,
-                rivals=tuple(zip(rivals[each.action].tolist(), chosen[each.action].tolist(), strict=True)),
+                rivals=tuple(map(tuple, outputs.tolist())),
             )

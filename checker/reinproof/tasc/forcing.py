@@ -95,8 +95,8 @@ class _PathForcer:
         )
         for step, guess in zip(steps.tolist(), guesses, strict=True):
             warm_start = self._warm_starts[step]
-            frames = (guess if warm_start is None else warm_start)[self._controller.perturbable]
-            self._frames[step] = frames[-self._threat.frame_size :]
+            frames = self._controller.split(guess if warm_start is None else warm_start).frames
+            self._frames[step] = frames[self._controller.steps_in_slots(step) == step][-1]
 
     def _attempt(self, radius: float) -> Counterexample | None:
         if self._controller.takes_integers and self._threat.norm == "linf" and self._threat.has_one_error:
@@ -135,22 +135,24 @@ class _PathForcer:
         return self._frames if won.all() else None
 
     def _force_all_steps(self, radius: float) -> Floats | None:
-        """A frame stays in the history, so it must serve several steps at once."""
+        """A frame stays in the history or the memory, so it must serve several steps at once."""
         scorer, threat, (steps, size) = self._scorer, self._threat, self._clean.shape
-        sources = scorer.tensor(threat.window_places(steps))
-        inputs, perturbable = (
-            scorer.tensor(self._inputs).float(),
-            scorer.tensor(self._controller.perturbable),
-        )
+        # An unrolled policy gives the scores of all the steps from the last one's input.
+        is_unrolled = self._controller.scored_steps > 1
+        needed = slice(-1 if is_unrolled else 0, None)
+        sources = scorer.tensor(threat.window_places(steps)[needed])
+        inputs = scorer.tensor(self._inputs[needed]).float()
+        perturbable = scorer.tensor(self._controller.perturbable)
 
         def scores_along_path(frames: Tensor) -> Tensor:
             windows = inputs.repeat(len(frames), 1, 1)
-            windows[:, :, perturbable] = frames[:, sources] * (sources >= 0)
+            windows[:, :, perturbable] = torch.where(sources >= 0, frames[:, sources], inputs[:, perturbable])
             return scorer.network.as_float32(windows.flatten(0, 1)).reshape(len(frames), -1)
 
         region = threat.path_region(scorer.tensor(self._clean.reshape(1, -1)), radius)
         each = self._can_win(np.arange(steps), radius)
-        can_win = Property(region, torch.block_diag(*each.rows)[None], each.limits.reshape(1, -1))
+        rows = each.rows.flatten(0, 1) if is_unrolled else torch.block_diag(*each.rows)
+        can_win = Property(region, rows[None], each.limits.reshape(1, -1))
         can_win = can_win.to(torch.float32)
         start = scorer.tensor(self._frames.reshape(1, -1)).float()
         found, slack = self._pgd(scores_along_path, can_win, start=start)
@@ -170,7 +172,9 @@ class _PathForcer:
                 return None
             scales[step], offsets[step] = encoded
             frames.append(threat.frame(observation, *encoded))
-            if not self._wins(self._controller.inputs(frames, actions[:step], self._states[step]), step):
+            if not self._wins(
+                self._controller.inputs(frames, actions[:step], self._states[: step + 1]), step
+            ):
                 return None
         pairs = list(zip(self._observations, frames, strict=True))
         trace = Counterexample(radius, tuple(actions), scales, offsets)
@@ -190,5 +194,6 @@ class _PathForcer:
 def _winning_margins(scorer: ScoreNetwork, inputs: Floats) -> Floats:
     """By how much a counterexample's action must beat the others, near each of these inputs."""
     scores = scorer.scores(inputs)
-    rounding = np.abs(scorer.network.as_float32(scorer.tensor(inputs).float()).cpu().numpy() - scores)
+    rounded = scorer.scores_among(scorer.network.as_float32(scorer.tensor(inputs).float()), inputs)
+    rounding = np.abs(rounded - scores)
     return _SHARE_OF_SCORES * np.abs(scores).max(1) + _TIMES_ROUNDING * rounding.max(1)

@@ -104,17 +104,15 @@ class RecurrentStage(NetworkStage):
     def step(self, values: Array, memory: Floats | None, run: Runner) -> tuple[Floats, Floats]:
         """The outputs and the next memory, for each row. `memory` is None at an episode's start."""
         memory = np.zeros((len(values), self.memory_size)) if memory is None else memory
-        results = np.asarray(self.apply(np.hstack([values, memory]), run), np.float64)
+        results = np.array(self.apply(np.hstack([values, memory]), run), np.float64, ndmin=2)
         return results[:, : -self.memory_size], results[:, -self.memory_size :]
 
-    def lower_step(
-        self, values: Tensor, memory: Tensor | None, *, rounded: bool, order_only: bool
-    ) -> tuple[Tensor, Tensor]:
+    def lower_step(self, values: Tensor, memory: Tensor | None, *, order_only: bool) -> tuple[Tensor, Tensor]:
         """`step` on one row, as graph nodes. The memory may be cast to its input's type on the way back."""
         if memory is None:
             memory = combine([(values.view(np.zeros((1, self.memory_size), np.int64)), 0.0)], roundings=0)
         row = functions.concatenate([values, memory]).reshape(1, -1)
-        results = self.lower(row, rounded=rounded, order_only=order_only)
+        results = self.lower(row, order_only=order_only)
         outputs, memory = map(results.view, np.split(results.index, [-self.memory_size], axis=1))
         return outputs, combine([(memory, 1.0)], roundings=1)
 

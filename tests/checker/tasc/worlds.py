@@ -60,10 +60,21 @@ class Desk:
     def model(self):
         return self.folder / "policy.onnx"
 
-    def check(self, world, query, *, attack="linf per-step", stages="", model=None, on_steps=None, **options):
+    def check(
+        self,
+        world,
+        query,
+        *,
+        attack="linf per-step",
+        stages="",
+        sources="",
+        model=None,
+        on_steps=None,
+        **options,
+    ):
         spec = self.folder / "safety.rlspec"
         spec.write_text(f"""(spec-version <1.0>) {world}
-            (declare-policy {stages} (network q "{model or self.model}") (action argmax))
+            (declare-policy {stages} (network q "{model or self.model}" {sources}) (action argmax))
             (declare-perturbation observation {attack}) (certify-safety {query})""")
         steps = [0]
 

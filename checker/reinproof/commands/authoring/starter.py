@@ -12,8 +12,10 @@ from reinproof.commands.authoring.study import Study, share_of_range
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import State
 from reinproof_spec.language.syntax import string_literal
+from reinproof_spec.unrolling import longest_unrolling
 
 _COMMENT_COLUMN = 52
+_UNROLLED_STEPS = 3
 _LEAVES = 2_048  # of a starter's whole tree, so that its search ends in moments
 _LONGEST_SEARCH = 10
 _SAMPLING_SECONDS = 30
@@ -107,7 +109,9 @@ def _closed(lines: list[Line]) -> list[Line]:
 
 
 def _safety(study: Study, danger: _Danger) -> list[str]:
-    depth = round(math.log(_LEAVES, max(study.model.output_size, 2)))
+    depth = round(math.log(_LEAVES, max(math.prod(study.model.output_shape), 2)))
+    if study.model.memories:
+        depth = min(depth, _UNROLLED_STEPS, longest_unrolling(study.draft.fit(study.model, study.facts)))
     horizon = max(1, min(depth, _LONGEST_SEARCH, study.horizon))
     return [
         f"; Unsafe: {danger.meaning}.",

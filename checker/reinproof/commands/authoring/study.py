@@ -20,6 +20,7 @@ from reinproof_spec.language.syntax import Document, read_forms, string_literal
 from reinproof_spec.models import Model
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.simulators import SimulatorFacts, inspect_simulator
+from reinproof_spec.unrolling import longest_unrolling
 
 Question = Literal["safety", "reward"]
 _LONGEST_HORIZON = 200
@@ -64,6 +65,8 @@ def study_policy(
     survey: Survey, draft: Draft, model: Model, question: Question | None, workers: Workers
 ) -> Study:
     facts, environment = survey.facts, replace(survey.environment, states=draft.states)
+    if model.memories:  # a few unrolled steps would say little about a policy that needs a memory
+        question = question or "reward"
     obstacle = _obstacle_to_safety(draft.fit(model, facts))
     if question == "safety" and obstacle:
         raise InputError(f"{obstacle}; use --question reward")
@@ -93,7 +96,7 @@ def _obstacle_to_safety(policy: FittedPolicy) -> str | None:
     if policy.decoder.choices is None:
         return "certify-safety needs discrete actions"
     try:
-        _ = Controller(policy).graph
+        _ = longest_unrolling(policy) if policy.recurrent_stages else Controller(policy).graph
     except InputError as error:
         return str(error)
     return None

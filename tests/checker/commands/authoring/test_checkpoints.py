@@ -235,6 +235,19 @@ def test_a_recurrent_export_carries_the_state_that_predict_does():
         assert scores.argmax() == action
 
 
+@pytest.mark.parametrize("question", ["safety", "reward"])
+def test_a_recurrent_agent_reaches_a_verified_certificate(keys, question):
+    sizes = {"net_arch": [8], "lstm_hidden_size": 4}
+    model = RecurrentPPO("MlpLstmPolicy", "CartPole-v1", seed=0, policy_kwargs=sizes)
+    enliven(model)
+    model.save("agent.zip")
+    spec = reinproof.write_starter_spec("agent.zip", "CartPole-v1", question=question)
+    spec.write_text(re.sub(r"\(episodes \S+\)", "(episodes 100)", spec.read_text()))
+    result = reinproof.check(spec, key=keys.private, workers=1)
+    assert result.radius > 0 if question == "safety" else result.bound > 0
+    assert reinproof.verify(result.certificate, [keys.public], workers=1).valid
+
+
 def test_an_agent_behind_other_wrappers_works_once_they_are_registered(tmp_path, monkeypatch):
     def make():
         return gymnasium.wrappers.FrameStackObservation(gymnasium.make("CartPole-v1"), 2)
