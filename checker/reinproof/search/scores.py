@@ -18,8 +18,8 @@ class ScoreNetwork:
     """Its `values` are batches of the network's own inputs.
 
     An action chooses one score in each head. Its rivals are the heads' other scores, and it can be taken
-    only where none of the legal ones is greater. An unrolled network's outputs are the scores of every step, of
-    which each input picks one.
+    only where none of the legal ones is greater. An unrolled network's outputs are the scores of every step,
+    of which each input picks one.
     """
 
     def __init__(
