@@ -158,7 +158,7 @@ def echo(desk):
 def test_every_earlier_frame_has_a_ball_in_a_recurrent_tree(desk, issue, echo):
     edges, below, above = [0, 1, 0, 0, 1, 0, 0, 2, 0], 0.249, 0.251
     desk.accepts(issue(echo, tree_columns(edges, (), below), below))
-    desk.rejects(issue(echo, tree_columns(edges, (), above), above), "[1, 1]: action 0 is not excluded")
+    desk.rejects(issue(echo, tree_columns(edges, (), above), above), r"1, 1\]: action 0 is not excluded")
 
 
 def test_a_recurrent_counterexample_feeds_the_state_back(desk, echo):
