@@ -5,8 +5,6 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from reinproof.commands.authoring.draft import NETWORK_NAME, Line
 from reinproof.commands.authoring.study import Study, share_of_range
 from reinproof_spec.errors import InputError
@@ -56,13 +54,9 @@ def _danger(study: Study) -> _Danger:
     if study.facts.record.id in ("CartPole-v0", "CartPole-v1"):
         fallen = "(or (> (abs state[0]) 2.4) (> (abs state[2]) 0.2094))"
         return _Danger(states["state"], fallen, "the cart leaves the track, or the pole falls")
-    observation, low, high = states["observation"], study.nominal.low, study.nominal.high
-    index = tuple(int(position) for position in np.unravel_index((high - low).argmax(), low.shape))
-    element = f"observation{list(index) or ''}"
-    margin = (high[index] - low[index]) / 4 or max(abs(high[index]), 1.0)
-    outside = f"(or (< {element} {low[index] - margin:.6g}) (> {element} {high[index] + margin:.6g}))"
-    example = element if observation.type == "Bool" else outside
-    return _Danger(observation, example, "AN EXAMPLE, outside the range seen with no attack; write your own")
+    return _Danger(
+        states["observation"], "terminated", "the episode ends; if that is no failure, write your own"
+    )
 
 
 def _environment(study: Study, used: State | None) -> list[str]:
