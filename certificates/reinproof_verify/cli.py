@@ -12,6 +12,7 @@ from pathlib import Path
 
 from reinproof_spec.executors import InProcess
 from reinproof_spec.numerics import pinned_variables
+from reinproof_verify.bundles import Bundles
 from reinproof_verify.options import check_sample, parse_networks
 from reinproof_verify.output.escapes import printable
 from reinproof_verify.output.failures import FAILURES
@@ -26,9 +27,10 @@ def main() -> None:
     printer, status = Printer(reserve_stdout()), Status.PASSED
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        for audit in _audits(options):
-            printer.say_audit(audit, options.json)
-            status = worst([status, audit.status])
+        with Bundles(options.imports or ()) as bundles:
+            for audit in map(bundles.retell_audit, _audits(options, bundles)):
+                printer.say_audit(audit, options.json)
+                status = worst([status, audit.status])
     except BaseException as error:
         status = Status.ERROR
         with suppress(OSError):
@@ -44,7 +46,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("certificates", metavar="CERT", type=Path, nargs="+", help="Certificates (.cert.json).")
+    add("certificates", metavar="CERT", type=Path, nargs="+", help="Certificates, or bundles (.zip).")
     add("--trust", metavar="KEY.pub", type=Path, action="append", help="A key that you trust. Repeatable.")
     add("--spec", type=Path, help="Hold the certificate to this spec and its models.")
     add("--network", metavar="[NAME=]FILE", action="append", help="A network's ONNX file. Repeatable.")
@@ -70,7 +72,7 @@ def _pin_numerics() -> None:
         )
 
 
-def _audits(options: argparse.Namespace) -> Iterator[Audit]:
+def _audits(options: argparse.Namespace, bundles: Bundles) -> Iterator[Audit]:
     """A failure gives the verdict `error`, so that the other certificates are still verified."""
     from reinproof_verify.keys import read_trusted_keys
     from reinproof_verify.verification import verify
@@ -78,12 +80,12 @@ def _audits(options: argparse.Namespace) -> Iterator[Audit]:
     networks = parse_networks(options.network)
     check_sample(options.sample)
     keys = cache(lambda: read_trusted_keys(options.trust or ()))
-    executor = cache(lambda: InProcess(options.imports or ()))
-    for path in options.certificates:
+    executor = cache(lambda: InProcess(bundles.imports))
+    for path in bundles.expand(options.certificates):
         start = time.monotonic()
         try:
             found = verify(
-                path,
+                bundles.file(path),
                 keys(),
                 spec=options.spec,
                 networks=networks,

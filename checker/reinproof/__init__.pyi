@@ -3,11 +3,14 @@ from .commands.auditing import Auditor as Auditor
 from .commands.auditing import verify as verify
 from .commands.authoring import lint as lint
 from .commands.authoring import write_starter_spec as write_starter_spec
+from .commands.bundling import Bundle as Bundle
+from .commands.bundling import bundle as bundle
 from .commands.checking import Checker as Checker
 from .commands.checking import check as check
 from .commands.deployment import load_policy as load_policy
 from .commands.export import export_vnnlib as export_vnnlib
 from .commands.inspection import show as show
+from .commands.inspection import show_all as show_all
 from .commands.recording import record as record
 from .commands.regression import Baseline as Baseline
 from .commands.regression import Comparison as Comparison

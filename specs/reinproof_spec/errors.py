@@ -32,6 +32,10 @@ class InputError(ReinproofError):
         return f"{self.place}: {self.message}" if self.place else self.message
 
 
+class UnregisteredError(InputError):
+    """No module that was imported registers the spec's environment."""
+
+
 class RunError(ReinproofError):
     """The input was well formed, but a simulator, a model, a worker or the disk failed."""
 

@@ -50,6 +50,13 @@ MAX_TREE_NODES = 5_000_000
 MAX_EVIDENCE_BYTES = 256 * 2**20
 MAX_CERTIFICATE_BYTES = 512 * 2**20  # evidence is in base64 twice, which makes it 1.8 times longer
 
+# A bundle. Its bytes are counted as they are unpacked.
+MAX_BUNDLE_ENTRIES = 10_000
+MAX_BUNDLE_DEPTH = 32
+MAX_BUNDLE_BYTES = 4 * 2**30
+MAX_BUNDLE_RATIO = 100  # of the bytes unpacked to the archive's own, past the next figure
+BUNDLE_BYTES_AT_ANY_RATIO = 64 * 2**20
+
 # A `reach` proof.
 MAX_REACH_NODES = 2**26  # in all its trees
 MAX_PIECE_DEPTH = 52  # so that the proved share is exact in float64

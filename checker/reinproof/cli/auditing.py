@@ -3,17 +3,49 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import reinproof
 from reinproof.cli import options
-from reinproof.cli.terminal import command
+from reinproof.cli.terminal import Terminal, command
 from reinproof_verify.options import parse_networks
 from reinproof_verify.output.status import Status, worst
 from reinproof_verify.wording import clean_return
 
 if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorRecord
+
+
+def bundle(
+    certificates: Annotated[
+        list[Path], Argument(metavar="CERT", readable=False, help="Certificates (.cert.json).")
+    ],
+    out: Annotated[Path, Option("-o", "--out", metavar="FILE.zip", help="The bundle.")] = Path("case.zip"),
+    specs: Annotated[
+        list[Path] | None,
+        Option("--spec", metavar="SPEC", help="Take the files that this names. Repeatable."),
+    ] = None,
+    networks: options.Networks = None,
+    imports: options.Imports = None,
+    include: Annotated[
+        list[Path] | None,
+        Option("--include", metavar="FILE", help="Data that your simulator reads. Repeatable."),
+    ] = None,
+) -> None:
+    """Pack certificates, with the files that they need, for an auditor."""
+    with command() as terminal:
+        made = reinproof.bundle(
+            certificates,
+            out,
+            spec=specs or (),
+            networks=parse_networks(networks),
+            imports=imports or (),
+            include=include or (),
+        )
+        terminal.say(f"Wrote {out}, which holds:")
+        for file in made.files:
+            terminal.say(f"  {file.role:<13}{file.name}  (from {file.source})")
+        terminal.suggest("verify", out, "--trust", "KEY.pub", *options.as_words(list(made.imports)))
 
 
 def verify(
@@ -52,33 +84,38 @@ def verify(
             terminal.status = worst([terminal.status, audit.status])
 
 
-def show(certificate: options.Certificate, as_json: options.Json = False) -> None:
-    """Print what a certificate claims, without verifying it."""
+def show(certificates: options.Certificates, as_json: options.Json = False) -> None:
+    """Print what certificates claim, without verifying them."""
     with command() as terminal:
-        shown = reinproof.show(certificate)
-        if as_json:
-            terminal.say_json(shown.to_json())
-            return
-        contents = shown.contents
-        terminal.say_headline("NOT VERIFIED", Status.UNKNOWN, f"{certificate} says of itself:")
-        sections = {
-            f"Claim: {contents.claim.verdict}, by {contents.claim.backend}": [
-                shown.summary,
-                *filter(None, [clean_return(shown.clean_return), shown.agent_comparison]),
-            ],
-            "Assumptions": [f"- {assumption}" for assumption in contents.assumptions],
-            "Signer": contents.key_ids,
-            "Subjects": [f"sha256:{it.sha256}  {it.name} ({it.role})" for it in contents.subjects],
-            "Simulator": _describe_simulator(contents.simulator) if contents.simulator else [],
-        }
-        for title, lines in sections.items():
-            if lines:
-                terminal.say(title)
-            for line in lines:
-                terminal.say(f"  {line}")
-        terminal.say("Spec")
-        terminal.say_indented(contents.spec_text.strip())
-        terminal.suggest("verify", certificate, "--trust", "KEY.pub")
+        for shown in reinproof.show_all(certificates):
+            if as_json:
+                terminal.say_json(shown.to_json())
+            else:
+                _say_contents(terminal, shown)
+        if not as_json:
+            terminal.suggest("verify", *certificates, "--trust", "KEY.pub")
+
+
+def _say_contents(terminal: Terminal, shown: "reinproof.Unverified") -> None:
+    contents = shown.contents
+    terminal.say_headline("NOT VERIFIED", Status.UNKNOWN, f"{shown.path} says of itself:")
+    sections = {
+        f"Claim: {contents.claim.verdict}, by {contents.claim.backend}": [
+            shown.summary,
+            *filter(None, [clean_return(shown.clean_return), shown.agent_comparison]),
+        ],
+        "Assumptions": [f"- {assumption}" for assumption in contents.assumptions],
+        "Signer": contents.key_ids,
+        "Subjects": [f"sha256:{it.sha256}  {it.name} ({it.role})" for it in contents.subjects],
+        "Simulator": _describe_simulator(contents.simulator) if contents.simulator else [],
+    }
+    for title, lines in sections.items():
+        if lines:
+            terminal.say(title)
+        for line in lines:
+            terminal.say(f"  {line}")
+    terminal.say("Spec")
+    terminal.say_indented(contents.spec_text.strip())
 
 
 def _describe_simulator(record: "SimulatorRecord") -> list[str]:

@@ -8,9 +8,11 @@ from typer import Argument, Option
 Specs = Annotated[
     list[Path], Argument(metavar="SPEC", readable=False, help="Specs (.rlspec) or VNN-LIB queries.")
 ]
-Certificate = Annotated[Path, Argument(metavar="CERT", readable=False, help="A certificate (.cert.json).")]
+Certificate = Annotated[
+    Path, Argument(metavar="CERT", readable=False, help="A certificate, or one in a bundle: case.zip/NAME.")
+]
 Certificates = Annotated[
-    list[Path], Argument(metavar="CERT", readable=False, help="Certificates (.cert.json).")
+    list[Path], Argument(metavar="CERT", readable=False, help="Certificates (.cert.json), or bundles (.zip).")
 ]
 Key = Annotated[
     str | None,

@@ -58,9 +58,9 @@ class Auditor(Session):
         """Verify one certificate. A failure gives the verdict `error`, so that the others still run."""
         path, spec = Path(certificate), None if self.spec is None else Path(self.spec)
         try:
-            return audit(
+            found = audit(
                 self,
-                path,
+                self.bundles.file(path),
                 self._keys,
                 networks=self.network_files,
                 progress=self.progress,
@@ -70,15 +70,18 @@ class Auditor(Session):
             )
         except FAILURES as error:
             self.recover_from(error)
-            return Audit(certificate=path, error=error)
+            found = Audit(certificate=path, error=error)
+        return self.bundles.retell_audit(found)
 
-    def verify_all(self, certificates: Sequence[PathLike]) -> Iterator[Audit]:
-        """Yield each certificate's audit, in order. On a Ray cluster, several are verified at once."""
-        return self.each(Auditor.verify, certificates)
+    def verify_all(self, certificates: Paths) -> Iterator[Audit]:
+        """Yield each certificate's audit in order, a bundle's too. On a Ray cluster, several run at once."""
+        return self.each(Auditor.verify, self.bundles.expand(as_paths(certificates)))
 
 
 def verify(certificate: PathLike, trust: Paths, **options: Unpack[VerifyOptions]) -> Audit:
     """Verify one certificate; see `Auditor` for the options.
+
+    One in a bundle is named `case.zip/NAME`. `Auditor.verify_all` takes a whole bundle.
 
     A forged certificate is an Audit that is not `valid`. Bad input, and evidence that cannot be replayed on
     this machine, raise InputError or RunError.

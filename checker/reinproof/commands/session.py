@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self, TypedDict, TypeVar
 from reinproof.output.files import PathLike
 from reinproof_spec.errors import InputError, ReinproofError
 from reinproof_spec.language.spec import Network
+from reinproof_verify.bundles import Bundles
 
 if TYPE_CHECKING:
     from reinproof.workers import Workers
@@ -36,7 +37,7 @@ class Session:
     """A context manager. Workers start when first needed and end on leaving it.
 
     networks: model files by network name, in place of the spec's; one file serves a spec with one network.
-    imports: modules that register Gymnasium environments.
+    imports: modules that register Gymnasium environments; those in a bundle go by their names there.
     workers: how many processes simulate; by default, one a core.
     ray: the address of a Ray cluster to run them on.
     progress: receives what is being done, how much is done, and the total if it is known.
@@ -53,26 +54,33 @@ class Session:
             raise InputError(f"--workers must be at least 1, not {self.workers}")
         given = self.networks if isinstance(self.networks, Mapping) else {"": self.networks}
         self.network_files = {name: Path(file) for name, file in given.items()}
+        self.bundles = Bundles([self.imports] if isinstance(self.imports, str) else self.imports)
         self._start_empty()
 
     def _start_empty(self) -> None:
         self._resources = ExitStack()
         self._pool: Workers | None = None
+        self._imported: tuple[str, ...] = ()
         self._models: dict[tuple[Network, Path], Model] = {}
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.stop_workers()
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self.stop_workers()
+        finally:
+            self.bundles.__exit__(kind, error, traceback)
 
     @property
     def pool(self) -> "Workers":
+        if self._imported != self.bundles.imports:  # a bundle that was opened since holds one of them
+            self.stop_workers()
+            self._imported = self.bundles.imports
         if self._pool is None:
             from reinproof.workers import Workers
 
-            imports = [self.imports] if isinstance(self.imports, str) else self.imports
-            self._pool = self._resources.enter_context(Workers(self.workers, imports, self.ray))
+            self._pool = self._resources.enter_context(Workers(self.workers, self._imported, self.ray))
         return self._pool
 
     def stop_workers(self) -> None:
@@ -112,7 +120,7 @@ class Session:
                 session = copy.copy(self)
                 session._start_empty()
                 session.progress = lambda *_: None
-                copies.enter_context(session)
+                copies.callback(session.stop_workers)
                 idle.put(session)
             copies.callback(threads.shutdown, wait=False, cancel_futures=True)
             for done, outcome in enumerate(threads.map(work_in_a_copy, inputs), 1):

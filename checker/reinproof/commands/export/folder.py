@@ -58,6 +58,11 @@ def export_vnnlib(
     path, target = Path(certificate), Path(folder)
     if sample is not None and sample < 1:
         raise InputError(f"--sample must be at least 1, not {sample}")
+    with Session(**options) as session:
+        return _export(session, session.bundles.file(path), target, spec, sample)
+
+
+def _export(session: Session, path: Path, target: Path, spec: PathLike | None, sample: int | None) -> Export:
     contents = read_certificate(path)
     covered = signed_spec(contents)
     try:
@@ -65,7 +70,7 @@ def export_vnnlib(
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     chosen = _choose(len(bounds), sample)
-    with Session(**options) as session, _new_folder(target) as draft:
+    with _new_folder(target) as draft:
         problem = load_covered(session, path, contents, spec)
         facts = inspect_simulator(cast(Spec, covered).environment, session.pool)
         if (signed := contents.simulator) and signed.version != facts.record.version:

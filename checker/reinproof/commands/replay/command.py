@@ -6,7 +6,7 @@ from typing import Unpack, cast
 
 from reinproof.backend import Unverified
 from reinproof.backends import BACKENDS
-from reinproof.commands.inspection import show
+from reinproof.commands.inspection import read_one
 from reinproof.commands.replay import text
 from reinproof.commands.replay.arrays import arrays_of, as_npz
 from reinproof.commands.replay.outputs import is_replaceable, require_output
@@ -60,11 +60,12 @@ def replay(
     spec: your own copy of the spec, which names the models. Without it they are found as `verify` finds them.
     See `Session` for the other options.
     """
-    shown, paths = show(certificate), as_paths(out)
+    paths = as_paths(out)
     for path in paths:
         require_output(path)
     with Session(**options) as session:
-        models = load_covered(session, shown.path, shown.contents, spec).models
+        shown = read_one(session.bundles, Path(certificate))
+        models = load_covered(session, session.bundles.file(shown.path), shown.contents, spec).models
         try:
             found = BACKENDS[shown.spec.backend].playback(shown, session.pool, models, seed)
         except InputError as error:

@@ -10,7 +10,7 @@ import jinja2
 from reinproof.backend import Unverified
 from reinproof.backends import BACKENDS
 from reinproof.commands.auditing import Auditor, VerifyOptions
-from reinproof.commands.inspection import show
+from reinproof.commands.inspection import read_all
 from reinproof.commands.reporting.sections import Section, build_section
 from reinproof.output.files import PathLike, Paths, as_paths, write_output
 from reinproof.output.panels import Panel
@@ -26,12 +26,13 @@ def report(
 
     With `trust` it verifies each and returns what it found. Without, the page says that nothing was verified.
     """
-    shown, keys = [show(path) for path in as_paths(certificates)], as_paths(trust)
-    if not shown:
+    paths, keys = as_paths(certificates), as_paths(trust)
+    if not paths:
         raise InputError("a report needs at least one certificate")
     if not keys and (options.get("spec") or options.get("networks")):
         raise InputError("--spec and --network serve verification, which needs --trust KEY.pub")
     with Auditor(trust=keys, **options) as auditor:
+        shown = read_all(auditor.bundles, paths)
         sections = [build_section(auditor, it, auditor.verify(it.path) if keys else None) for it in shown]
     write_output(Path(out), _render(sections).encode())
     return [section.audit for section in sections if section.audit]

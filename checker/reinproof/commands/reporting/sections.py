@@ -56,5 +56,6 @@ def build_section(session: Session, certificate: Unverified, audit: Audit | None
             section.panels.append(panel)
         section.is_drawn = True
     except Exception as error:  # the evidence may be anyone's, and the simulator may be missing
+        session.bundles.retell_error(error)
         section.panels.append(Panel("Some of the evidence cannot be drawn", explain(error)))
     return section

@@ -1,6 +1,7 @@
 """What we know about each family of simulators, and how an id finds its family."""
 
 import importlib.util
+import re
 import sys
 from collections.abc import Callable, Collection
 from contextlib import closing
@@ -8,7 +9,7 @@ from contextlib import closing
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from reinproof_spec.errors import InputError, ReinproofError
+from reinproof_spec.errors import InputError, ReinproofError, UnregisteredError
 from reinproof_spec.executors import worker_state
 from reinproof_spec.language.spec import EQUATIONS_ID, Environment
 from reinproof_spec.language.syntax import quoted, suggestion
@@ -20,6 +21,11 @@ __all__ = ["Adapter", "AdapterFactory", "adapter_for"]
 
 AdapterFactory = Callable[[Environment], Adapter]
 """A way to open a simulator. The verifier's is always `adapter_for`; the checker passes a faster one."""
+
+_GYMNASIUM_EXTRAS = ("box2d", "mujoco")
+_HIGHWAY_IDS = re.compile(
+    "(exit|highway|intersection|lane-keeping|merge|parking|racetrack|roundabout|two-way|u-turn)-"
+)
 
 
 def adapter_for(environment: Environment) -> Adapter:
@@ -34,6 +40,12 @@ def adapter_for(environment: Environment) -> Adapter:
         raise
     except Exception as error:
         message = f"cannot load {environment.id}: {type(error).__name__}: {error}"
+        if isinstance(error, ImportError | gymnasium.error.DependencyNotInstalled):
+            module = str(getattr(gymnasium.registry.get(environment.id), "entry_point", ""))
+            if extra := next(
+                (it for it in _GYMNASIUM_EXTRAS if module.startswith(f"gymnasium.envs.{it}")), ""
+            ):
+                message = f"{environment.id} needs the {extra} extra: `pip install 'gymnasium[{extra}]'`"
         raise InputError(message, environment.place) from error
     kind: object = creator
     if not isinstance(creator, type) or issubclass(creator, gymnasium.Wrapper):
@@ -72,12 +84,14 @@ def _registration(environment: Environment) -> EnvSpec:
             importlib.import_module(package)
     if env_id not in gymnasium.registry:
         hint = _hint(env_id, [*gymnasium.registry, *callers])
-        raise InputError(f"no environment is registered as {quoted(env_id)}{hint}", environment.place)
+        raise UnregisteredError(f"no environment is registered as {quoted(env_id)}{hint}", environment.place)
     return gymnasium.registry[env_id]
 
 
 def _hint(env_id: str, known: Collection[str]) -> str:
     if env_id.startswith("ALE/") and "ale_py" not in sys.modules:
         return "; Atari games need the atari extra: `pip install ale-py`"
+    if _HIGHWAY_IDS.match(env_id) and "highway_env" not in sys.modules:
+        return "; highway-env's simulators need the highway extra: `pip install highway-env`"
     near_miss = suggestion(env_id, known) or "."
     return f"{near_miss} If it is your own, name the module that registers it with --import"
