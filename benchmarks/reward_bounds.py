@@ -67,9 +67,9 @@ def compare(freeway_episodes: int):
                 for divergence in DIVERGENCES:
                     asked = replace(query, radius=radius, divergence=divergence)
                     bounds[divergence], _ = bound_returns(
-                        spec, asked, actions, returns, pilot[: pilot_size(asked)]
+                        spec, asked, actions, episodes.sensors, returns, pilot[: pilot_size(asked)]
                     )
-                g = budget_at(spec, radius, actions).least_probability
+                g = budget_at(spec, radius, actions, episodes.sensors).least_probability
                 bounds["Clopper-Pearson"] = low + clopper_pearson(returns - low, high - low, alpha, g)
                 bounds["DKW"] = low + dkw(returns - low, alpha, g)
                 yield name, radius, returns.mean(), bounds

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import tests.checker.receps.worlds  # noqa: F401
 from reinproof_spec.episodes import Attack, Episodes, Stream
 from reinproof_verify.claim import Claim
 from reinproof_verify.reward import bands
@@ -96,6 +97,25 @@ def violated(desk, exact):
 def test_the_exact_bound_is_clopper_pearson_shifted(desk, exact):
     is_tight(desk, exact)
     is_tight(desk, issue(desk, cliff(attack="observation l1"), "certified", shifted(0.5)))
+
+
+@pytest.mark.parametrize(("norm", "shift"), [("l2", 0.1 * 3 * 2), ("linf", 0.1 * 3 * np.hypot(2, 1))])
+def test_a_bound_on_each_step_adds_up_over_the_steps_and_the_sensors(desk, norm, shift):
+    write_mlp(desk.folder / "ledge.onnx", [([[0, 0], [1, 0]], [1, 0])])
+    text = f"""(spec-version <1.0>) (declare-environment "RewardLedge-v0")
+        (declare-policy (gaussian-noise [0.5, 1]) (network q "ledge.onnx") (action argmax))
+        (declare-perturbation observation {norm} per-step)
+        (certify-reward (horizon 9) (return (never terminated)) (episodes {COUNT}) (confidence 0.99)
+          (radius 0.1) (at-least 0.1))"""
+    is_tight(desk, issue(desk, text, "certified", shifted(shift), pilot=False))
+
+
+def test_a_policy_with_no_noise_has_no_bound_under_attack(desk, exact):
+    text = cliff(policy='(network q "cliff.onnx") (action argmax)', radius=0)
+    certificate = issue(desk, text, "certified", clopper_pearson)
+    is_tight(desk, certificate)
+    desk.rejects(with_columns(certificate, {"curve.radii": [1e-300]}), "the curve's bound at 1e-300")
+    desk.rejects(issue(desk, text, "certified", clopper_pearson, attacked=True), "no attack's columns")
 
 
 def test_the_l0_bound_is_that_of_randomised_response(desk, exact):

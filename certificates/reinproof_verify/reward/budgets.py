@@ -4,6 +4,7 @@ Each class is a pair of distributions, clean and attacked, that is at least as e
 real attack is from none. So its Neyman-Pearson curve and its divergences bound those of every attack.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,11 +12,23 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from reinproof_spec.arrays import Floats
+from reinproof_spec.language.spec import Norm
+
+
+def shift_per_step(radius: float, norm: Norm, errors: Floats, sigmas: Floats, horizon: int) -> float:
+    """Theorem. If |d_t / errors| <= radius at each step, the episode's |d / sigmas| is at most this in l2.
+
+    Let q = errors / sigmas. One step's |d_t / sigmas| is at most radius |q| in a linf ball, at any corner,
+    and radius max(q) in an l2 ball. The policy sees at most `horizon` frames, and their squares add.
+    """
+    with np.errstate(over="ignore", divide="ignore"):
+        ratios = radius * (errors[errors > 0] / sigmas[errors > 0])
+    return math.sqrt(horizon) * (math.hypot(*ratios) if norm == "linf" else float(ratios.max()))
 
 
 @dataclass(frozen=True)
 class GaussianShift:
-    """N(0, 1) against N(mu, 1), where mu is the l2 or l1 budget over the noise's sigma."""
+    """N(0, 1) against N(mu, 1), where mu is the episode's l2 budget over the noise's sigma."""
 
     mu: float
 

@@ -35,11 +35,11 @@ def check_reward(
     columns.require_all_taken()
     rules.require_columns(evidence, query, violated)
     if evidence.attack:
-        rules.require_attack(evidence.attack, query, episodes.slopes_shape)
+        rules.require_attack(evidence.attack, episodes.spec, episodes.slopes_shape)
     samples = samples_of(evidence, query.radius)
     for sample in samples:
         rules.require_in_range(sample, query)
-    rules.require_bound(claim.bound, evidence, episodes.spec, episodes.decoder.choices)
+    rules.require_bound(claim.bound, evidence, episodes.spec, episodes.rollouts.policy)
     rules.require_verdict(claim.verdict, claim.bound, evidence, query)
     yield Answer(True, f"the bound follows from {query.episodes:,} returns")
 
@@ -82,7 +82,7 @@ def _check_fresh_seed(
     query, last = fresh.query, samples[-1]
     returns = play(samples[0], np.arange(query.episodes), fresh, progress)
     rules.require_fresh_bound(
-        bound, returns, query, rules.budget_at(fresh.spec, fresh.decoder.choices, query.radius)
+        bound, returns, query, rules.budget_at(fresh.spec, fresh.rollouts.policy, query.radius)
     )
     if violated:
         if last.stream == Stream.VIOLATION:

@@ -6,11 +6,19 @@ from typing import cast
 import numpy as np
 
 from reinproof_spec.arrays import Floats, Integers
+from reinproof_spec.language.dispatch import is_smoothed
 from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery, Spec
-from reinproof_spec.perturbation import shift_of
+from reinproof_spec.perturbation import for_each_sensor, shift_of
+from reinproof_spec.policy import FittedPolicy
 from reinproof_verify.answers import FreshSampleError, ReplayError, require, require_each
 from reinproof_verify.reward import bands
-from reinproof_verify.reward.budgets import NO_ATTACK, Budget, GaussianShift, RandomisedResponse
+from reinproof_verify.reward.budgets import (
+    NO_ATTACK,
+    Budget,
+    GaussianShift,
+    RandomisedResponse,
+    shift_per_step,
+)
 from reinproof_verify.reward.duals import dual_value
 from reinproof_verify.reward.evidence import Curve, RewardEvidence, StoredAttack
 from reinproof_verify.reward.replay import Sample
@@ -21,12 +29,18 @@ _MOST_VIOLATION_EPISODES = 10_000
 _LARGEST_L0_BUDGET = 2000
 
 
-def budget_at(spec: Spec, action_count: int | None, radius: float) -> Budget:
-    """Dispatch puts the noise first under an attack on observations, and random-action last under l0."""
-    if spec.perturbation.target == "observation":
-        sigma = cast(GaussianNoise, spec.policy[0]).sigma
-        return GaussianShift(shift_of(radius, spec.perturbation.errors, sigma))
-    chance, others = cast(RandomAction, spec.policy[-1]).probability, cast(int, action_count) - 1
+def budget_at(spec: Spec, policy: FittedPolicy, radius: float) -> Budget:
+    """Without noise, any attack may be told from none."""
+    attacker = spec.perturbation
+    if radius == 0 or not is_smoothed(attacker, spec.policy):
+        return GaussianShift(math.inf) if radius else NO_ATTACK
+    if attacker.target == "observation":
+        sigma, shape = cast(GaussianNoise, spec.policy[0]).sigma, policy.observation_shape
+        if attacker.scope == "per-episode":
+            return GaussianShift(shift_of(radius, attacker.errors, sigma))
+        errors, sigmas = for_each_sensor(attacker.errors or 1.0, shape), for_each_sensor(sigma, shape)
+        return GaussianShift(shift_per_step(radius, attacker.norm, errors, sigmas, spec.query.horizon))
+    chance, others = cast(RandomAction, spec.policy[-1]).probability, cast(int, policy.decoder.choices) - 1
     unlikely, likely = sorted([1 - chance, chance / others])
     return RandomisedResponse(likely, unlikely, min(math.floor(radius), spec.query.horizon))
 
@@ -61,7 +75,9 @@ def _require_column(name: str, column: Floats | None, is_used: object, length: i
         )
 
 
-def require_attack(attack: StoredAttack, query: RewardQuery, slopes_shape: tuple[int, int]) -> None:
+def require_attack(attack: StoredAttack, spec: Spec, slopes_shape: tuple[int, int]) -> None:
+    query = cast(RewardQuery, spec.query)
+    require(is_smoothed(spec.perturbation, spec.policy), "a claim with no attack has no attack's columns")
     steps, horizon = attack.steps, query.horizon
     require(1 <= steps <= horizon, f"expected an attack on 1 to {horizon} steps, found {steps}")
     expected, actual = list(slopes_shape), list(attack.slopes.shape)
@@ -76,16 +92,16 @@ def require_in_range(sample: Sample, query: RewardQuery) -> None:
     require(low <= least and greatest <= high, message)
 
 
-def require_bound(claimed: float, evidence: RewardEvidence, spec: Spec, action_count: int | None) -> None:
+def require_bound(claimed: float, evidence: RewardEvidence, spec: Spec, policy: FittedPolicy) -> None:
     """The claim's bound, and each bound of its curve. The evidence must have passed `require_columns`."""
     query = cast(RewardQuery, spec.query)
-    (low, high), budget = query.return_range, budget_at(spec, action_count, query.radius)
+    (low, high), budget = query.return_range, budget_at(spec, policy, query.radius)
     if query.divergence == "exact":
         band, curve = _band(evidence, query), cast(Curve, evidence.curve)
         largest = _LARGEST_L0_BUDGET if spec.perturbation.norm == "l0" else math.inf
         require(curve.radii[-1] <= largest, f"'curve.radii': the budgets must be at most {largest}")
         for radius, bound in zip(curve.radii.tolist(), curve.values, strict=True):
-            proved = band.bound(budget_at(spec, action_count, radius))
+            proved = band.bound(budget_at(spec, policy, radius))
             _require_within(f"the curve's bound at {radius}", bound, low, proved)
         proved = band.bound(budget)
     else:

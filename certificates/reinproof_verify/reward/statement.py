@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
-from reinproof_spec.language.spec import RewardQuery, Spec
+from reinproof_spec.language.dispatch import is_smoothed
+from reinproof_spec.language.spec import Action, GaussianNoise, RandomAction, RewardQuery, Spec
 from reinproof_verify import conditions
 from reinproof_verify.assumptions import SEED, SIMULATOR
 from reinproof_verify.expressions import describe_value, short_expression
@@ -16,13 +17,14 @@ if TYPE_CHECKING:
     from reinproof_verify.claim import Stated
 
 _KNOWN_FLOOR = "The simulator's rewards allow no return below the spec's range."
+_UNATTACKED = "Nothing is claimed under any attack or sensor error."
 _TRIVIAL = "They allow none below the requirement either."
 
 
 def sentence(spec: Spec, stated: Stated) -> str:
     query, claim = cast(RewardQuery, spec.query), stated.claim
     quantity, sure = _quantity(query), f"{percent(query.confidence)} confidence"
-    scope = f"for the randomised policy {against(spec, query.radius)}"
+    scope = "for the randomised policy " * _is_randomised(spec) + against(spec, query.radius)
     required = requirement(query.at_least, claim)
     bound = "" if claim.bound is None else f"at least {rounded_down(claim.bound)}"
     if claim.verdict == "certified":
@@ -57,17 +59,22 @@ def assumptions(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:
         if spec.perturbation.target == "action"
         else "The attacker may adapt to the past, but does not see the current step's noise."
     )
+    noisy = "The claim covers the spec's randomised policy, with fresh noise, and not the bare network."
+    is_attacked = is_smoothed(spec.perturbation, spec.policy)
     return (
         SIMULATOR,
-        "The claim covers the spec's randomised policy, with fresh noise, and not the bare network.",
+        *[noisy] * _is_randomised(spec),
         "The policy computes as load_policy does: in float64, with a continuous action rounded to a grid.",
-        attacker,
-        *conditions.units(spec, facts),
+        *([attacker, *conditions.units(spec, facts)] if is_attacked else [_UNATTACKED]),
         *limits,
         "The mean is over the start states reset(seed=s), for a uniform 32-bit s.",
         SEED,
         "Any dual point or attack was likewise chosen on other episodes.",
     )
+
+
+def _is_randomised(spec: Spec) -> bool:
+    return any(isinstance(stage, GaussianNoise | RandomAction) for stage in spec.policy)
 
 
 def _quantity(query: RewardQuery) -> str:
@@ -97,11 +104,16 @@ def _caveats(spec: Spec, query: RewardQuery, stated: Stated) -> Iterator[str]:
     elif claim.verdict == "violated":
         yield f"This assumes that no episode returns more than {high}."
     elif claims_bound and _KNOWN_FLOOR not in stated.assumptions:
-        yield f"This rests on an assumed floor: that no episode, even under attack, returns below {low}."
+        even = ", even under attack," * is_smoothed(spec.perturbation, spec.policy)
+        yield f"This rests on an assumed floor: that no episode{even} returns below {low}."
     if query.at_least <= query.return_range[0] or _TRIVIAL in stated.assumptions:
         yield "Any policy meets that requirement."
     yield conditions.simulator(spec, query.event.predicate if query.event else None)
+    # Any other policy is deployed through load_policy for its noise, or differs only at near-ties.
+    if not _is_randomised(spec) and not cast(Action, spec.policy[-1]).is_discrete:
+        yield "Actions are rounded to a fine grid, as load_policy does and the bare network does not."
     if claims_bound:
+        yield _UNATTACKED * (_UNATTACKED in stated.assumptions)
         yield conditions.later_steps(spec, stated)
         yield from conditions.policy_and_attacker(spec, stated)
         yield conditions.unpicked_seed(stated)

@@ -70,6 +70,8 @@ def _per_sensor(environment: Environment, listed: PerSensor) -> str:
 
 def _attack(spec: Spec, radius: float) -> str:
     attacker = spec.perturbation
+    if radius == 0 and isinstance(spec.query, RewardQuery):
+        return "there is no attack"
     if attacker.target == "action":
         return f"an attacker replaces up to {_count(int(radius), 'intended action')} in an episode"
     scope = "at each step" if attacker.scope == "per-step" else "over the whole episode"

@@ -28,7 +28,7 @@ def attack_evidence(
     it looks strong enough there it plays one full sample, which is kept if it shows a violation.
     """
     query = episodes.query
-    grid = curve_radii(episodes.spec, query)
+    grid = curve_radii(episodes.spec, query, episodes.sensors)
     quarters = np.quantile(grid, [0.25, 0.5, 0.75, 1], method="nearest")
     radii = np.union1d(quarters[np.abs(quarters - query.radius) > grid[-1] / 16], [query.radius])
     run.progress("attacking", 0, None)
@@ -61,6 +61,8 @@ def _tune(episodes: Episodes, run: Run, radius: float, allowance: int) -> Attack
     watched = min(max(1, allowance // 16), episodes.batch_size, 16)
     surveying = run.workers.submit(survey, episodes.rollouts, watched, episodes.slopes_shape)
     seen = wait_for(surveying, run.should_stop)
+    if episodes.spec.perturbation.scope == "per-step":
+        return _tune_direction(episodes, seen.slopes, radius, allowance)
     on_actions = episodes.spec.perturbation.norm == "l0"
     lengths = (
         [1] if on_actions else dict.fromkeys(min(count, episodes.query.horizon) for count in _ATTACK_STEPS)
@@ -75,3 +77,14 @@ def _tune(episodes: Episodes, run: Run, radius: float, allowance: int) -> Attack
     returns = episodes.returns(Stream.PILOT, np.tile(np.arange(each), len(timings)), plan)
     threshold, count = timings[returns.reshape(len(timings), each).mean(axis=1).argmin()]
     return Attack(seen.slopes, count, threshold)
+
+
+def _tune_direction(episodes: Episodes, slopes: Floats, radius: float, allowance: int) -> Attack:
+    """A bound on each step leaves nothing to save up, so every step is attacked.
+
+    Pushing a continuous action further can do more harm than pushing it back, so both are tried.
+    """
+    attacks = [Attack(sign * slopes, episodes.query.horizon, 0.0) for sign in (1, -1)]
+    return min(
+        attacks, key=lambda it: episodes.attacked(Stream.PILOT, it, [radius], range(allowance // 2)).mean()
+    )

@@ -19,18 +19,18 @@ def pilot_size(query: RewardQuery) -> int:
 
 
 def bound_returns(
-    spec: Spec, query: RewardQuery, actions: int | None, returns: Floats, pilot: Floats
+    spec: Spec, query: RewardQuery, actions: int | None, sensors: int, returns: Floats, pilot: Floats
 ) -> tuple[float, dict[str, Array]]:
     """The bound at the spec's radius, and its columns. `actions` counts the discrete actions."""
-    alpha, budget = 1 - query.confidence, budget_at(spec, query.radius, actions)
+    alpha, budget = 1 - query.confidence, budget_at(spec, query.radius, actions, sensors)
     if query.divergence != "exact":
         return _dual_bound(query, budget, returns, pilot)
     if query.event:
         band = bands.threshold_band(returns, query.return_range, alpha)
     else:
         band = bands.choose_band(returns, query.return_range, alpha, pilot)
-    radii = curve_radii(spec, query)
-    curve = [band.bound(budget_at(spec, radius, actions)) for radius in radii.tolist()]
+    radii = curve_radii(spec, query, sensors)
+    curve = [band.bound(budget_at(spec, radius, actions, sensors)) for radius in radii.tolist()]
     evidence = {"curve.radii": radii, "curve.bounds": np.array(curve)}
     if len(pilot):
         evidence["pilot.returns"] = pilot

@@ -13,8 +13,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from reinproof_spec.arrays import Floats
-from reinproof_spec.language.spec import GaussianNoise, RandomAction, RewardQuery, Spec
-from reinproof_spec.perturbation import shift_of, unit_radius
+from reinproof_spec.language.dispatch import is_smoothed
+from reinproof_spec.language.spec import GaussianNoise, PerSensor, RandomAction, RewardQuery, Spec
+from reinproof_spec.perturbation import unit_radius
 
 
 @dataclass(frozen=True)
@@ -87,25 +88,47 @@ class ActionBudget:
 Budget = GaussianBudget | ActionBudget
 
 
-def budget_at(spec: Spec, radius: float, actions: int | None) -> Budget:
+def budget_at(spec: Spec, radius: float, actions: int | None, sensors: int) -> Budget:
     """The budget that `radius` buys against the spec's noise. `actions` counts the discrete actions."""
     match spec.perturbation.target, spec.policy, spec.query:
-        case "observation", (GaussianNoise(sigma=sigma), *_), _:
-            return GaussianBudget(shift_of(radius, spec.perturbation.errors, sigma))
+        case _ if radius == 0:
+            return GaussianBudget(0.0)
+        case "observation", (GaussianNoise() as noise, *_), _:
+            unit = _radius_of_one_sigma(spec, noise, sensors)
+            return GaussianBudget(radius / unit if unit else math.inf)
         case "action", (*_, RandomAction(probability=probability)), RewardQuery(horizon=horizon) if actions:
             return ActionBudget(math.floor(min(radius, horizon)), probability, actions)
     raise ValueError("the policy has no noise that answers this perturbation")
 
 
-def curve_radii(spec: Spec, query: RewardQuery) -> Floats:
+def curve_radii(spec: Spec, query: RewardQuery, sensors: int) -> Floats:
     """The budgets of a certificate's curve: the spec's own, and a grid that runs to where little is left."""
+    if not is_smoothed(spec.perturbation, spec.policy):
+        return np.zeros(1)
     if isinstance(noise := spec.policy[0], GaussianNoise) and spec.perturbation.target == "observation":
-        grid = (
-            np.arange(101)
-            * max(4 * unit_radius(spec.perturbation.errors, noise.sigma), 1.25 * query.radius)
-            / 100
-        )
+        grid = np.arange(101) * max(4 * _radius_of_one_sigma(spec, noise, sensors), 1.25 * query.radius) / 100
         grid = grid[~np.isclose(grid, query.radius, atol=0)]
     else:
         grid = np.rint(np.linspace(0, min(query.horizon, max(8, 2 * query.radius)), 33))
     return np.union1d(grid, [query.radius])
+
+
+def _radius_of_one_sigma(spec: Spec, noise: GaussianNoise, sensors: int) -> float:
+    """The largest radius at which a whole episode's attack moves the noise by one deviation, in l2.
+
+    Theorem. Over T steps, an attack within r at each step lies in the episode's l2 ball of radius r sqrt(T).
+    Under linf every sensor moves at once, so each adds its share of the worst one's shift, in squares.
+    An attack that uses the whole radius at every step attains both.
+    """
+    attacker = spec.perturbation
+    worst = unit_radius(attacker.errors, noise.sigma)
+    if attacker.scope == "per-episode" or not 0 < worst < math.inf:
+        return worst
+    moving = 1.0
+    if attacker.norm == "linf":
+        errors, sigmas = (
+            np.array(it.values) if isinstance(it, PerSensor) else np.full(sensors, it)
+            for it in (attacker.errors or 1.0, noise.sigma)
+        )
+        moving = float(np.square(worst / (sigmas[errors > 0] / errors[errors > 0])).sum())
+    return worst / math.sqrt(spec.query.horizon * moving)

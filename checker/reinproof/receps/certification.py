@@ -5,6 +5,7 @@ import contextlib
 from reinproof.backend import Finding, Run
 from reinproof.receps import bands
 from reinproof.receps.attacks import attack_evidence
+from reinproof.receps.bare_network import require_same_as_bare_network
 from reinproof.receps.bounding import bound_returns, pilot_size
 from reinproof.receps.budgets import budget_at
 from reinproof.receps.checkpoint import play_resumably
@@ -13,6 +14,7 @@ from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.episodes import Episodes, Stream
 from reinproof_spec.executors import StoppedError
+from reinproof_spec.language.dispatch import is_smoothed
 from reinproof_spec.problem import Problem
 from reinproof_verify.backends import assumptions_for
 from reinproof_verify.claim import Claim, Verdict
@@ -26,7 +28,7 @@ def certify_reward(problem: Problem, run: Run) -> Finding:
     def finding(verdict: Verdict, bound: float | None, evidence: dict[str, Array]) -> Finding:
         cause = None
         if verdict == "unknown" and bound is not None:
-            budget = budget_at(spec, query.radius, episodes.decoder.choices)
+            budget = budget_at(spec, query.radius, episodes.decoder.choices, episodes.sensors)
             cause = cause_of_unknown(query, budget, evidence["returns"])
         claim = Claim(verdict, "receps", query.radius, bound=bound, confidence=query.confidence, cause=cause)
         return Finding(claim, evidence, assumptions_for(spec, episodes.facts), episodes.facts.record)
@@ -39,7 +41,7 @@ def certify_reward(problem: Problem, run: Run) -> Finding:
         run.announce(f"stopped before the last of {query.episodes:,} episodes; run it again to resume")
         return finding("unknown", None, {})
 
-    bound, evidence = bound_returns(spec, query, episodes.decoder.choices, returns, pilot)
+    bound, evidence = bound_returns(spec, query, episodes.decoder.choices, episodes.sensors, returns, pilot)
     evidence["returns"] = returns
 
     def violates(sample: Floats) -> bool:
@@ -48,6 +50,14 @@ def certify_reward(problem: Problem, run: Run) -> Finding:
     verdict: Verdict = (
         "certified" if bound >= query.at_least else "violated" if violates(returns) else "unknown"
     )
+    if not is_smoothed(spec.perturbation, spec.policy):
+        try:
+            require_same_as_bare_network(
+                episodes, returns, query.at_least if verdict == "violated" else bound
+            )
+        except StoppedError:
+            return finding("unknown", None, {})
+        return finding(verdict, bound, evidence)
     with contextlib.suppress(StoppedError):  # the bound is complete without an attack
         evidence |= attack_evidence(episodes, run, violates if verdict == "unknown" else None)
     return finding("violated" if "violation.returns" in evidence else verdict, bound, evidence)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
@@ -41,7 +42,8 @@ class Receps(Backend):
         from reinproof.receps.prospects import require_enough_episodes
 
         _, query = _reward_query(spec)
-        require_enough_episodes(query, budget_at(spec, query.radius, policy.decoder.choices))
+        sensors = math.prod(policy.observation_shape)
+        require_enough_episodes(query, budget_at(spec, query.radius, policy.decoder.choices, sensors))
 
     def lint(self, problem: Problem, workers: Workers, log: LintLog) -> None:
         from reinproof.receps.lint import lint_reward
@@ -86,7 +88,7 @@ class Receps(Backend):
 
         by_unit: dict[Perturbation, dict[int, Curve]] = {}
         for number, certificate in certificates.items():
-            if (evidence := _read_evidence(certificate)) and evidence.curve:
+            if (evidence := _read_evidence(certificate)) and evidence.curve and len(evidence.curve.radii) > 1:
                 spec, _ = _reward_query(certificate.spec)
                 by_unit.setdefault(replace(spec.perturbation, clipped=False), {})[number] = evidence.curve
         return [compared_curves(unit, curves) for unit, curves in by_unit.items() if len(curves) > 1]

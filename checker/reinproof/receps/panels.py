@@ -7,6 +7,7 @@ import numpy as np
 from reinproof.output.charts import ATTACKED, INK, NEUTRAL, PROVED, chart_url, new_chart
 from reinproof.output.panels import Panel
 from reinproof.output.wording import radius_unit
+from reinproof_spec.language.dispatch import is_smoothed
 from reinproof_spec.language.spec import Perturbation, RewardQuery, Spec
 from reinproof_verify.reward.evidence import Curve, RewardEvidence
 from reinproof_verify.wording import counted
@@ -17,6 +18,8 @@ _BINS = 40
 def reward_panels(
     spec: Spec, query: RewardQuery, evidence: RewardEvidence, bound: float | None
 ) -> list[Panel]:
+    if not is_smoothed(spec.perturbation, spec.policy):
+        return [_returns(query, evidence, bound)]
     return [_curves(spec, query, evidence, bound), _returns(query, evidence, bound)]
 
 
@@ -26,7 +29,11 @@ def compared_curves(attacker: Perturbation, curves: Mapping[int, Curve]) -> Pane
     for number, curve in curves.items():
         axes.plot(curve.radii, curve.values, linewidth=2, label=f"#{number}")
     axes.set_xlim(left=0)
-    return Panel(f"Certified curves, {attacker.norm}", "Higher is better.", chart_url(axes))
+    return Panel(
+        f"Certified curves, {attacker.norm}{' per step' * (attacker.scope == 'per-step')}",
+        "Higher is better.",
+        chart_url(axes),
+    )
 
 
 def _curves(spec: Spec, query: RewardQuery, evidence: RewardEvidence, bound: float | None) -> Panel:

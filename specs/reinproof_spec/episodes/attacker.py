@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from reinproof_spec.arrays import Array, Booleans, Floats, Integers, States
-from reinproof_spec.language.spec import Norm
+from reinproof_spec.language.spec import Perturbation
 from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy.actions import DiscreteDecoder, first_best, float32_margin, nearly_tied
 from reinproof_spec.policy.pipeline import Policy
@@ -24,7 +24,7 @@ _INSIDE = 1 - 2.0**-20  # so that rounding cannot take an attack past its budget
 class Attack:
     """`slopes` is [scores, observation size], with no columns under l0.
 
-    The budget is divided among `attack_steps` steps.
+    At most `attack_steps` steps are attacked. An episode's budget is divided among them.
     """
 
     slopes: Floats
@@ -60,9 +60,12 @@ class Adversary(Protocol):
 class Attacker:
     """Attacks a batch of episodes. `noiseless_policy` is its model of the policy."""
 
-    def __init__(self, plan: AttackBatch, norm: Norm, noiseless_policy: Policy, limits: FrameLimits) -> None:
-        self._plan, self._norm, self._noiseless_policy, self._limits = plan, norm, noiseless_policy, limits
-        self._left = np.floor(plan.radii) if norm == "l0" else plan.attack_steps * (plan.radii > 0)
+    def __init__(
+        self, plan: AttackBatch, perturbation: Perturbation, noiseless_policy: Policy, limits: FrameLimits
+    ) -> None:
+        self._plan, self._noiseless_policy, self._limits = plan, noiseless_policy, limits
+        self._norm, self._is_per_step = perturbation.norm, perturbation.scope == "per-step"
+        self._left = np.floor(plan.radii) if self._norm == "l0" else plan.attack_steps * (plan.radii > 0)
         self._attacked_rows = self._worst = np.zeros(0, np.int64)
 
     def perturb(self, observations: Array, states: States = None) -> Array:
@@ -112,5 +115,8 @@ class Attacker:
         if self._norm == "l1":
             toward *= np.arange(toward.shape[1]) == np.abs(toward).argmax(axis=1, keepdims=True)
             return errors * toward * (_INSIDE * plan.radii / plan.attack_steps)[:, None]
+        if self._norm == "linf":
+            return errors * np.sign(toward) * (_INSIDE * plan.radii)[:, None]
         lengths = np.maximum(np.linalg.norm(toward, axis=1), 1)
-        return errors * toward * (_INSIDE * plan.radii / np.sqrt(plan.attack_steps) / lengths)[:, None]
+        shares = 1 if self._is_per_step else np.sqrt(plan.attack_steps)
+        return errors * toward * (_INSIDE * plan.radii / shares / lengths)[:, None]

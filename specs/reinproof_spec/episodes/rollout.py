@@ -36,6 +36,7 @@ class Rollouts:
     seed: int
     adapt: AdapterFactory = adapter_for
     array_dynamics: bool = True
+    reproducible: bool = True  # False plays the bare float32 networks, which no claim is about
     token: str = field(default_factory=secrets.token_hex)
 
     @property
@@ -54,9 +55,7 @@ class Rollouts:
 
     def play(self, stream: Stream, indices: Integers, plan: AttackBatch | None) -> Floats:
         attacker = (
-            Attacker(plan, self.spec.perturbation.norm, self.noiseless_policy(), self.limits)
-            if plan
-            else None
+            Attacker(plan, self.spec.perturbation, self.noiseless_policy(), self.limits) if plan else None
         )
         return self.play_against(stream, indices, attacker)
 
@@ -66,7 +65,7 @@ class Rollouts:
         query, event = self.query, self.query.event
         noise = EpisodeNoise(self.seed, stream, indices)
         fitted, simulator = self._opened
-        policy = Policy(fitted, noise, reproducible=True)
+        policy = Policy(fitted, noise, reproducible=self.reproducible)
         latest = simulator.reset(noise.starts())
         returns, live = np.zeros(len(indices)), np.arange(len(indices))
         totals, ended, weight = np.zeros(len(indices)), np.zeros(len(indices), bool), 1.0

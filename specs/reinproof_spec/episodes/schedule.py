@@ -58,7 +58,7 @@ class Episodes:
         self._require_true_floor()
 
         space = facts.observation_space
-        self._observation_size = space.low.size
+        self.sensors = space.low.size
         policy = fit_policy(spec.policy, problem.models, space, facts.action_space)
         self.models, self.decoder = problem.models, policy.decoder
         limits = FrameLimits.of(spec.perturbation, space)
@@ -72,14 +72,17 @@ class Episodes:
 
     def on_library(self) -> Episodes:
         """The same episodes, played on the simulator's own library and never on a copy of it."""
+        return self.played_by(replace(self.rollouts, adapt=adapter_for, array_dynamics=False))
+
+    def played_by(self, rollouts: Rollouts) -> Episodes:
         episodes = copy.copy(self)
-        episodes.rollouts = replace(self.rollouts, adapt=adapter_for, array_dynamics=False)
+        episodes.rollouts = rollouts
         return episodes
 
     @property
     def slopes_shape(self) -> tuple[int, int]:
         scores = self.decoder.score_count
-        return scores, 0 if self.spec.perturbation.norm == "l0" else self._observation_size
+        return scores, 0 if self.spec.perturbation.norm == "l0" else self.sensors
 
     def batches(self, stream: Stream, indices: Indices, plan: AttackBatch | None = None) -> Iterator[Floats]:
         """The returns of these episodes, in order and in pieces. `plan` has a row for each."""

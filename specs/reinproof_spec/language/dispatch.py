@@ -40,11 +40,17 @@ def choose_backend(
             "a median sees each frame under several draws of noise, and certify-reward allows one",
             "drop it, or use certify-safety with (samples N) (confidence C) (risk BETA)",
         )
-    if attacker.target == "action":
-        _check_action_attack(attacker, policy)
-    else:
-        _check_observation_attack(attacker, policy)
+    _check_budget(attacker)
+    if query.radius > 0 and not is_smoothed(attacker, policy):
+        raise _missing_noise(attacker, policy)
     return "receps"
+
+
+def is_smoothed(attacker: Perturbation, policy: Sequence[Stage]) -> bool:
+    """Whether the policy has the noise that bounds this attacker. If not, a reward claim is for radius 0."""
+    if attacker.target == "action":
+        return isinstance(policy[-1], RandomAction)
+    return isinstance(policy[0], GaussianNoise)
 
 
 def _refusal(culprit: Located, reason: str, way_out: str) -> InputError:
@@ -148,39 +154,39 @@ def _check_smoothing(query: SafetyQuery, attacker: Perturbation, before_noise: S
         )
 
 
-def _check_action_attack(attacker: Perturbation, policy: Sequence[Stage]) -> None:
-    if (attacker.norm, attacker.scope, attacker.clipped) != ("l0", "per-episode", False):
+def _check_budget(attacker: Perturbation) -> None:
+    if attacker.target == "action":
+        if (attacker.norm, attacker.scope, attacker.clipped) != ("l0", "per-episode", False):
+            raise _refusal(
+                attacker,
+                "an attack on actions is a count of the steps changed in an episode",
+                "write (declare-perturbation action l0 per-episode)",
+            )
+    elif attacker.norm not in ("l2", "linf" if attacker.scope == "per-step" else "l1"):
+        nearest = {"linf": "linf per-step", "l1": "l1 per-episode"}.get(attacker.norm, f"l2 {attacker.scope}")
         raise _refusal(
             attacker,
-            "an attack on actions is a count of the steps changed in an episode",
-            "write (declare-perturbation action l0 per-episode)",
+            "certify-reward bounds each step's perturbation in linf or l2, or the episode's in l2 or l1",
+            f"write (declare-perturbation observation {nearest})",
         )
-    if not isinstance(policy[-1], RandomAction):
-        raise _refusal(
+
+
+def _missing_noise(attacker: Perturbation, policy: Sequence[Stage]) -> InputError:
+    unattacked = "or write (radius 0) for a claim with no attack"
+    if attacker.target == "action":
+        return _refusal(
             policy[-1],
             "a bound under attacks on actions needs randomised, discrete actions",
-            "end the policy with (action argmax) (random-action P)",
+            f"end the policy with (action argmax) (random-action P), {unattacked}",
         )
-
-
-def _check_observation_attack(attacker: Perturbation, policy: Sequence[Stage]) -> None:
-    if attacker.scope != "per-episode" or attacker.norm not in ("l2", "l1"):
-        norm = "l1" if attacker.norm == "l1" else "l2"
-        raise _refusal(
-            attacker,
-            "certify-reward bounds the whole episode's perturbation, in l2 or l1",
-            f"write (declare-perturbation observation {norm} per-episode)",
-        )
-    noise = find_stage(policy, GaussianNoise)
-    if noise is None:
-        raise _refusal(
-            policy[0],
-            "certify-reward is about a smoothed policy, and this one has no noise",
-            "begin the policy with (gaussian-noise SIGMA)",
-        )
-    if noise is not policy[0]:
-        raise _refusal(
+    if noise := find_stage(policy, GaussianNoise):
+        return _refusal(
             noise,
             "the bound needs noise added once to each frame, before any history or other stage",
             "make gaussian-noise the first stage, with sigma in the observation's own units",
         )
+    return _refusal(
+        policy[0],
+        "a bound under attack is about a smoothed policy, and this one has no noise",
+        f"begin the policy with (gaussian-noise SIGMA), {unattacked}",
+    )

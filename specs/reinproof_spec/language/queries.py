@@ -165,7 +165,8 @@ def _radii(clauses: Clauses) -> tuple[float, float | None]:
     return radius, ceiling
 
 
-def read_reward(form: Form, environment: Environment, perturbation: Perturbation) -> RewardQuery:
+def read_reward(form: Form, environment: Environment, perturbation: Perturbation | None) -> RewardQuery:
+    """With no `perturbation` the claim is with no attack, and needs no radius."""
     misplaced = dict.fromkeys(_SAFETY_ONLY, "that belongs to certify-safety")
     misplaced["seeds"] = "every episode draws its own start, and (seed N) seeds them all"
     misplaced["search-up-to"] = "give (radius R); the certificate holds the bound at other budgets too"
@@ -173,7 +174,13 @@ def read_reward(form: Form, environment: Environment, perturbation: Perturbation
     event = _event(clauses.form("return"), environment) if "return" in clauses else None
     if not event and environment.id == EQUATIONS_ID and dynamics_of(environment).reward is None:
         raise form.error("the equations give no reward: add (reward TERM) to declare-dynamics")
-    if perturbation.norm == "l0":
+    if perturbation is None:
+        if radius := _radius(clauses) if "radius" in clauses else 0.0:
+            raise clauses.form("radius").error(
+                "a radius above 0 needs (declare-perturbation TARGET NORM SCOPE), "
+                "such as (declare-perturbation observation linf per-step)"
+            )
+    elif perturbation.norm == "l0":
         changes = clauses.value("radius", "K")
         radius = float(values.integer(changes, "the number of changed actions", 0, MAX_ACTION_CHANGES))
     else:

@@ -14,6 +14,7 @@ from reinproof_spec.language.queries import read_perturbation, read_reward, read
 from reinproof_spec.language.spec import (
     Environment,
     Expression,
+    Perturbation,
     Reference,
     RewardQuery,
     SafetyQuery,
@@ -51,17 +52,20 @@ def read_rlspec(document: Document, forms: Sequence[Form], path: Path) -> Spec:
     environment = read_plant(clauses)
     policy = read_policy(clauses.form("declare-policy", "STAGE ..."), clauses.every("declare-network"))
     environment = _with_policy_states(environment, policy)
-    attacker = clauses.form("declare-perturbation", "TARGET NORM SCOPE")
     query: SafetyQuery | RewardQuery
     if "certify-safety" in clauses:
         clauses.forbid(
             "certify-reward", "one spec asks one question: move certify-reward to a file of its own"
         )
+        attacker = clauses.form("declare-perturbation", "TARGET NORM SCOPE")
         perturbation = read_perturbation(attacker, question := clauses.form("certify-safety"))
         query = read_safety(question, *_unsafe_and_goal(clauses, environment), environment)
     elif "certify-reward" in clauses:
-        perturbation = read_perturbation(attacker, question := clauses.form("certify-reward"))
-        query = read_reward(question, environment, perturbation)
+        question, declared = clauses.form("certify-reward"), None
+        if "declare-perturbation" in clauses:
+            declared = read_perturbation(clauses.form("declare-perturbation"), question)
+        query = read_reward(question, environment, declared)
+        perturbation = declared or Perturbation("observation", "l2", "per-episode")  # at radius 0, any serves
     else:
         raise start.error("a spec needs a question: (certify-safety ...) or (certify-reward ...)")
     backend = choose_backend(query, perturbation, policy)

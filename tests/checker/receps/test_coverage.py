@@ -51,7 +51,7 @@ def test_coverage_holds_and_needs_the_confidence_step(
         solver, "choose_point", lambda *given: (solved or solved.append(solve(*given)) or solved)[0]
     )
 
-    exceeded = sum(bound_returns(spec, spec.query, 2, returns, pilot)[0] > truth for returns in runs)
+    exceeded = sum(bound_returns(spec, spec.query, 2, 2, returns, pilot)[0] > truth for returns in runs)
     assert (exceeded <= binom.ppf(0.99, RUNS, ALPHA)) == with_confidence
 
 

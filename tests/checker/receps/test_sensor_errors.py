@@ -65,7 +65,7 @@ def test_only_an_error_in_the_sensor_that_is_read_gives_a_violation(tmp_path, ke
 def test_the_attacker_spends_its_budget_in_units_of_the_errors(tmp_path, workers, kind, order, errors):
     rollouts = Episodes(problem_of(ledge(tmp_path, 1, errors, kind)), workers).rollouts
     plan = AttackBatch(np.array([[900.0, 1], [0, -1]]), np.array([2.0]), np.array([3]), np.zeros(1))
-    attacker = Attacker(plan, kind, rollouts.noiseless_policy(), rollouts.limits)
+    attacker = Attacker(plan, rollouts.spec.perturbation, rollouts.noiseless_policy(), rollouts.limits)
     pushes = np.concatenate([attacker.perturb(np.zeros((1, 2))) for _ in range(5)])
     spent = np.linalg.norm((pushes / np.maximum(errors, 1e-300)).ravel(), order)
     assert 1.9999 < spent <= 2

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -16,7 +18,12 @@ def attacker_for(rollouts, norm, slopes, limits=None):
     plan = AttackBatch(
         slopes, random.uniform(0, 3, ROWS), random.integers(1, 9, ROWS), random.uniform(0, 2, ROWS)
     )
-    return plan, Attacker(plan, norm, rollouts.noiseless_policy(), limits or rollouts.limits)
+    return plan, Attacker(
+        plan,
+        replace(rollouts.spec.perturbation, norm=norm),
+        rollouts.noiseless_policy(),
+        limits or rollouts.limits,
+    )
 
 
 @pytest.fixture(scope="module")

@@ -169,8 +169,10 @@ UNSOUND = [
     (MEDIAN, NOISE, "", "(median", "put (gaussian-noise SIGMA) before it"),
     (MEDIAN, SMOOTHING, "", "(certify", "add (samples N)"),
     (MEDIAN, "(risk 1e-3)", "", "(certify", "needs (risk BETA)"),
-    (REWARD, "l2 per-episode", "l2 per-step", "(declare-pert", "observation l2 per-episode)"),
-    (REWARD, "l2", "linf", "(declare-pert", "observation l2 per-episode)"),
+    (REWARD, "l2 per-episode", "l1 per-step", "(declare-pert", "observation l1 per-episode)"),
+    (REWARD, "(declare-perturbation observation l2 per-episode)", "", "(radius", "needs (declare-pert"),
+    (REWARD, "(gaussian-noise 0.2)", "", "(history", "(radius 0) for a claim with no attack"),
+    (REWARD, "l2", "linf", "(declare-pert", "observation linf per-step)"),
     (REWARD, "(gaussian-noise 0.2)", "", "(history", "begin the policy with"),
     (
         REWARD,

@@ -103,7 +103,7 @@ class _Evolution(Method):
             policy = FittedPolicy.of(spec.policy, {name: candidate}, shape, decoder)
             rollouts = Rollouts(spec, query, policy, limits, seed, fast_adapter_for)
             returns = rollouts.play(Stream.MAIN, np.arange(settings.episodes), None)
-            budget = budget_at(spec, query.radius, decoder.choices)
+            budget = budget_at(spec, query.radius, decoder.choices, int(np.prod(shape)))
             return exact_bound(returns, query.return_range, query.confidence, budget), float(returns.mean())
 
         mean, covariance = self.mean.cpu().numpy(), self.covariance.cpu().numpy()

@@ -19,7 +19,7 @@ def read_plant(clauses: Clauses) -> Environment:
     if clauses.owner.document.format_version == 1 and (all_starts or "declare-dynamics" in clauses):
         raise clauses.owner.error("a certificate of format 1 has neither equations nor (all-starts)")
     if "declare-dynamics" in clauses and "declare-environment" not in clauses:
-        for flag in clauses.form("declare-perturbation", "TARGET NORM SCOPE").items[3:]:
+        for flag in (item for form in clauses.every("declare-perturbation") for item in form.items[3:]):
             raise flag.error(
                 "equations alone have no observation space to clip to: end the form at its scope"
             )
