@@ -65,9 +65,9 @@ def _play(rollouts: Rollouts, models: Mapping[str, Model], sample: FailingSample
     query, attacker = rollouts.query, None
     if attack := sample.attack:
         each = map(np.atleast_1d, (sample.radius, attack.steps, attack.threshold))
-        norm = rollouts.spec.perturbation.norm
+        allowed = rollouts.spec.perturbation
         attacker = Attacker(
-            AttackBatch(attack.slopes, *each), norm, rollouts.noiseless_policy(), rollouts.limits
+            AttackBatch(attack.slopes, *each), allowed, rollouts.noiseless_policy(), rollouts.limits
         )
 
     def failure(total: float) -> str:
