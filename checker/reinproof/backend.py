@@ -142,6 +142,11 @@ class ExportedBounds(Protocol):
         """The policy's graph, and a query for each of the chosen bounds."""
 
 
+def require_models(models: Mapping[str, Model]) -> None:
+    if not models:
+        raise InputError("The rest is computed from the model.")
+
+
 class Backend(ABC):
     """One entry of `reinproof.backends`. It is asked only about specs and certificates of its own kind.
 
@@ -183,10 +188,10 @@ class Backend(ABC):
     def panels(
         self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]
     ) -> Iterator[Panel]:
-        """`report`: the certificate's charts. `models` are those of its networks that have been loaded."""
+        """`report`: the charts, except those of its `playback`. `models` is empty if one was not found."""
 
     def comparison_panels(self, certificates: Mapping[int, Unverified]) -> list[Panel]:
-        """`report`: charts across several certificates, which are keyed by their numbers on the page."""
+        """`report`: charts across certificates of one quantity and attacker, by their page numbers."""
         return []
 
     def compared_figure(self, claim: Claim) -> tuple[str, float | None]:

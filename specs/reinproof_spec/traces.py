@@ -80,8 +80,9 @@ class DeclaredStates:
             self._positions[state.name] = np.reshape([positions.get(path, -1) for path in paths], state.shape)
 
     def __call__(self, state: Floats, observation: Array) -> dict[str, Array]:
-        values = np.concatenate([state, observation, [np.nan]])
-        return {name: values[positions] for name, positions in self._positions.items()}
+        """For one state, or for rows of them."""
+        values = np.concatenate([state, observation, np.full((*state.shape[:-1], 1), np.nan)], axis=-1)
+        return {name: values[..., positions] for name, positions in self._positions.items()}
 
 
 class Replayer:

@@ -15,7 +15,6 @@ from reinproof_verify.bundles import Bundles
 if TYPE_CHECKING:
     from reinproof.workers import Workers
     from reinproof_spec.models import Model
-    from reinproof_verify.certificate import Subject
 
 _MODELS_KEPT = 8
 
@@ -145,15 +144,6 @@ class Session:
         if len(self._models) > _MODELS_KEPT:
             del self._models[next(iter(self._models))]
         return model
-
-    def loaded_subjects(self, subjects: Sequence["Subject"]) -> dict[str, "Model"]:
-        """The models loaded so far that are among a certificate's subjects, by name. No file is opened."""
-        return {
-            network.name: model
-            for (network, _), model in self._models.items()
-            if [file.sha256 for file in model.files]
-            == [subject.sha256 for subject in subjects if subject.network == network.name]
-        }
 
 
 def _is_current(model: "Model", path: Path) -> bool:

@@ -16,5 +16,5 @@ def load_covered(session: Session, path: Path, contents: Certificate, spec: Path
     covered = signed_spec(contents)
     if spec is not None:
         covered = same_spec(read_spec(Path(spec), contents.format_version), covered)
-    beside = path.parent if spec is None else None
+    beside = session.bundles.file(path).parent if spec is None else None
     return load_subjects(contents, covered, session.network_files, beside, session.load_model)

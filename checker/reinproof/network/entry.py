@@ -53,8 +53,7 @@ class NetworkQueries(Backend):
     def panels(
         self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]
     ) -> Iterator[Panel]:
-        if certificate.contents.claim.verdict == "violated":
-            yield from (Panel("The witness", line) for line in self.describe_counterexample(certificate))
+        return iter(())
 
     def exported_bounds(self, spec: Spec | NetworkQuery, evidence: Evidence) -> ExportedBounds:
         raise InputError("its spec is a VNN-LIB query already. `reinproof show` prints it")

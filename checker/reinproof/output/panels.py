@@ -22,7 +22,10 @@ class Frame:
 @dataclass(frozen=True)
 class Step:
     title: str
+    event: str  # the action, or the failure
+    state: str
     frames: tuple[Frame, ...]
+    mark: str = ""  # "changed" where the attack changed the action, or "failed"
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from reinproof_spec.language.spec import Perturbation
+from reinproof_spec.language.spec import AllStarts, Perturbation, RewardQuery, Spec
 from reinproof_verify.wording import counted
 
 _TIME_UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
@@ -28,3 +28,10 @@ def radius_unit(attacker: Perturbation) -> str:
     """For an axis, such as "linf per step"."""
     multiple = ", in multiples of the listed errors" if attacker.errors else ""
     return f"{attacker.norm} {attacker.scope.replace('-', ' ')}{multiple}"
+
+
+def measured(spec: Spec) -> str:
+    """What a claim's `bound` is a bound on."""
+    if isinstance(spec.query, RewardQuery):
+        return "probability" if spec.query.event else "mean return"
+    return "share of the start set" if isinstance(spec.query.starts, AllStarts) else "share of starts"

@@ -13,7 +13,7 @@ from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.dynamics.floats import run
 from reinproof_spec.errors import RunError
 from reinproof_spec.language.dynamics.predicates import dynamics_of
-from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.language.spec import SafetyQuery, Spec, State
 from reinproof_spec.language.status import Status, judge
 from reinproof_spec.models import Model
 from reinproof_spec.perturbation import FrameLimits
@@ -66,7 +66,8 @@ class Scene:
         observations = np.stack([step.observation for step in steps])
         clean = observations.reshape(count + 1, -1).astype(np.float64)
         perturbed = np.reshape([script.show(t, clean[t]) for t in range(count)], clean[:-1].shape)
-        states = {name: np.stack([step.state[name] for step in steps]) for name in steps[0].state}
+        names = [it.name for it in sorted(self.spec.environment.states, key=_as_written)]
+        states = {name: np.stack([step.state[name] for step in steps]) for name in names}
         displaced, noise, remarks = None, None, [script.remark]
         if self.policy:
             unattacked = Unattacked(self.spec, self.policy, script.noise)
@@ -110,6 +111,10 @@ class Scene:
         if isinstance(space, JointActions):
             actions, space = [space.action(int(index)) for index in np.ravel(actions)], space.own
         return np.asarray(actions).astype(space.dtype).reshape(len(actions), *space.shape or ())
+
+
+def _as_written(state: State) -> tuple[int, int]:
+    return (state.place.line, state.place.column) if state.place else (0, 0)
 
 
 def transitions(

@@ -47,7 +47,7 @@ def sensor_text(sensor: Sensor) -> str:
 def numbers(values: Array) -> str:
     """One number, or a flat list of the first few."""
     words = [number(value) for value in np.ravel(values)[:_MOST_VALUES].tolist()]
-    return f"[{', '.join(words)}{', ...' * (values.size > _MOST_VALUES)}]" if values.ndim else words[0]
+    return words[0] if values.size == 1 else f"[{', '.join(words)}{', ...' * (values.size > _MOST_VALUES)}]"
 
 
 def number(value: float) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, cast
 
-from reinproof.backend import Backend, Certify, Unverified
+from reinproof.backend import Backend, Certify, Unverified, require_models
 from reinproof.output.panels import Panel
 from reinproof.output.wording import listed
 from reinproof_spec.errors import InputError
@@ -50,5 +50,9 @@ class Reach(Backend):
     def panels(
         self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]
     ) -> Iterator[Panel]:
-        if certificate.contents.claim.verdict == "violated":
-            yield from (Panel("The counterexample", it) for it in self.describe_counterexample(certificate))
+        from reinproof.reach.panels import reach_panels
+        from reinproof.reach.portrait import portrait_of
+
+        require_models(models)
+        spec = cast(Spec, certificate.spec)
+        yield from reach_panels(spec, portrait_of(spec, certificate.contents.evidence, models, workers))

@@ -12,7 +12,6 @@ from reinproof.output.panels import Panel
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import (
     NetworkQuery,
-    Perturbation,
     RewardQuery,
     Spec,
 )
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
     from reinproof_spec.policy import FittedPolicy
     from reinproof_spec.problem import Problem
     from reinproof_verify.claim import Claim, Evidence
-    from reinproof_verify.reward.evidence import Curve, RewardEvidence
+    from reinproof_verify.reward.evidence import RewardEvidence
 
 
 class Receps(Backend):
@@ -83,15 +82,12 @@ class Receps(Backend):
             )
 
     def comparison_panels(self, certificates: Mapping[int, Unverified]) -> list[Panel]:
-        """Budgets compare only within one norm and one list of errors."""
         from reinproof.receps.panels import compared_curves
 
-        by_unit: dict[Perturbation, dict[int, Curve]] = {}
-        for number, certificate in certificates.items():
-            if (evidence := _read_evidence(certificate)) and evidence.curve and len(evidence.curve.radii) > 1:
-                spec, _ = _reward_query(certificate.spec)
-                by_unit.setdefault(replace(spec.perturbation, clipped=False), {})[number] = evidence.curve
-        return [compared_curves(unit, curves) for unit, curves in by_unit.items() if len(curves) > 1]
+        read = {number: _read_evidence(certificate) for number, certificate in certificates.items()}
+        curves = {n: it.curve for n, it in read.items() if it and it.curve and len(it.curve.radii) > 1}
+        spec, _ = _reward_query(next(iter(certificates.values())).spec)
+        return [compared_curves(spec, curves)] if len(curves) > 1 else []
 
     def compared_figure(self, claim: Claim) -> tuple[str, float | None]:
         return "bound", claim.bound

@@ -6,11 +6,12 @@ import numpy as np
 
 from reinproof.output.charts import ATTACKED, INK, NEUTRAL, PROVED, chart_url, new_chart
 from reinproof.output.panels import Panel
-from reinproof.output.wording import radius_unit
+from reinproof.output.wording import measured, radius_unit
 from reinproof_spec.language.dispatch import is_smoothed
-from reinproof_spec.language.spec import Perturbation, RewardQuery, Spec
+from reinproof_spec.language.spec import RewardQuery, Spec
+from reinproof_verify.expressions import short_expression
 from reinproof_verify.reward.evidence import Curve, RewardEvidence
-from reinproof_verify.wording import counted
+from reinproof_verify.wording import counted, rounded_down
 
 _BINS = 40
 
@@ -23,24 +24,20 @@ def reward_panels(
     return [_curves(spec, query, evidence, bound), _returns(query, evidence, bound)]
 
 
-def compared_curves(attacker: Perturbation, curves: Mapping[int, Curve]) -> Panel:
+def compared_curves(spec: Spec, curves: Mapping[int, Curve]) -> Panel:
     """`curves` is keyed by the number that the page gives each certificate."""
-    axes = new_chart(f"attacker's budget ({radius_unit(attacker)})", "certified mean return")
+    axes = new_chart(f"attacker's budget ({radius_unit(spec.perturbation)})", f"certified {measured(spec)}")
     for number, curve in curves.items():
         axes.plot(curve.radii, curve.values, linewidth=2, label=f"#{number}")
     axes.set_xlim(left=0)
-    return Panel(
-        f"Certified curves, {attacker.norm}{' per step' * (attacker.scope == 'per-step')}",
-        "Higher is better.",
-        chart_url(axes),
-    )
+    return Panel(f"Certified curves, {spec.environment.id}", "Higher is better.", chart_url(axes))
 
 
 def _curves(spec: Spec, query: RewardQuery, evidence: RewardEvidence, bound: float | None) -> Panel:
-    quantity = "probability" if query.event else "mean return"
+    quantity = measured(spec)
     axes = new_chart(f"attacker's budget ({radius_unit(spec.perturbation)})", quantity)
     floor = query.return_range[0]
-    caption = "No attack can push the mean into the green."
+    caption = f"No attack can push the {quantity} into the green."
     if curve := evidence.curve:
         axes.plot(curve.radii, curve.values, color=PROVED, linewidth=2, label="certified")
         axes.fill_between(curve.radii, floor, curve.values, color=PROVED, alpha=0.12, linewidth=0)
@@ -65,10 +62,12 @@ def _curves(spec: Spec, query: RewardQuery, evidence: RewardEvidence, bound: flo
     axes.plot(query.radius, query.at_least, "D", color=INK, markersize=5, clip_on=False, label="required")
     axes.set_xlim(left=0)
     axes.set_ylim(bottom=min(floor, query.at_least))
-    return Panel("Return against budget", caption, chart_url(axes))
+    return Panel(f"{'Probability' if query.event else 'Return'} against budget", caption, chart_url(axes))
 
 
 def _returns(query: RewardQuery, evidence: RewardEvidence, bound: float | None) -> Panel:
+    if query.event:
+        return _outcomes(query, evidence, bound)
     axes = new_chart("return", "episodes")
     low, high = query.return_range
     is_whole = high - low <= 2 * _BINS and bool((evidence.returns % 1 == 0).all())
@@ -83,6 +82,27 @@ def _returns(query: RewardQuery, evidence: RewardEvidence, bound: float | None) 
     mean = evidence.returns.mean()
     axes.axvline(mean, color=INK, linewidth=1, linestyle=":", label="mean")
     if bound is not None:
-        axes.axvline(bound, color=PROVED, linewidth=2, label="certified")
+        axes.axvline(bound, color=PROVED, linewidth=2, label="proved")
+    axes.axvline(query.at_least, color=INK, linestyle="--", linewidth=1.2, label="required")
     caption = f"{counted(len(evidence.returns), 'episode')} with no attack: mean {mean:.4g}."
     return Panel("Distribution of returns", caption, chart_url(axes))
+
+
+def _outcomes(query: RewardQuery, evidence: RewardEvidence, bound: float | None) -> Panel:
+    samples = {"no attack": (evidence.returns, NEUTRAL), "attacked": (evidence.violation_returns, ATTACKED)}
+    bars = {name: (it.mean(), colour) for name, (it, colour) in samples.items() if it is not None}
+    bars |= {} if bound is None else {"proved": (bound, PROVED)}
+    axes = new_chart("probability of success", "")
+    shares, colours = zip(*bars.values(), strict=True)
+    axes.bar_label(
+        axes.barh(list(bars), shares, 0.5, color=colours), list(map(rounded_down, shares)), padding=3
+    )
+    axes.axvline(query.at_least, color=INK, linestyle="--", linewidth=1.2, label="required")
+    axes.set(xlim=(0, 1.14), ylim=(len(bars) - 0.3, -0.7))
+    axes.yaxis.grid(False)
+    assert query.event
+    caption = (
+        f"An episode succeeds if {short_expression(query.event.predicate)} {query.event.kind} holds. "
+        f"With no attack, {int(evidence.returns.sum()):,} of {len(evidence.returns):,} do."
+    )
+    return Panel("Share of successes", caption, chart_url(axes))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reinproof.backend import require_models
 from reinproof.playback.episodes import play_episode
 from reinproof.playback.values import Playback
 from reinproof.workers import Workers
@@ -45,6 +46,7 @@ def failing_sample(query: RewardQuery, evidence: RewardEvidence, is_violated: bo
 def play_worst(
     spec: Spec, models: Mapping[str, Model], sample: FailingSample, seed: int | None, workers: Workers
 ) -> Playback:
+    require_models(models)
     rollouts = Episodes(Problem(spec, models), workers).on_library().rollouts
     query, returns = rollouts.query, sample.returns
     index, which = int(returns.argmin()), "the worst"

@@ -54,7 +54,7 @@ class TreeBackend(Backend):
         )
 
     def describe_counterexample(self, certificate: Unverified) -> list[str]:
-        smallest = _smallest_counterexample(_read_starts(certificate))
+        smallest = next(iter(_counterexamples(_read_starts(certificate)).items()), None)
         if smallest is None:
             return []
         seed, attack = smallest
@@ -82,14 +82,9 @@ class TreeBackend(Backend):
     def panels(
         self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]
     ) -> Iterator[Panel]:
-        from reinproof.safety.frames import counterexample_panel
         from reinproof.safety.panels import safety_panels
 
-        spec, query = safety_query(certificate.spec)
-        starts = _read_starts(certificate)
-        yield from safety_panels(spec, query, starts)
-        if smallest := _smallest_counterexample(starts):
-            yield counterexample_panel(workers, spec, models, *smallest, self.counterexample_caveat)
+        yield from safety_panels(*safety_query(certificate.spec), _read_starts(certificate))
 
     def without_seed(self, spec: Spec | NetworkQuery) -> Spec:
         spec, query = safety_query(spec)
@@ -117,10 +112,6 @@ def _read_starts(certificate: Unverified) -> list[StartEvidence]:
     from reinproof_verify.safety.evidence import read_starts
 
     return read_starts(cast(Spec, certificate.spec), certificate.contents.evidence)
-
-
-def _smallest_counterexample(starts: list[StartEvidence]) -> tuple[int, Counterexample] | None:
-    return next(iter(_counterexamples(starts).items()), None)
 
 
 def _counterexamples(starts: list[StartEvidence]) -> dict[int, Counterexample]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.collections import LineCollection
-from matplotlib.ticker import MaxNLocator
 
 from reinproof.output.charts import ATTACKED, FAINT, INK, NEUTRAL, PROVED, chart_url, new_chart
 from reinproof.output.panels import Panel
@@ -23,7 +22,7 @@ def safety_panels(spec: Spec, query: SafetyQuery, starts: Sequence[StartEvidence
     panels = [_brackets(spec, query, by_weakness)]
     if weakest := next((start for start in by_weakness if start.tree), None):
         if weakest.tree:
-            panels.append(_tree(spec, weakest, weakest.tree))
+            panels.append(_tree(spec, query, weakest, weakest.tree))
         if weakest.limit:
             panels.append(_limit(spec, weakest, weakest.limit))
     return panels
@@ -45,7 +44,7 @@ def _brackets(spec: Spec, query: SafetyQuery, by_weakness: Sequence[StartEvidenc
     has_attack = ~np.isnan(attacked)
 
     axes = new_chart(f"radius ({radius_unit(spec.perturbation)})", "seed", max(3.0, 1 + 0.2 * len(shown)))
-    axes.barh(rows, proved, 0.55, color=PROVED, label="proved safe")
+    axes.barh(rows, proved, 0.55, color=PROVED, label="proved" if query.goal else "proved safe")
     axes.barh(rows, end - proved, 0.55, proved, color=FAINT, label="undecided")
     if has_attack.any():
         left = attacked[has_attack]
@@ -65,8 +64,8 @@ def _brackets(spec: Spec, query: SafetyQuery, by_weakness: Sequence[StartEvidenc
     )
 
 
-def _tree(spec: Spec, start: StartEvidence, tree: Tree) -> Panel:
-    horizon = spec.query.horizon
+def _tree(spec: Spec, query: SafetyQuery, start: StartEvidence, tree: Tree) -> Panel:
+    horizon = query.horizon
     heights, ends = _lay_out(tree)
     depths = np.asarray(tree.depths, float)
     axes = new_chart("step", "")
@@ -81,6 +80,20 @@ def _tree(spec: Spec, start: StartEvidence, tree: Tree) -> Panel:
             axes.add_collection(lines)
     if not many:
         axes.plot(depths, heights, "o", color=PROVED, markersize=2.5)
+    nodes, actions = np.nonzero((tree.edges == LEAF) & (bool(query.goal) | (depths[:, None] + 1 < horizon)))
+    if len(nodes):
+        ending = " or ".join(
+            ["goal"] * bool(query.goal) + ["early end"] * (query.allows_termination or not query.goal)
+        )
+        axes.plot(
+            depths[nodes] + 1,
+            ends[nodes, actions],
+            "s",
+            color=NEUTRAL,
+            markersize=4,
+            label=ending,
+            rasterized=many,
+        )
     if start.limit:
         route = _route(tree, start.limit, heights)
         steps = len(start.limit.actions)
@@ -94,10 +107,11 @@ def _tree(spec: Spec, start: StartEvidence, tree: Tree) -> Panel:
         )
     axes.autoscale()
     axes.set(xlim=(-0.03 * horizon, 1.03 * horizon), yticks=[])
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.spines["left"].set_visible(False)
     caption = (
-        f"No run fails under an attack of {attack_size(spec, start.radius or 0)}: "
+        f"{'Every run reaches the goal' if query.goal and not query.allows_termination else 'No run fails'} "
+        f"under an attack of {attack_size(spec, start.radius or 0)}"
+        f"{', except with the stated risk' * bool(query.smoothing)}: "
         f"{counted(len(tree.edges) + (tree.edges == LEAF).sum(), 'state')}, "
         f"with {counted((tree.edges == EXCLUDED).sum(), 'action')} excluded by bounds."
     )
@@ -137,7 +151,6 @@ def _limit(spec: Spec, start: StartEvidence, limit: LimitingPath) -> Panel:
     steps = np.arange(len(radii))
     axes = new_chart("step", f"excluded up to {'this multiple' if spec.perturbation.errors else 'radius'}")
     axes.bar(steps, radii, 0.6, color=[ATTACKED if radius == radii.max() else NEUTRAL for radius in radii])
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.margins(y=0.15)
     if len(steps) <= _MOST_BRACKETS:
         for step, action, radius in zip(steps, limit.actions, radii, strict=True):

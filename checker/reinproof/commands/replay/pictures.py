@@ -79,7 +79,9 @@ def _captioned(picture: Image.Image, playback: Playback, step: int) -> Image.Ima
     frame = Image.new("RGB", (_WIDTH, height + _CAPTION_HEIGHT), colour)
     frame.paste(picture.resize((_WIDTH, height), resampling))
     place, font = (8, height + _CAPTION_HEIGHT // 2), ImageFont.load_default(15)
-    ImageDraw.Draw(frame).text(place, f"step {step:,}: {words}", "white", font, anchor="lm")
+    if font.getlength(caption := f"step {step:,}: {words}") > _WIDTH - 2 * place[0]:
+        caption = f"step {step:,}{': the attack changed the action' * (colour == _CHANGED)}"
+    ImageDraw.Draw(frame).text(place, caption, "white", font, anchor="lm")
     return frame
 
 

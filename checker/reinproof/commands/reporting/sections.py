@@ -1,16 +1,21 @@
 """One certificate's part of the page."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import cast
 
 from reinproof.backend import Unverified
 from reinproof.backends import BACKENDS
-from reinproof.commands.session import Session
+from reinproof.commands.auditing import Auditor
+from reinproof.commands.reporting.counterexample import episode_panels, witness_panel
+from reinproof.commands.reporting.figures import facts_of, figures_of
+from reinproof.commands.subjects import load_covered
 from reinproof.output.panels import Panel
+from reinproof.playback.values import Witness
 from reinproof_spec.language.spec import Spec
-from reinproof_verify.output.failures import explain
+from reinproof_spec.models import Model
+from reinproof_verify.output.failures import FAILURES, explain
 from reinproof_verify.output.results import Audit
-from reinproof_verify.wording import percent, rounded_down, rounded_up
 
 
 @dataclass
@@ -27,6 +32,10 @@ class Section:
         return bool(self.audit and self.audit.valid)
 
     @property
+    def is_invalid(self) -> bool:
+        return bool(self.audit and self.audit.valid is False)
+
+    @property
     def standing(self) -> str:
         if self.audit is None:
             return "Not verified"
@@ -34,28 +43,48 @@ class Section:
 
     @property
     def figures(self) -> dict[str, str]:
-        claim = self.certificate.contents.claim
-        spec = self.certificate.spec
-        unit = " \u00d7 errors" if isinstance(spec, Spec) and spec.perturbation.errors else ""
-        figures: dict[str, tuple[float | None, Callable[[float], str]]] = {
-            "certified bound": (claim.bound, rounded_down),
-            "radius": (claim.radius, lambda radius: rounded_down(radius) + unit),
-            "attack's radius": (claim.attack_radius, lambda radius: rounded_up(radius) + unit),
-            "confidence": (claim.confidence, percent),
-        }
-        return {name: text(value) for name, (value, text) in figures.items() if value is not None}
+        return {} if self.is_invalid else figures_of(self.certificate)
+
+    @property
+    def facts(self) -> dict[str, str]:
+        return {} if self.is_invalid else facts_of(self.certificate)
 
 
-def build_section(session: Session, certificate: Unverified, audit: Audit | None) -> Section:
+def build_section(auditor: Auditor, certificate: Unverified, audit: Audit | None) -> Section:
     section = Section(certificate, audit)
-    if audit and audit.valid is False:
+    if section.is_invalid:
         return section  # charts would lend it an authority that it does not have
-    models = session.loaded_subjects(certificate.contents.subjects)
+    models, missing = _models(auditor, certificate, audit)
+    backend = BACKENDS[certificate.spec.backend]
     try:
-        for panel in BACKENDS[certificate.spec.backend].panels(certificate, session.pool, models):
+        for panel in backend.panels(certificate, auditor.pool, models):
             section.panels.append(panel)
         section.is_drawn = True
+        section.panels += _counterexample(auditor, certificate, models)
     except Exception as error:  # the evidence may be anyone's, and the simulator may be missing
-        session.bundles.retell_error(error)
-        section.panels.append(Panel("Some of the evidence cannot be drawn", explain(error)))
+        auditor.bundles.retell_error(error)
+        reason = f"{explain(error)} {auditor.bundles.retell(missing)}".strip()
+        section.panels.append(Panel("Some of the evidence cannot be drawn", reason))
     return section
+
+
+def _models(
+    auditor: Auditor, certificate: Unverified, audit: Audit | None
+) -> tuple[Mapping[str, Model], str]:
+    """None of them if any is missing, with the reason: much can be drawn without."""
+    try:
+        return load_covered(auditor, certificate.path, certificate.contents, auditor.spec).models, ""
+    except FAILURES as error:
+        if audit is None and (auditor.spec or auditor.network_files):
+            raise  # nothing else would tell the user that these are the wrong files
+        return {}, explain(error)
+
+
+def _counterexample(
+    auditor: Auditor, certificate: Unverified, models: Mapping[str, Model]
+) -> Iterator[Panel]:
+    found = BACKENDS[certificate.spec.backend].playback(certificate, auditor.pool, models)
+    if isinstance(found, Witness):
+        yield witness_panel(found)
+    elif found:
+        yield from episode_panels(found, cast(Spec, certificate.spec), certificate)
