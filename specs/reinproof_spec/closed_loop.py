@@ -16,6 +16,7 @@ from reinproof_spec.language.dynamics.builder import Builder
 from reinproof_spec.language.dynamics.predicates import dynamics_of
 from reinproof_spec.language.dynamics.requirement import lower_requirement
 from reinproof_spec.language.spec import AllStarts, SafetyQuery, Spec
+from reinproof_spec.limits import MAX_REACH_ACTIONS
 from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.actions import ContinuousDecoder
@@ -53,6 +54,8 @@ class ClosedLoop:
             raise policy.recurrent_stages[0].refusal("(all-starts)")
         if policy.states or len(getattr(decoder, "heads", ())) > 1:
             raise InputError("(all-starts) covers no masks, states or joint actions: use seeds", query.place)
+        if (dynamics_of(spec.environment).action_count or 0) > MAX_REACH_ACTIONS:
+            raise InputError(f"(all-starts) covers at most {MAX_REACH_ACTIONS} discrete actions", query.place)
         controller, errors = Controller(policy), spec.perturbation.errors
         return cls(
             dynamics_of(spec.environment),

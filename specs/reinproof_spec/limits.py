@@ -32,6 +32,7 @@ MAX_UNROLLED_WEIGHTS = 2**25
 # The equations of `declare-dynamics`.
 MAX_PLANT_SIZE = 1_000
 MAX_DISCRETE_ACTIONS = 10_000
+MAX_REACH_ACTIONS = 256  # with (all-starts), which compares every pair of them
 MAX_SUBSTEPS = 1_000
 MAX_OPERATIONS = 200_000
 

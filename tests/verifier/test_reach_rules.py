@@ -127,6 +127,13 @@ def test_limits(desk, finite, monkeypatch, module, limit, cause):
     desk.rejects(finite, cause)
 
 
+def test_too_many_actions_are_refused(desk):
+    write_mlp(desk.folder / "many.onnx", [(np.ones((257, 1)), np.arange(257.0))])
+    spec = text(0, 1, HOPS.replace("0 1)", "0 256)"), model="many.onnx")
+    columns = proof(0, "se", actions=[[1] + [0] * 256])
+    desk.rejects(certified(desk, spec, columns), "at most 256 discrete actions", "subject")
+
+
 # Trees
 
 

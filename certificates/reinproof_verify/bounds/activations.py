@@ -5,6 +5,7 @@ or f has its kink. The offsets are those extremes, so every slope is sound.
 """
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -50,8 +51,8 @@ FUNCTIONS: dict[Function, ActivationFunction] = {
 
 def image(function: Function, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
     """Each function is monotone on either side of 0."""
-    values = FUNCTIONS[function].value(np.stack([lower, upper, np.clip(0, lower, upper)]))
-    return values.min(axis=0), values.max(axis=0)
+    values = [FUNCTIONS[function].value(x) for x in (lower, upper, np.minimum(np.maximum(lower, 0), upper))]
+    return reduce(np.minimum, values), reduce(np.maximum, values)
 
 
 def lines(
@@ -64,15 +65,23 @@ def lines(
         least, greatest = _slope_range(function, lower, upper)
         below = np.where(steps >= 0, least + (greatest - least) * steps / SLOPE_STEPS, below)
         above = above if function == "relu" else below
+    bottom, top = offsets(activation.value, above, lower, upper, activation.turning_points(above))
+    if below is not above:
+        bottom, _ = offsets(activation.value, below, lower, upper, activation.turning_points(below))
+    return Lines(below, bottom - rounding_error, above, top + rounding_error)
 
-    def gaps(slope: Floats) -> Floats:
-        turns = [np.clip(point, lower, upper) for point in activation.turning_points(slope)]
-        points = np.stack([lower, upper, *turns])
-        return activation.value(points) - slope * points
 
-    return Lines(
-        below, gaps(below).min(axis=0) - rounding_error, above, gaps(above).max(axis=0) + rounding_error
-    )
+def offsets(
+    value: Callable[[Floats], Floats],
+    slope: Floats,
+    lower: Floats,
+    upper: Floats,
+    turns: Sequence[Floats | float],
+) -> tuple[Floats, Floats]:
+    """The least and the greatest of f(x) - slope x, given its turning points."""
+    inside = [np.minimum(np.maximum(x, lower), upper) for x in turns]
+    gaps = [value(x) - slope * x for x in (lower, upper, *inside)]
+    return reduce(np.minimum, gaps), reduce(np.maximum, gaps)
 
 
 def _default_slopes(function: Function, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:

@@ -4,14 +4,14 @@ For any slope s, f(x) - s x takes its extremes on [lo, hi] at an end or where f'
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from typing import NamedTuple
+from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.dynamics.program import UNDERFLOW
-from reinproof_verify.bounds.activations import FUNCTIONS, NARROW
+from reinproof_verify.bounds.activations import FUNCTIONS, NARROW, offsets
 
 _GREATEST_ANGLE = 2.0**30
 _TURN = 2 * np.pi
@@ -27,9 +27,7 @@ class Curve(NamedTuple):
 
     def offsets(self, s: Floats, lo: Floats, hi: Floats) -> tuple[Floats, Floats]:
         """The least and the greatest of f(x) - s x."""
-        turns = [np.minimum(np.maximum(x, lo), hi) for x in self.turning_points(s, lo, hi)]
-        gaps = [self.value(x) - s * x for x in (lo, hi, *turns)]
-        return reduce(np.minimum, gaps), reduce(np.maximum, gaps)
+        return offsets(self.value, s, lo, hi, self.turning_points(s, lo, hi))
 
     def image(self, lo: Floats, hi: Floats) -> tuple[Floats, Floats]:
         least, most = self.offsets(np.zeros(()), lo, hi)
@@ -61,8 +59,8 @@ def _is_angle(lo: Floats, hi: Floats) -> Array:
     return np.maximum(-lo, hi) <= _GREATEST_ANGLE
 
 
-def _activation(name: str) -> Curve:
-    value, derivative, turning_points = FUNCTIONS["exp" if name == "exp" else "tanh"]
+def _activation(name: Literal["exp", "tanh"]) -> Curve:
+    value, derivative, turning_points = FUNCTIONS[name]
     return Curve(value, partial(_chord, value, derivative), lambda s, *_: turning_points(s))
 
 

@@ -134,7 +134,9 @@ class _Walk:
 
     def _room(self, symbols: int) -> int:
         """How many sets to take at once: few enough for the processor's cache, and for memory."""
-        numbers = symbols + symbols_of_a_step(self._loop) + len(self._loop.sensor_scale)
+        numbers = (
+            symbols + symbols_of_a_step(self._loop) + len(self._loop.sensor_scale) + len(self._loop.starts)
+        )
         held = self._stepper.most_held + self._requirement.most_held + len(self._stepper.move.conditions)
         held += (self._loop.dynamics.action_count or 0) ** 2
         return max(min(_NUMBERS_IN_A_FORM, _NUMBERS_AT_ONCE // held) // numbers, 1)

@@ -86,7 +86,7 @@ class Forest:
         is_child = above != self.starts[self.trees]
         above[is_child] = np.repeat(above, self.children)
         sums = np.stack(columns).astype(np.int64).take(above, axis=1) * is_child
-        while is_child[above].any():
+        for _ in range(int(np.bincount(self.trees).max()).bit_length()):
             sums, above = sums + sums.take(above, axis=1), above[above]
         return sums
 
