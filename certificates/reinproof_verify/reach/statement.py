@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorFacts
     from reinproof_verify.claim import Stated
 
+_ROUNDED_WITNESS = (
+    "A counterexample shows what the policy does in float64, with its actions rounded to a fine grid."
+)
+
 
 def sentence(spec: Spec, stated: Stated) -> str:
     query, claim = cast(SafetyQuery, spec.query), stated.claim
@@ -46,7 +50,8 @@ def assumptions(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:
         sentences.append("Nothing is claimed after an episode terminates.")
     if query.goal is not None:
         sentences.append("A run ends in the goal, or where it terminates within rounding of the goal's edge.")
-    return (*sentences, ARITHMETIC, WITNESS)
+    is_discrete = dynamics_of(spec.environment).action_count
+    return (*sentences, ARITHMETIC, WITNESS if is_discrete else _ROUNDED_WITNESS)
 
 
 def _verdict(spec: Spec, stated: Stated) -> Iterator[str]:
