@@ -232,7 +232,7 @@ def _fit(
             return (RecurrentStage if is_recurrent else NetworkStage)(stage, shape, model, states)
         case Action() if (size := math.prod(shape)) != decoder.size:
             raise InputError(
-                f"the action space needs {decoder.size} numbers, but the value at this stage has {size}"
+                f"the value at this stage has {size} numbers, but the action space needs {decoder.size}"
                 + _way_to_decode(size, decoder),
                 stage.place,
             )

@@ -64,8 +64,9 @@ class NetworkStage(FunctionStage[Network]):
             raise InputError(
                 f"network {self.declared.name} needs the inputs {listed}, and only one can take the stage's "
                 f"value. Give each other a source in the network form, such as {last} (constant 1)) for a "
-                f'mask that allows everything, {last} (state NAME)) or {last} (key "KEY")). '
-                f"The value's keys are: {', '.join(map(quoted, self.parts)) or 'none'}",
+                f'mask that allows everything, {last} (state NAME)) or {last} (key "KEY"))'
+                + f". The value's keys are {', '.join(map(quoted, self.parts))}"
+                * bool(self.parts),
                 self.declared.place,
             )
         by_name &= len(self.model.inputs) > 1 or self.model.input_size != self.input_size
