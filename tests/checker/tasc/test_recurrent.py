@@ -155,3 +155,9 @@ def test_an_attack_on_a_random_cell_is_real(tmp_path, desk, kind, seed):
     assert [policy(frame).argmax() for frame in frames] == list(attack.actions) and attack.actions[
         -1
     ] == wrong
+
+
+def test_a_replay_shows_that_the_earlier_frames_displaced_the_last_action(ask):
+    playback = reinproof.replay(ask().certificate).counterexample
+    assert playback.actions.tolist() == [0, 0, 1] and playback.displaced.tolist() == [0, 0, 0]
+    assert playback.perturbed[:2, 0].sum() > 3
