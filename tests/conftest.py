@@ -47,6 +47,14 @@ def recycle_worker_processes():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def allow_for_a_busy_machine():
+    """Only the watchdog's own tests should see work abandoned."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("reinproof.commands.watchdog.GRACE_SECONDS", 60)
+        yield
+
+
 @pytest.fixture(scope="session")
 def keys(tmp_path_factory):
     return reinproof.keygen(tmp_path_factory.mktemp("keys") / "team.key")

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from reinproof_spec.errors import InputError
+from reinproof_spec.errors import InputError, RunError
 from reinproof_verify.backends import summarize
 from reinproof_verify.output.results import Conclusion
 
@@ -34,6 +34,16 @@ Progress = Callable[[str, int, int | None], None]
 """Receives what is being done, how much of it is done, and the total if it is known."""
 
 
+@dataclass
+class RunState:
+    """What the work on a spec shares with the watchdog that holds it to its timeout."""
+
+    kept: Finding | None = None
+    reserved_seconds: float = 0.0  # the run stops this much early, to leave time for writing its evidence
+    failure: RunError | None = None  # which stops the run as a timeout would
+    is_abandoned: bool = False
+
+
 @dataclass(frozen=True)
 class Run:
     """The resources for checking one spec."""
@@ -45,9 +55,16 @@ class Run:
     announce: Callable[[str], None] = lambda _: None
     device: str = "cpu"
     checkpoint: Path | None = None  # a file for partial work, from which a killed run resumes
+    state: RunState = field(default_factory=RunState)
 
     def should_stop(self) -> bool:
-        return self.interrupted.is_set() or time.monotonic() >= self.deadline
+        state = self.state
+        is_late = time.monotonic() >= self.deadline - state.reserved_seconds
+        return is_late or self.interrupted.is_set() or state.failure is not None or state.is_abandoned
+
+    def keep(self, finding: Finding) -> None:
+        """Leave a finding to be signed if the back end does not return soon after the run's end."""
+        self.state.kept = finding
 
 
 @dataclass(frozen=True)
@@ -161,6 +178,10 @@ class Backend(ABC):
     @abstractmethod
     def certifier(self) -> Certify:
         """`check`: the function that searches, and gives the claim with its evidence."""
+
+    def nothing_proved(self, problem: Problem) -> Finding | None:
+        """`check`: the first finding for `Run.keep`, if there is one that needs no simulator."""
+        return None
 
     def require_enough_samples(self, spec: Spec, policy: FittedPolicy) -> None:
         """`check` and `lint`: refuse a sample that could not meet the requirement however it fell."""

@@ -130,7 +130,7 @@ class SpecItem(pytest.Item):
 
 
 def _shortfall(result: Result) -> list[str]:
-    if result.certificate is None:
+    if result.error:
         return [str(result.message)]
     if result.verdict == "certified":
         return []

@@ -15,6 +15,7 @@ from torch import Tensor
 from reinproof.bounds.activation_relaxation import Lines
 from reinproof.bounds.maps import Map
 from reinproof.bounds.region import LinearForm, Region, dot
+from reinproof.bounds.stopping import leave_if_stopped
 
 
 class AffineStep(NamedTuple):
@@ -40,6 +41,7 @@ def back_substitute(steps: Steps, coefficients: dict[int, Tensor]) -> LinearForm
     pending = dict(coefficients)
     total = torch.zeros_like(next(iter(pending.values()))[..., 0])
     while (index := max(pending)) > 0:
+        leave_if_stopped()
         step, weights = steps[index], pending.pop(index)
         if isinstance(step, AffineStep):
             total = total + dot(weights, step.bias) - dot(weights.abs(), step.rounding_error)

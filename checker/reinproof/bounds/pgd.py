@@ -8,6 +8,7 @@ from torch import Tensor
 
 from reinproof.bounds.network import Network
 from reinproof.bounds.property import Property
+from reinproof.bounds.stopping import leave_if_stopped
 
 
 def pgd(
@@ -37,6 +38,7 @@ def pgd(
     best, least = points, width.new_full(points.shape[:2], torch.inf)
     momentum = torch.zeros_like(points)
     for step in range(steps + 1):
+        leave_if_stopped()
         with torch.enable_grad():
             outputs = searched(points.requires_grad_().flatten(0, 1)).unflatten(0, points.shape[:2])
             slacks = search_prop.row_slacks(outputs)

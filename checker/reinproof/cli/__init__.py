@@ -1,12 +1,15 @@
 """The command line. Each command parses options, calls the Python API and prints."""
 
 import gc
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 import typer
 
 from reinproof.cli import auditing, authoring, checking, debugging, regression
+from reinproof.commands.watchdog import has_abandoned_work
 from reinproof_verify.output.printer import reserve_stdout
 
 app = typer.Typer(
@@ -62,7 +65,12 @@ def main() -> None:
     """The entry point. Stdout is kept for results: what libraries and workers print goes to stderr."""
     sys.stdout = reserve_stdout()
     try:
-        sys.exit(run(sys.argv[1:]))
+        status = run(sys.argv[1:])
+        if has_abandoned_work():  # an orderly exit would wait for it
+            with suppress(OSError):
+                sys.stdout.flush()
+            os._exit(status)
+        sys.exit(status)
     finally:
         sys.stdout = sys.stderr
         gc.freeze()  # or the interpreter would search every library's objects for cycles before it exits

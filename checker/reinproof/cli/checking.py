@@ -87,14 +87,15 @@ def _print_result(terminal: Terminal, result: Result, as_json: bool) -> None:
         terminal.say_headline(result.verdict, result.status, result.spec)
     if result.error:
         terminal.complain(result.error)
-        if result.stale:
-            terminal.remark(f"The earlier certificate is kept as {result.stale}")
-    elif not as_json:
+    if not as_json and result.summary:
         for sentence in filter(None, [result.summary, result.agent_comparison]):
             terminal.say_indented(sentence)
+    if not as_json and result.certificate:
         if result.was_stopped:
             terminal.say(f"  The run was stopped early{'; more time may prove more' * result.may_improve}.")
         terminal.say(f"  {result.certificate} ({result.backend}, {result.seconds:.1f} s)")
+    if result.stale:
+        terminal.remark(f"The earlier certificate is kept as {result.stale}")
 
 
 def _print_ending(

@@ -1,23 +1,18 @@
-"""`check`: from a spec's file to a signed certificate.
-
-A certificate's file always comes from the latest check of its spec. An earlier one is renamed to
-`*.stale` before work starts and removed once its successor is on disk, so that neither an error nor
-`kill -9` leaves it looking fresh, or loses it.
-"""
+"""`check`: from a spec's file to a signed certificate."""
 
 import math
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from reinproof.commands import earlier
 from reinproof.commands.results import Result
 from reinproof.commands.session import Session, SessionOptions
+from reinproof.commands.watchdog import watch
 from reinproof.devices import require_device
 from reinproof.output.files import PathLike, require_writable_folder, write_file
 from reinproof_spec.errors import InputError, RunError
@@ -27,10 +22,12 @@ from reinproof_verify.backends import summarize
 from reinproof_verify.output.failures import FAILURES
 
 if TYPE_CHECKING:
-    from reinproof.backend import Finding
+    from reinproof.backend import Finding, Run
     from reinproof.commands.signing import Signer
     from reinproof_spec.problem import Problem
+    from reinproof_verify.certificate import Subject
     from reinproof_verify.claim import Claim
+    from reinproof_verify.clean_episodes import CleanEpisodes
 
 
 class CheckOptions(SessionOptions, total=False):
@@ -50,7 +47,7 @@ class Checker(Session):
 
     key: the private key's file; by default that of REINPROOF_KEY, or else the user's own.
     out: the folder for certificates; by default each spec's own.
-    timeout: seconds for each spec, after which a search ends with what it has proved.
+    timeout: seconds for each spec, from reading it, after which it ends with what has been proved.
     device: where torch computes, such as "cuda".
     announce: receives remarks for the user, such as where their key is.
     interrupted: set it, from any thread, to end the current search as a timeout would.
@@ -78,28 +75,41 @@ class Checker(Session):
             self.announce(f"Signing with your own key. Its public half is {signer.public}")
         return signer
 
-    def check(self, spec_path: PathLike, *, certificate: PathLike | None = None) -> Result:
-        """Check one spec. A failure is a Result whose verdict is `error`, so that the others still run."""
+    def start_run(self) -> "Run":
+        """Start one spec's clock. Work that has been abandoned tells the user nothing more."""
+        from reinproof.backend import Run, RunState
+
+        deadline, state = time.monotonic() + (self.timeout or math.inf), RunState()
+
+        def progress(what: str, done: int, total: int | None) -> None:
+            if not state.is_abandoned:
+                self.progress(what, done, total)
+
+        def announce(remark: str) -> None:
+            if not state.is_abandoned:
+                self.announce(remark)
+
+        return Run(self.pool, deadline, self.interrupted, progress, announce, self.device, state=state)
+
+    def check(
+        self, spec_path: PathLike, *, certificate: PathLike | None = None, run: "Run | None" = None
+    ) -> Result:
+        """Check one spec. A failure is a Result whose verdict is `error`, so that the others still run.
+
+        `run`, from `start_run`, shares the timeout with other work on the same spec.
+        """
         path, start = Path(spec_path), time.monotonic()
         target = self.certificate_path(path) if certificate is None else Path(certificate)
         try:
             self.reserve(target, path)
-            spec = read_spec(path)
-            finding, was_stopped = self._certify(spec, target)
-            return Result(
-                spec=path,
-                certificate=target,
-                claim=finding.claim,
-                summary=summarize(spec, finding),
-                was_stopped=was_stopped,
-                may_improve=was_stopped and _may_improve(spec, finding.claim),
-                seconds=time.monotonic() - start,
-            )
+            self.require_no_interrupt(path)
+            result = self._check(path, target, replace(run or self.start_run(), checkpoint=_partial(target)))
         except FAILURES as error:
-            self.recover_from(error)
-            stale = _beside(target, "stale")
-            kept = stale if os.path.lexists(stale) else None
-            return Result(spec=path, error=error, stale=kept, seconds=time.monotonic() - start)
+            result = Result(spec=path, error=error)
+        if result.error:
+            self.recover_from(result.error)
+        stale = next(iter(earlier.stale_files(target)), None)
+        return replace(result, stale=stale, seconds=time.monotonic() - start)
 
     def check_all(self, spec_paths: Sequence[PathLike]) -> Iterator[Result]:
         """Yield each spec's result, in order. On a Ray cluster, several specs are checked at once."""
@@ -127,68 +137,118 @@ class Checker(Session):
             )
         if certificate.is_file():
             require_writable_folder(certificate.parent, "choose another with --out")
-            with suppress(FileNotFoundError):  # another command got there first
-                certificate.replace(_beside(certificate, "stale"))
+            earlier.set_aside(certificate)
 
     def require_no_interrupt(self, spec_path: Path) -> None:
         if self.interrupted.is_set():
             raise RunError(f"{spec_path}: interrupted before it was checked")
 
-    def publish(self, certificate: Path, content: bytes) -> None:
+    def publish(self, certificate: Path, content: bytes, *, was_stopped: bool = False) -> None:
         write_file(certificate, content)
-        _beside(certificate, "stale").unlink(missing_ok=True)
+        earlier.remove_superseded(certificate, was_stopped=was_stopped)
 
-    def _certify(self, spec: Spec | NetworkQuery, certificate: Path) -> "tuple[Finding, bool]":
-        self.require_no_interrupt(spec.path)
-        import msgspec
+    def _check(self, path: Path, certificate: Path, run: "Run") -> Result:
+        from reinproof_spec.executors import StoppedError
 
-        from reinproof.backend import Run
+        known = _Known()
+        try:
+            with run.workers.stopping_on_loss(partial(setattr, run.state, "failure")):
+                finding: Finding | None = watch(run, partial(self._find, path, certificate, run, known))
+        except StoppedError:
+            finding = run.state.kept
+        was_stopped, failure = run.should_stop(), run.state.failure
+        if run.state.is_abandoned or (was_stopped and run.workers.is_busy):
+            self.stop_workers()  # or a simulator that hangs would hold up the next spec
+        if finding is None or known.spec is None:
+            if failure or not known.subjects:
+                raise failure or RunError(f"{path}: the run was stopped while {known.phase}")
+            summary = f"Unknown: the run was stopped while {known.phase}, before there was anything to sign."
+            return Result(spec=path, summary=summary, was_stopped=True)
+        finding = self._completed(finding, known, was_stopped)
+        self.publish(certificate, self._signed(known.spec, known.subjects, finding), was_stopped=was_stopped)
+        if not was_stopped:
+            _partial(certificate).unlink(missing_ok=True)
+        return Result(
+            spec=path,
+            certificate=certificate,
+            claim=finding.claim,
+            summary=summarize(known.spec, finding),
+            error=failure and RunError(f"{failure}. What was proved until then is in {certificate}"),
+            was_stopped=was_stopped,
+            may_improve=was_stopped and _may_improve(known.spec, finding.claim),
+        )
+
+    def _find(self, path: Path, certificate: Path, run: "Run", known: "_Known") -> "Finding":
+        """Every phase before signing. It writes no certificate, since it may be abandoned at any point."""
+        spec = known.spec = read_spec(path)
+        known.phase = "its models were being loaded"
         from reinproof.backends import BACKENDS
-        from reinproof.commands.clean_return import play_clean_episodes, with_clean_episodes
+        from reinproof.commands.clean_return import play_clean_episodes
         from reinproof.commands.refusals import refusals
         from reinproof_spec.reference.recording import declared_recording
-        from reinproof_verify.writing import build_statement, subjects_of
+        from reinproof_verify.writing import subjects_of
 
-        signer = self.signer
+        _ = self.signer
         require_device(self.device)
         if isinstance(spec, Spec):
-            self.pool.warm(spec.environment)  # while this process imports its own libraries
+            run.workers.warm(spec.environment)  # while this process imports its own libraries
         problem = self.load_problem(spec)
         require_writable_folder(certificate.parent, "choose another with --out")
-        recording, steps = declared_recording(spec), None
+        recording, backend = declared_recording(spec), BACKENDS[spec.backend]
+        known.subjects = subjects_of(problem.models, recording)
         if recording:
+            known.phase = "the policy was being compared with its reference"
             from reinproof.preflight.reference import compared_steps
 
-            steps = compared_steps(problem, recording, self.pool)
-        checkpoint = _beside(certificate, "partial")
-        certify = BACKENDS[spec.backend].certifier()
-        # The clock starts here, so that the first spec does not pay for importing torch.
-        deadline = time.monotonic() + (self.timeout or math.inf)
-        run = Run(
-            self.pool, deadline, self.interrupted, self.progress, self.announce, self.device, checkpoint
-        )
-        for _, test in refusals(problem, BACKENDS[spec.backend], run):
+            known.reference_steps = compared_steps(problem, recording, run.workers)
+        known.phase = "the back end was being imported"
+        run.state.kept = backend.nothing_proved(problem)
+        certify = backend.certifier()
+        known.phase = "the simulator was playing its first episodes"
+        for _, test in refusals(problem, backend, run):
             test()
         # First, since a search may use all the time that there is.
         clean = play_clean_episodes(problem, run) if isinstance(spec, Spec) else None
-        finding = certify(problem, run)
         if isinstance(clean, str):
-            self.announce(f"{spec.path}: no return of whole episodes is recorded: {clean}")
-        elif clean:
-            finding = with_clean_episodes(finding, clean)
-        finding = replace(finding, claim=msgspec.structs.replace(finding.claim, reference_steps=steps))
-        was_stopped = run.should_stop()
-        if finding.claim.verdict == "unknown" and not finding.claim.cause:
+            run.announce(f"{path}: no return of whole episodes is recorded: {clean}")
+        else:
+            known.clean = clean
+        known.phase = "the back end was at work"
+        return certify(problem, run)
+
+    def _completed(self, finding: "Finding", known: "_Known", was_stopped: bool) -> "Finding":
+        """Add what a certificate states whatever its back end."""
+        import msgspec
+
+        from reinproof.commands.clean_return import with_clean_episodes
+
+        if known.clean:
+            finding = with_clean_episodes(finding, known.clean)
+        claim = msgspec.structs.replace(finding.claim, reference_steps=known.reference_steps)
+        if claim.verdict == "unknown" and not claim.cause:
             cause = "timeout" if was_stopped else "looseness" if self.timeout else "effort"
-            finding = replace(finding, claim=msgspec.structs.replace(finding.claim, cause=cause))
-        subjects = subjects_of(problem.models, recording)
-        statement = build_statement(
-            spec.text, subjects, finding.claim, finding.evidence, finding.assumptions, finding.simulator
+            claim = msgspec.structs.replace(claim, cause=cause)
+        return replace(finding, claim=claim)
+
+    def _signed(self, spec: Spec | NetworkQuery, subjects: Sequence["Subject"], finding: "Finding") -> bytes:
+        from reinproof_verify.writing import build_statement
+
+        return self.signer.sign(
+            build_statement(
+                spec.text, subjects, finding.claim, finding.evidence, finding.assumptions, finding.simulator
+            )
         )
-        self.publish(certificate, signer.sign(statement))
-        if not was_stopped:
-            checkpoint.unlink(missing_ok=True)
-        return finding, was_stopped
+
+
+@dataclass
+class _Known:
+    """What the work on a spec has established so far, which outlasts that work if it is abandoned."""
+
+    phase: str = "it was being read"
+    spec: Spec | NetworkQuery | None = None
+    subjects: Sequence["Subject"] = ()
+    reference_steps: int | None = None
+    clean: "CleanEpisodes | None" = None
 
 
 def check(spec_path: PathLike, **options: Unpack[CheckOptions]) -> Result:
@@ -212,5 +272,5 @@ def _may_improve(spec: Spec | NetworkQuery, claim: "Claim") -> bool:
     return claim.bound is not None or (claim.radius or 0) < (query.search_up_to or 0)
 
 
-def _beside(certificate: Path, suffix: str) -> Path:
-    return certificate.with_name(f"{certificate.name}.{suffix}")
+def _partial(certificate: Path) -> Path:
+    return certificate.with_name(f"{certificate.name}.partial")

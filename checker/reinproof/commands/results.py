@@ -9,11 +9,15 @@ from reinproof_verify.output.results import Conclusion
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Conclusion):
-    """The outcome of checking one spec. There is a certificate unless the verdict is `error`."""
+    """The outcome of checking one spec.
+
+    There is no certificate if the run was stopped before there was anything to sign, or after an error. The
+    exception is a worker that keeps dying: then there is both the error and a certificate of what was proved.
+    """
 
     spec: Path
     certificate: Path | None = None
-    stale: Path | None = None  # after an error, where the earlier certificate now is
+    stale: Path | None = None  # after an error or a stop, where an earlier certificate now is
     was_stopped: bool = False  # by the timeout or an interrupt
     may_improve: bool = False  # it is certified, and more time may raise its figure
 

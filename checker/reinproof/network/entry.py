@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, cast
 
-from reinproof.backend import Backend, Certify, ExportedBounds, Unverified
+from reinproof.backend import Backend, Certify, ExportedBounds, Finding, Unverified
 from reinproof.output.panels import Panel
 from reinproof.output.wording import listed
 from reinproof_spec.errors import InputError
@@ -13,6 +13,8 @@ from reinproof_spec.language.spec import (
     NetworkQuery,
     Spec,
 )
+from reinproof_verify.backends import assumptions_for
+from reinproof_verify.claim import Claim
 
 if TYPE_CHECKING:
     from reinproof.playback.values import Witness
@@ -28,6 +30,9 @@ class NetworkQueries(Backend):
         from reinproof.network.solver import certify
 
         return certify
+
+    def nothing_proved(self, problem: Problem) -> Finding:
+        return Finding(Claim("unknown", "network"), {}, assumptions_for(problem.spec, None))
 
     def lint(self, problem: Problem, workers: Workers, log: LintLog) -> None:
         with log.attempt("operators"):

@@ -21,6 +21,7 @@ from reinproof.bounds import (
     pgd,
 )
 from reinproof.bounds.refutation import narrowest
+from reinproof.bounds.stopping import until
 from reinproof.devices import on_one_thread
 from reinproof.network.witness import confirm
 from reinproof_spec.arrays import Floats
@@ -46,7 +47,10 @@ def certify(problem: Problem, run: Run) -> Finding:
     model = problem.models[query.network.name]
     require_one_meaning_in_cases(model, query.cases)
     solver = _Solver(query, model, run)
-    verdict, evidence = solver.solve()
+    verdict: Verdict = "unknown"
+    evidence: Evidence = {}
+    with until(run.should_stop):
+        verdict, evidence = solver.solve()
     claim = Claim(
         verdict, "network", cause="rounding" if verdict == "unknown" and solver.is_hopeless else None
     )

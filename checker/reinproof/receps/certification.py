@@ -33,6 +33,7 @@ def certify_reward(problem: Problem, run: Run) -> Finding:
         claim = Claim(verdict, "receps", query.radius, bound=bound, confidence=query.confidence, cause=cause)
         return Finding(claim, evidence, assumptions_for(spec, episodes.facts), episodes.facts.record)
 
+    run.keep(finding("unknown", None, {}))
     try:
         run.progress("pilot episodes", 0, None)
         pilot = episodes.returns(Stream.PILOT, range(pilot_size(query)))
@@ -58,6 +59,7 @@ def certify_reward(problem: Problem, run: Run) -> Finding:
         except StoppedError:
             return finding("unknown", None, {})
         return finding(verdict, bound, evidence)
+    run.keep(finding(verdict, bound, dict(evidence)))
     with contextlib.suppress(StoppedError):  # the bound is complete without an attack
         evidence |= attack_evidence(episodes, run, violates if verdict == "unknown" else None)
     return finding("violated" if "violation.returns" in evidence else verdict, bound, evidence)

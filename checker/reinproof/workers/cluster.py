@@ -180,6 +180,6 @@ def _run_on_node(shipment: list[Any], call: bytes) -> bytes:
             code = ray.get(shipment[0]).unpack()
             _on_this_node[key] = code, LocalWorker()
         code, worker = _on_this_node[key]
-        return worker.call(code, call)
     except RunError as error:
         return cloudpickle.dumps((error, None))
+    return worker.call(code, call)  # its death fails the task, which the pool then tries again

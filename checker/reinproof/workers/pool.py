@@ -5,13 +5,14 @@ import os
 import pickle
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from reinproof.workers.user_code import UserCode, local_registrations, pickle_registration
 from reinproof_spec.errors import InputError, RunError
-from reinproof_spec.executors import Cache, Executor
+from reinproof_spec.executors import Cache, Executor, StoppedError
 
 if TYPE_CHECKING:
     from gymnasium.envs.registration import EnvSpec
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from reinproof_spec.language.spec import Environment
 
 Result = TypeVar("Result")
+
+_ATTEMPTS = 3
 
 
 class Worker(Protocol):
@@ -43,6 +46,8 @@ class Workers(Executor):
 
     A `ReinproofError` in a worker is raised here as it is. Any other exception, and a worker's death,
     is a `RunError`. Leaving the context cancels what waits and ends every process.
+
+    A worker that dies is replaced, and its unit is tried twice more before that counts.
     """
 
     def __init__(self, count: int | None = None, imports: Sequence[str] = (), ray: str | None = None) -> None:
@@ -71,6 +76,7 @@ class Workers(Executor):
         self._workers: list[Worker] = []
         self._busy: set[Worker] = set()
         self._closed = False
+        self._on_loss: Callable[[RunError], None] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -93,13 +99,26 @@ class Workers(Executor):
                 worker.close()
         self._disconnect()
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._busy)
+
+    @contextmanager
+    def stopping_on_loss(self, report: Callable[[RunError], None]) -> Iterator[None]:
+        """Meanwhile a unit that keeps killing its worker is reported, and then raises StoppedError."""
+        self._on_loss = report
+        try:
+            yield
+        finally:
+            self._on_loss = None
+
     def warm(self, environment: "Environment | None" = None) -> None:
         """Start every worker and have it import Gymnasium and this simulator. Faults are reported later."""
         for _ in range(self.count):
             self.submit(_preload, environment)
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-        """Run `function(*arguments)` in a worker. On a cluster that loses a node, it may run twice."""
+        """Run `function(*arguments)` in a worker. If that worker is lost, it runs again."""
         import cloudpickle
 
         future: Future[Result] = Future()
@@ -132,7 +151,7 @@ class Workers(Executor):
                     continue
                 self._busy.add(worker)
             try:
-                error, result = pickle.loads(worker.call(code, call))
+                error, result = pickle.loads(self._call(worker, code, call))
             except Exception as failure:
                 error, result = failure, None
             with self._changed:
@@ -141,6 +160,19 @@ class Workers(Executor):
                 future.set_result(result)
             else:
                 future.set_exception(error)
+
+    def _call(self, worker: Worker, code: UserCode, call: bytes) -> bytes:
+        for _ in range(_ATTEMPTS):
+            try:
+                return worker.call(code, call)
+            except RunError as error:
+                if self._closed:
+                    raise
+                loss = RunError(f"{error}. Its work was tried {_ATTEMPTS} times")
+        if report := self._on_loss:
+            report(loss)
+            raise StoppedError
+        raise loss
 
 
 def _preload(environment: "Environment | None") -> None:

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
-from reinproof.backend import Unverified
+from reinproof.backend import Run, Unverified
 from reinproof.commands.auditing import audit
 from reinproof.commands.checking import Checker, CheckOptions, certificate_name
 from reinproof.commands.inspection import show
@@ -24,19 +25,29 @@ from reinproof.commands.regression.standing import (
     with_standing,
 )
 from reinproof.commands.results import Result
+from reinproof.commands.watchdog import watch
 from reinproof.output.files import PathLike, Paths, as_paths
 from reinproof_spec.errors import InputError
+from reinproof_spec.executors import StoppedError
 from reinproof_spec.language import read_spec
-from reinproof_spec.language.spec import Spec
+from reinproof_spec.language.spec import NetworkQuery, Spec
 from reinproof_spec.problem import Problem
 from reinproof_verify.answers import CannotReplayError, MissingModelError, SignerError
 from reinproof_verify.certificate import read_envelope
+from reinproof_verify.clean_episodes import CleanEpisodes
 from reinproof_verify.keys import read_trusted_keys
 from reinproof_verify.output.failures import FAILURES, explain
 from reinproof_verify.output.results import Audit
 from reinproof_verify.verification import trusted_signer
 
 DEFAULT_TOLERANCE = 0.02
+
+
+class _Examined(NamedTuple):
+    old: Unverified
+    verified: Audit
+    stands: bool  # whether it answers today's spec as it is
+    episodes: CleanEpisodes | None
 
 
 class Baseline:
@@ -67,16 +78,24 @@ class Baseline:
         successor = self._successor(checker, spec_path, file)
         checker.reserve(successor, spec_path)
         checker.require_no_interrupt(spec_path)
+        run = checker.start_run()
         if not file.exists():
-            result = _check(checker, spec_path, successor)
-            reason = f"now {brief(result.claim)}; {file} is missing, so review {successor} and copy it there"
-            return Comparison(result, None, "no baseline", reason)
+            result = _check(checker, spec_path, successor, run)
+            advice = f", so review {successor} and copy it there" if result.certificate else ""
+            return Comparison(
+                result, None, "no baseline", f"now {brief(result.claim)}; {file} is missing{advice}"
+            )
 
-        old, spec = self._read_signed(file), read_spec(spec_path)
-        claim, problem = old.contents.claim, checker.load_problem(spec)
-        models = old_models(checker, old, problem)
-        verified = self._verify(checker, old, models, problem)
-        if verified.valid and covers(old, problem) and is_complete(old) and has_same_simulator(checker, old):
+        try:
+            old, verified, stands, before = watch(run, partial(self._examine, checker, file, spec_path, run))
+        except StoppedError:  # half a verification proves nothing
+            checker.stop_workers()
+            checker.require_no_interrupt(file)
+            summary = "Unknown: the time ran out while the baseline was being verified."
+            result = Result(spec=spec_path, summary=summary, was_stopped=True)
+            return Comparison(result, None, "inconclusive", summary)
+        claim = old.contents.claim
+        if stands:
             checker.publish(successor, file.read_bytes())
             result = Result(spec=spec_path, certificate=successor, claim=claim, summary=verified.summary)
             reason = f"{brief(claim)}; the baseline verifies as it is"
@@ -84,16 +103,29 @@ class Baseline:
                 reason += f", though it was made with {', '.join(verified.differences)}"
             return Comparison(result, claim, "unchanged", reason)
 
-        result = _check(checker, spec_path, successor)
+        result = _check(checker, spec_path, successor, run)
+        if not result.certificate:
+            return Comparison(result, claim, "inconclusive", result.summary)
         new = show(successor)
         judgement = judge_claims(old, new, self._tolerance)
-        if isinstance(old.spec, Spec) and isinstance(spec, Spec) and share_a_simulator(old.spec, spec):
-            before = recorded_episodes(old) or played_episodes(checker, old, models, verified)
+        if _have_one_simulator(old.spec, new.spec):
             judgement += judge_returns(before, recorded_episodes(new), self._tolerance)
         judgement = with_standing(judgement, old, new, verified)
         if result.was_stopped:
             judgement = judgement.noting("the run was stopped early")
         return Comparison(result, claim, judgement.change, "; ".join(judgement.reasons), judgement.falls)
+
+    def _examine(self, checker: Checker, file: Path, spec_path: Path, run: Run) -> _Examined:
+        old, spec = self._read_signed(file), read_spec(spec_path)
+        problem = checker.load_problem(spec)
+        models = old_models(checker, old, problem)
+        verified = self._verify(checker, old, models, problem, run)
+        if verified.valid and covers(old, problem) and is_complete(old) and has_same_simulator(checker, old):
+            return _Examined(old, verified, True, None)
+        episodes = None
+        if _have_one_simulator(old.spec, spec):
+            episodes = recorded_episodes(old) or played_episodes(checker, old, models, verified, run)
+        return _Examined(old, verified, False, episodes)
 
     def _successor(self, checker: Checker, spec_path: Path, file: Path) -> Path:
         """A regression that replaced its baseline would pass on the second try."""
@@ -112,14 +144,14 @@ class Baseline:
         return show(file)
 
     def _verify(
-        self, checker: Checker, old: Unverified, models: Mapping[str, Path] | None, problem: Problem
+        self, checker: Checker, old: Unverified, models: Mapping[str, Path] | None, problem: Problem, run: Run
     ) -> Audit:
         """Without its models or its simulator, a baseline rests on its signature, and `valid` is None."""
         file = old.path
 
         def progress(what: str, done: int, total: int | None) -> None:
-            checker.require_no_interrupt(file)  # half a verification proves nothing
-            checker.progress(f"baseline: {what}", done, total)
+            checker.require_no_interrupt(file)
+            run.progress(f"baseline: {what}", done, total)
 
         if models is None:
             return Audit(certificate=file, fault="the baseline's signature holds, but its models are gone")
@@ -157,8 +189,12 @@ def regress(
         return [certificates.compare(checker, spec) for spec in as_paths(specs)]
 
 
-def _check(checker: Checker, spec_path: Path, certificate: Path) -> Result:
-    result = checker.check(spec_path, certificate=certificate)
+def _have_one_simulator(old: Spec | NetworkQuery, new: Spec | NetworkQuery) -> bool:
+    return isinstance(old, Spec) and isinstance(new, Spec) and share_a_simulator(old, new)
+
+
+def _check(checker: Checker, spec_path: Path, certificate: Path, run: Run) -> Result:
+    result = checker.check(spec_path, certificate=certificate, run=run)
     if result.error:
         raise result.error
     return result

@@ -81,13 +81,13 @@ def recorded_episodes(certificate: Unverified) -> CleanEpisodes | None:
 
 
 def played_episodes(
-    checker: Checker, old: Unverified, models: Mapping[str, Path] | None, verified: Audit
+    checker: Checker, old: Unverified, models: Mapping[str, Path] | None, verified: Audit, run: Run
 ) -> CleanEpisodes | None:
     """For a baseline that records none, such as one in format 1, if its models are at hand."""
     if models is None or verified.valid is False:
         return None
     problem = load_problem(old.spec, models, load=checker.load_model)
-    played = play_clean_episodes(problem, Run(checker.pool, interrupted=checker.interrupted))
+    played = play_clean_episodes(problem, run)
     return None if isinstance(played, str) else played
 
 
