@@ -9,7 +9,10 @@ from pathlib import Path
 from benchmarks.table import HEADER
 
 NAMES = ("crown", "queries", "tasc", "rollouts", "median", "startup")
-ONLY_IF_NAMED = ("devices",)
+ONLY_IF_NAMED = (
+    "timeouts",
+    "devices",
+)
 
 
 def processor() -> str:

@@ -75,7 +75,7 @@ class Bench:
             spec,
             key=self.keys.private,
             timeout=timeout,
-            progress=lambda what, done, _: steps.update({what: done}),
+            progress=lambda what, done, _: steps.update({what.rpartition("; ")[2]: done}),
         )
         checked, own = time.perf_counter(), time.process_time() - own
         audit = reinproof.verify(result.certificate, [self.keys.public], spec=spec)

@@ -1,15 +1,19 @@
 """Linear maps on flat vectors. Each acts on the last axis, whatever the axes before it."""
 
 import math
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from reinproof_spec.graph import nodes
+
+_MANY_ENTRIES = 2**14
 
 
 class Map(Protocol):
@@ -72,9 +76,13 @@ class Sparse:
     shape: tuple[int, int]
 
     def __call__(self, values: Tensor) -> Tensor:
+        if self._compressed:
+            return _product(values, *self._compressed)
         return self._scatter(values, self.column_indices, self.row_indices, self.shape[0])
 
     def pull_back(self, coefficients: Tensor) -> Tensor:
+        if self._compressed:
+            return _product(coefficients, *self._compressed[::-1])
         return self._scatter(coefficients, self.row_indices, self.column_indices, self.shape[1])
 
     def rows(self, indices: Tensor) -> Tensor:
@@ -88,9 +96,36 @@ class Sparse:
         in_order = torch.equal(self.row_indices, torch.arange(self.shape[0], device=self.entries.device))
         return in_order and len(self.column_indices.unique()) == self.shape[0]
 
+    @cached_property
+    def _compressed(self) -> tuple[Tensor, Tensor] | None:
+        """The matrix and its transpose in CSR, if `_scatter` would copy each value many times over."""
+        if not self.entries.is_cpu or len(self.entries) < max(4 * max(self.shape), _MANY_ENTRIES):
+            return None
+        indices = torch.stack([self.row_indices, self.column_indices])
+        matrix = torch.sparse_coo_tensor(indices, self.entries, self.shape, check_invariants=False)
+        with warnings.catch_warnings(action="ignore"):  # torch calls the layout a beta
+            return matrix.to_sparse_csr(), matrix.t().to_sparse_csr()
+
     def _scatter(self, values: Tensor, origins: Tensor, targets: Tensor, size: int) -> Tensor:
         products = values.index_select(-1, origins) * self.entries
         return products.new_zeros(*values.shape[:-1], size).index_add(-1, targets, products)
+
+
+class _SparseProduct(torch.autograd.Function):
+    """torch's own gradient would transpose the matrix at every call."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, matrix: Tensor, transposed: Tensor) -> Tensor:
+        context.matrices = matrix, transposed
+        columns = values.reshape(-1, values.shape[-1]).T.contiguous()
+        return (matrix @ columns).T.reshape(*values.shape[:-1], matrix.shape[0]).contiguous()
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return _product(gradients[0], *context.matrices[::-1]), None, None
+
+
+_product: Callable[..., Tensor] = _SparseProduct.apply
 
 
 @dataclass(frozen=True)

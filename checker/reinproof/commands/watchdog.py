@@ -24,7 +24,7 @@ Done = TypeVar("Done")
 GRACE_SECONDS = 1.5
 """How long the work may go on after its deadline."""
 _GRACE_AFTER_INTERRUPT = 10.0  # longer, since a second Ctrl-C ends the wait
-_POLL_SECONDS = 0.05
+_POLL_SECONDS, _UNWINDING_SECONDS = 0.05, 0.25
 
 _abandoned: list[threading.Thread] = []
 
@@ -61,6 +61,7 @@ def watch(run: "Run", work: Callable[[], Done]) -> Done:
             run.state.is_abandoned = True
             _abandoned[:] = [*filter(threading.Thread.is_alive, _abandoned), thread]
             threading.Thread(target=_unwind, args=(thread,), daemon=True).start()
+            thread.join(_UNWINDING_SECONDS)  # so that it ends any process that it has started
     return outcome.result()
 
 

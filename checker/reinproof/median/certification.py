@@ -1,6 +1,7 @@
 """From a safety spec with a median to its finding."""
 
 import math
+from dataclasses import replace
 
 from reinproof.backend import Finding, Run
 from reinproof.devices import on_one_thread
@@ -12,7 +13,7 @@ from reinproof.median.descent import ClosedLoop
 from reinproof.median.ranks import Ranks
 from reinproof.median.samplers import choose_sampler
 from reinproof.output.wording import duration
-from reinproof.search import DEFAULT_SETTINGS, SafetyTask, SearchSettings
+from reinproof.search import DEFAULT_SETTINGS, SafetyTask, SearchResult, SearchSettings
 from reinproof_spec.errors import InputError
 from reinproof_spec.problem import Problem
 from reinproof_spec.smoothing import SmoothedPolicy
@@ -33,8 +34,13 @@ def certify_smoothed(problem: Problem, run: Run, settings: SearchSettings = DEFA
     run.announce(_sampling_time(len(task.seeds) * query.horizon, sampler.seconds_a_state))
 
     cap = max(query.radius, min(task.cap, ranks.reach))
+
+    def keep(so_far: SearchResult) -> None:
+        proofs = [replace(start, counterexample=None) for start in so_far.starts]  # none is confirmed yet
+        task.keep(proofs, write_boxed_reasons(so_far, bounder, ranks))
+
     result = task.search(
-        policy, bounder, BoxAttacker(bounder), cap=cap, until_stopped=math.isfinite(run.deadline)
+        policy, bounder, BoxAttacker(bounder), cap=cap, until_stopped=math.isfinite(run.deadline), keep=keep
     )
     if result.forest.is_full:
         run.announce(f"The search stopped at its limit on size, with {len(result.forest):,} nodes.")

@@ -33,6 +33,7 @@ from reinproof_verify.backends import assumptions_for
 from reinproof_verify.claim import Claim, Evidence, Verdict
 
 CASES_AT_ONCE = 64
+LARGE_NETWORK = 4096  # neurons
 # Each round's PGD restarts, PGD steps, and subdomains of branch and bound for a case.
 ROUNDS = ((8, 12, 500), (128, 60, 100_000))
 # With a timeout, a last round runs until it expires.
@@ -70,13 +71,19 @@ class _Solver:
         return self.near_ties | self.refutations.keys() == set(range(len(self.cases)))
 
     def solve(self) -> tuple[Verdict, Evidence]:
+        # On a large network one bound takes longer than a whole descent, which may make it needless.
+        if self.network.neuron_count > LARGE_NETWORK:
+            for indices, prop in self._open_properties():
+                inputs, slack = pgd(self.network, prop, steps=ROUNDS[1][1], restarts=ROUNDS[0][0])
+                for position in (slack <= 0).nonzero()[:, 0].tolist():
+                    if evidence := self._violation(indices[position], inputs[position]):
+                        return "violated", evidence
         self._refute_with_crown()
         rounds = (*ROUNDS, UNTIL_TIMEOUT) if math.isfinite(self.run.deadline) else ROUNDS
         for restarts, steps, subdomains in rounds:
             for index, candidate in self._candidates(restarts, steps, subdomains):
-                witness = confirm(candidate.cpu().numpy(), self.cases[index], self.model)
-                if witness is not None and self._holds_unrounded(witness, self.cases[index]):
-                    return "violated", {"network.case": narrowest([index]), "network.input": witness}
+                if evidence := self._violation(index, candidate):
+                    return "violated", evidence
                 self.near_ties.add(index)
         if self.cases and len(self.refutations) == len(self.cases):
             numbers: dict[Refutation, int] = {}
@@ -85,6 +92,12 @@ class _Solver:
             )
             return "certified", {"network.refutation": named, **encode_refutations(list(numbers))}
         return "unknown", {}
+
+    def _violation(self, index: int, candidate: Tensor) -> Evidence | None:
+        witness = confirm(candidate.cpu().numpy(), self.cases[index], self.model)
+        if witness is None or not self._holds_unrounded(witness, self.cases[index]):
+            return None
+        return {"network.case": narrowest([index]), "network.input": witness}
 
     def _refute_with_crown(self) -> None:
         """Cases that share a box share its intermediate bounds, which are most of the cost."""

@@ -8,6 +8,7 @@ and the `Stepper` are in `protocols`. Behind the task, from the top down:
   guides `attack`.
 - `refinement` spends branch and bound on the edges of unsafe paths.
 - `forest` steps the simulator, and owns all that is known of each node and edge.
+- `monitor` tells the user how the search stands, and with `forecast` whether it can finish.
 - `trees`, `columns` and `claims` turn the result into a certificate's evidence and claim.
 
 Names are imported on first use, so that radii and `Threat` do not load torch. `__init__.pyi` lists them.

@@ -1,6 +1,8 @@
 from .bound_oracle import Reason as Reason
 from .columns import write_reasons as write_reasons
+from .forecast import Forecaster as Forecaster
 from .forest import Forest as Forest
+from .monitor import Monitor as Monitor
 from .protocols import ActionBounder as ActionBounder
 from .protocols import AttackHints as AttackHints
 from .protocols import PathAttacker as PathAttacker

@@ -8,10 +8,12 @@ The proof's search, the attack's search and the refiner never write to each othe
 one has found to the others.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from reinproof.bounds.stopping import until
 from reinproof.search.attack import AttackSearch
 from reinproof.search.best_first import BestFirstSearch
 from reinproof.search.bound_oracle import BoundOracle, Reason
@@ -63,6 +65,7 @@ class Schedule:
     def __init__(
         self, forest: Forest, bounder: ActionBounder, attacker: PathAttacker, settings: SearchSettings
     ) -> None:
+        self.after_turn: Callable[[], None] = lambda: None
         self._forest, self._settings = forest, settings
         self._bounds = BoundOracle(forest, bounder, settings.refutation_bytes)
         self._proof = BestFirstSearch(forest, self._bounds)
@@ -99,6 +102,10 @@ class Schedule:
             if not self._take_turn(_Turn(targets, cap, _SLACK, top, top)):
                 break
 
+    def standing(self) -> tuple[Floats, Floats]:
+        """By start, the radius proved so far, and that of its counterexample or infinity."""
+        return self._proof.proved(), self._attack.radii
+
     def result(self, cap: float) -> SearchResult:
         """What is known of each start. It is sound at any moment."""
         proofs, excluded = proved_starts(self._proof, cap)
@@ -112,6 +119,12 @@ class Schedule:
         chosen = self._choose_starts(turn)
         if not chosen.any():
             return False
+        with until(self._forest.run.should_stop):
+            self._work_on(chosen, turn)
+        self.after_turn()
+        return True
+
+    def _work_on(self, chosen: Booleans, turn: _Turn) -> None:
         shortfalls = self._prove(chosen, turn)
         improved = self._attack_shortfalls(shortfalls, turn)
         for shortfall in shortfalls:
@@ -122,7 +135,6 @@ class Schedule:
                 progress.allow_more_edges(turn.top_edge_level, forest_is_full=self._forest.is_full)
             elif not self._refine(shortfall, turn):
                 self._abandon_goal(shortfall, shortfall.path, turn)
-        return True
 
     def _choose_starts(self, turn: _Turn) -> Booleans:
         """The unfinished starts on the lowest effort level. The least radius may be one level ahead."""

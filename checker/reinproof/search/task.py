@@ -1,7 +1,8 @@
 """The steps that every tree-based back end takes, from a safety spec to its finding."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
@@ -10,6 +11,7 @@ from reinproof.search.claims import cause_of_unknown, claim_for
 from reinproof.search.columns import write_starts
 from reinproof.search.explorer import AsyncExplorer
 from reinproof.search.forest import Forest
+from reinproof.search.monitor import Monitor
 from reinproof.search.protocols import ActionBounder, PathAttacker
 from reinproof.search.schedule import Schedule, SearchResult
 from reinproof.search.settings import SearchSettings
@@ -24,6 +26,8 @@ from reinproof_verify.backends import assumptions_for
 from reinproof_verify.claim import Evidence
 from reinproof_verify.safety.evidence import StartEvidence
 from reinproof_verify.safety.starts import start_seeds
+
+_SECONDS_BETWEEN_KEEPS, _SHARE_FOR_KEEPING = 1.0, 0.02
 
 
 @dataclass
@@ -76,18 +80,41 @@ class SafetyTask:
         *,
         cap: float,
         until_stopped: bool,
+        monitor: Monitor | None = None,
+        keep: Callable[[SearchResult], None] | None = None,
     ) -> SearchResult:
-        """Grow one forest from all the seeds. With `until_stopped` the effort rises until the run ends."""
-        query = self.query
+        """Grow one forest from all the seeds. With `until_stopped` the effort rises until the run ends.
+
+        `keep` is given what is proved from time to time, in case the run ends inside a step that cannot stop.
+        """
+        query, monitor = self.query, monitor or Monitor(self.query, self.run, len(self.seeds))
         stepper = AsyncExplorer(self.spec.environment, query, self.run.workers)
-        forest = Forest(stepper, bounder, frame_stack, self.seeds, query.horizon, self.run, self.settings)
+        run = replace(self.run, progress=monitor.progress)
+        forest = Forest(stepper, bounder, frame_stack, self.seeds, query.horizon, run, self.settings)
         schedule = Schedule(forest, bounder, attacker, self.settings)
-        schedule.settle(query.radius, until_stopped=until_stopped)
-        if query.search_up_to is not None:
-            schedule.maximize(cap, until_stopped=until_stopped)
+        keep_at = time.monotonic() + _SECONDS_BETWEEN_KEEPS
+
+        def after_turn() -> None:
+            nonlocal keep_at
+            monitor.report()
+            if keep and (now := time.monotonic()) >= keep_at and not run.should_stop():
+                self.remarks.drew |= stepper.drew
+                keep(schedule.result(cap))
+                keep_at = now + max(_SECONDS_BETWEEN_KEEPS, (time.monotonic() - now) / _SHARE_FOR_KEEPING)
+
+        schedule.after_turn = after_turn
+        with monitor.following(forest, schedule, cap):
+            schedule.settle(query.radius, until_stopped=until_stopped)
+            if query.search_up_to is not None:
+                schedule.maximize(cap, until_stopped=until_stopped)
         self.remarks.drew |= stepper.drew
         self.remarks.was_full |= forest.is_full
         return schedule.result(cap)
+
+    def keep(self, starts: Sequence[StartEvidence], reason_columns: Evidence) -> None:
+        """Leave this to be signed if the search is abandoned."""
+        finding = self.finding(starts, reason_columns)
+        self.run.keep(replace(finding, claim=msgspec.structs.replace(finding.claim, cause=None)))
 
     def finding(self, starts: Sequence[StartEvidence], reason_columns: Evidence) -> Finding:
         claim = claim_for(self.query, starts, self.spec.backend)

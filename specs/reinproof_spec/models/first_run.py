@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
@@ -77,19 +78,28 @@ def try_within_limits(load: Callable[[], object], weight_bytes: int) -> None:
         return
     seconds = MAX_MODEL_SECONDS + weight_bytes // _BYTES_A_SECOND
     memory = MAX_MODEL_MEMORY + _COPIES_OF_WEIGHTS * weight_bytes
-    child = subprocess.run(
+    call = pickle.dumps(load)
+    child = subprocess.Popen(
         [sys.executable, "-P", "-c", f"from {__name__} import _perform; _perform({seconds}, {memory})"],
-        input=pickle.dumps(load),
-        capture_output=True,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
         env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
         start_new_session=True,  # or Ctrl-C would read as a crash
-        check=False,
     )
+    with ThreadPoolExecutor(1) as threads:
+        try:
+            exchange = threads.submit(child.communicate, call)
+            while not wait([exchange], 0.05).done:  # short waits, between which a caller can end this thread
+                pass
+        finally:
+            child.kill()
     if child.returncode == -signal.SIGXCPU:
         raise InputError(f"a first run of the model exceeds the limit of {seconds} CPU seconds. {_WAY_OUT}")
     if child.returncode:
         fault = (
-            child.stderr.decode(errors="replace").strip() or f"it crashes onnxruntime ({child.returncode})"
+            exchange.result()[1].decode(errors="replace").strip()
+            or f"it crashes onnxruntime ({child.returncode})"
         )
         if any(words in fault for words in _OUT_OF_MEMORY):
             fault = f"a first run of the model exceeds the limit of {memory / 2**30:.1f} GiB. {_WAY_OUT}"

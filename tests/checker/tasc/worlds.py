@@ -76,10 +76,11 @@ class Desk:
         spec.write_text(f"""(spec-version <1.0>) {world}
             (declare-policy {stages} (network q "{model or self.model}" {sources}) (action argmax))
             (declare-perturbation observation {attack}) (certify-safety {query})""")
-        steps = [0]
+        steps, lines = [0], options.pop("lines", [])
 
         def progress(what, done, _total):
-            if what == "simulator steps":
+            lines.append(what)
+            if what.endswith("simulator steps"):
                 steps.append(done)
                 if on_steps:
                     on_steps(done)
