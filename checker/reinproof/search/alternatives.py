@@ -46,7 +46,7 @@ def _text(node: Node) -> str:
     match node:
         case Form(head=head, items=items):
             text = head
-            for before, item in pairwise([None, *items]):
+            for before, item in pairwise([node, *items]):
                 is_index = isinstance(before, Word) and item.offset == before.offset + len(before.text)
                 text += _text(item) if is_index else f" {_text(item)}"
             return f"({text})"

@@ -3,9 +3,8 @@
 import torch
 
 from reinproof.bounds import stopping
-from reinproof.bounds.activation_relaxation import Lines
-from reinproof.bounds.backward_crown import ActivationStep, back_substitute
-from reinproof.bounds.maps import Sparse
+from reinproof.bounds.backward_crown import AffineStep, back_substitute
+from reinproof.bounds.maps import Dense, Sparse
 
 
 def test_a_large_sparse_map_and_its_gradient_are_those_of_its_matrix():
@@ -27,7 +26,7 @@ def test_a_large_sparse_map_and_its_gradient_are_those_of_its_matrix():
 def test_a_stopped_bound_gives_no_result_and_later_ones_do(monkeypatch):
     monkeypatch.setattr(stopping, "_PATIENCE_SECONDS", 0)
     one, forms = torch.ones(1, 1), []
-    steps = {1: ActivationStep(0, Lines(one, one, one, one))}
+    steps = {1: AffineStep(((0, Dense(one)),), one, 0 * one)}
     with stopping.until(lambda: True):
         forms.append(back_substitute(steps, {1: one[None]}))
     assert not forms

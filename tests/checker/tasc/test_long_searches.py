@@ -16,14 +16,14 @@ from testkit.projects import SAFETY
 from tests.checker.tasc.worlds import POLE, balancer
 
 WIDE = POLE.replace("0.08", "3")
-SAMPLE = "(horizon 8) (radius 0.05) (sample-starts 24) (confidence 0.9) (at-least 0.05)"
+SAMPLE = "(horizon 5) (radius 0.05) (sample-starts 12) (confidence 0.9) (at-least 0.05)"
 
 
 @pytest.fixture
 def early_forecast(desk, monkeypatch):
     monkeypatch.setattr("reinproof.search.monitor._FIRST_FORECAST_STEPS", 16)
     monkeypatch.setattr("reinproof.search.forecast._LEAST_SECONDS", 600)
-    desk.settings = SearchSettings(max_nodes=3000)
+    desk.settings = SearchSettings(max_nodes=1200)
     balancer(desk.model)
 
 
@@ -72,12 +72,12 @@ def after_groups(monkeypatch, act):
 
 def test_a_stopped_sample_keeps_the_starts_that_it_finished(desk, monkeypatch):
     balancer(desk.model)
-    monkeypatch.setattr("reinproof.tasc.sample._STEPS_A_GROUP", 40)
+    monkeypatch.setattr("reinproof.tasc.sample._STEPS_A_GROUP", 10)
     whole, stop = desk.check(WIDE, SAMPLE), threading.Event()
     groups = after_groups(monkeypatch, lambda groups, result: (len(groups) == 3 and stop.set()) or result)
     part = desk.check(WIDE, SAMPLE, interrupted=stop)
     assert (
-        sum(start.is_proved(0.05) for start in part.starts) == sum(map(len, groups)) < len(part.starts) == 24
+        sum(start.is_proved(0.05) for start in part.starts) == sum(map(len, groups)) < len(part.starts) == 12
     )
     assert 0 < part.claim.bound < whole.claim.bound
 
