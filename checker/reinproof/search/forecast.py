@@ -18,6 +18,7 @@ from reinproof.search.bound_oracle import BoundOracle
 from reinproof.search.explorer import AsyncExplorer
 from reinproof.search.forest import UNSAFE, UNSTEPPED, Forest
 from reinproof.search.protocols import ActionBounder
+from reinproof.search.settings import DEFAULT_SETTINGS
 from reinproof.search.task import SafetyTask
 from reinproof_spec.frame_stack import FrameStack
 from reinproof_spec.language.spec import SampledStarts
@@ -75,7 +76,7 @@ class Forecaster:
         run = replace(task.run, progress=lambda *_: None)
         stepper = AsyncExplorer(task.spec.environment, task.query, run.workers)
         forest = Forest(
-            stepper, self.bounder, self.frame_stack, seeds, task.query.horizon, run, task.settings
+            stepper, self.bounder, self.frame_stack, seeds, task.query.horizon, run, DEFAULT_SETTINGS
         )
         oracle, generator = BoundOracle(forest, self.bounder, 0), np.random.default_rng(0)
         nodes, weight, total, merged = forest.roots[forest.roots >= 0], 1.0, 0.0, 0
