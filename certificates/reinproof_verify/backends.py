@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from reinproof_verify.falsification import statement as falsification
 from reinproof_verify.median import statement as median
 from reinproof_verify.network import statement as network
 from reinproof_verify.reach import statement as reach
@@ -39,6 +40,11 @@ BACKENDS = {
     ),
     "receps": Backend(reward.sentence, reward.assumptions, "reinproof_verify.reward.check:check_reward"),
     "reach": Backend(reach.sentence, reach.assumptions, "reinproof_verify.reach.check:check_reach"),
+    "falsification": Backend(
+        falsification.sentence,
+        falsification.assumptions,
+        "reinproof_verify.falsification.check:check_falsification",
+    ),
     "network": Backend(
         network.sentence,
         network.assumptions,

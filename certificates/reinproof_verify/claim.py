@@ -23,6 +23,7 @@ Cause = Literal[
     "noise",
     "divergence",
     "spread",
+    "unprovable",
 ]
 Evidence = Mapping[str, Array]
 

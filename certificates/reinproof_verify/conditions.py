@@ -26,6 +26,7 @@ _CAUSES: dict[Cause | None, str] = {
     "noise": "the policy has too little noise for this radius, so no sample would prove it",
     "divergence": "this divergence is too loose, and (divergence exact) may decide it",
     "spread": "the median varies too much under the noise, and more samples or draws may decide it",
+    "unprovable": "continuous actions cannot be proved safe by running a simulator",
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from reinproof.backend import Backend, Unverified
+from reinproof.falsification import Falsification
 from reinproof.median import MedianSmoothing
 from reinproof.network import NetworkQueries
 from reinproof.reach import Reach
@@ -14,6 +15,7 @@ BACKENDS: Mapping[str, Backend] = {
     "median-smoothing": MedianSmoothing(),
     "receps": Receps(),
     "reach": Reach(),
+    "falsification": Falsification(),
     "network": NetworkQueries(),
 }
 

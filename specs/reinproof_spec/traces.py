@@ -6,10 +6,8 @@ is on the equations if they stand alone, or if they have a disturbance, which no
 simulator.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from fractions import Fraction
 from itertools import product
 from typing import cast
 
@@ -17,6 +15,7 @@ import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.controller import Controller
+from reinproof_spec.distances import least_radius
 from reinproof_spec.dynamics.floats import run
 from reinproof_spec.dynamics.program import Box
 from reinproof_spec.errors import InputError, NotFiniteError
@@ -137,7 +136,8 @@ class Replayer:
         clean, shown = rows(observations, len(self.errors)), rows(frames, len(self.errors))
         trace = Trace(start, shown, rows(disturbances, len(self.dynamics.disturbances)))
         taken = rows(actions, len(self.dynamics.actions))
-        return Replay(trace, status, self._radius(clean, shown), np.array(states), clean, taken)
+        radius = least_radius(self.spec.perturbation.norm, self.limits, self.policy, clean, shown)
+        return Replay(trace, status, radius, np.array(states), clean, taken)
 
     def held(self, start: Floats) -> Floats:
         """A nearby start, which a simulator that resets to float32 does not round out of the box."""
@@ -177,30 +177,6 @@ class Replayer:
     def _judge(self, state: Floats, observation: Floats, step: int, terminated: bool) -> Status:
         declared = {name: value[None] for name, value in self._declared(state, observation).items()}
         return Status(judge(self.query, declared, step, np.array([terminated]))[0])
-
-    def _radius(self, clean: Floats, frames: Floats) -> float:
-        """The least float64 that is a radius of these frames, in rational arithmetic."""
-        moved = frames != clean
-        is_received = np.array_equal(self.policy.representable(shown := frames[moved.any(axis=1)]), shown)
-        is_inside = np.array_equal(self.limits.clip(clean, frames), frames)
-        if not (is_received and is_inside) or moved[:, self.errors == 0].any():
-            return math.inf
-        norm = sum if self.spec.perturbation.norm == "l2" else max
-        squares = (
-            norm(((Fraction(frame[i]) - Fraction(x[i])) / Fraction(self.errors[i])) ** 2 for i in sensors)
-            for frame, x, sensors in zip(frames, clean, map(np.flatnonzero, moved), strict=True)
-            if len(sensors)
-        )
-        return _root_rounded_up(Fraction(max(squares, default=0)))
-
-
-def _root_rounded_up(square: Fraction) -> float:
-    if square > 2**1000:
-        return math.inf
-    root = math.isqrt(square.numerator * 4**1100 // square.denominator) / 2**1100
-    while Fraction(root) ** 2 < square:
-        root = math.nextafter(root, math.inf)
-    return root
 
 
 def _contains(box: Box, point: Floats) -> bool:

@@ -76,7 +76,7 @@ def _of_seeds(
     spec: Spec, claim: Claim, starts: Sequence[StartEvidence], safe: str, if_safe: str, if_broken: str
 ) -> Iterator[str]:
     query, (_, path) = cast(SafetyQuery, spec.query), _smallest_counterexample(starts)
-    scope = f"{safe} from {_seeds(query)}"
+    scope = f"{safe} from {listed_seeds(query)}"
     required = f"(required: {attack_size(spec, query.radius, up=claim.verdict != 'certified')})"
     proved = broken = ""
     if claim.radius is not None:
@@ -176,7 +176,7 @@ def _smallest_counterexample(starts: Sequence[StartEvidence]) -> tuple[int, Coun
     return min(broken, key=lambda pair: pair[1].radius) if broken else (0, None)
 
 
-def _seeds(query: SafetyQuery) -> str:
+def listed_seeds(query: SafetyQuery) -> str:
     seeds = cast(tuple[int, ...], query.starts)
     if len(seeds) > _MOST_SEEDS_LISTED:
         return counted(len(seeds), "listed seed")

@@ -16,7 +16,6 @@ from reinproof.preflight.findings import Topic
 from reinproof_spec.errors import InputError
 from reinproof_spec.executors import StoppedError, wait_for
 from reinproof_spec.language.spec import (
-    AllStarts,
     Environment,
     Expression,
     Operation,
@@ -65,9 +64,6 @@ class _Case:
 
     @cached_property
     def policy(self) -> FittedPolicy:
-        query = self.spec.query
-        if isinstance(query, SafetyQuery) and not isinstance(query.starts, AllStarts):
-            self.facts.require_discrete_actions(query.place)  # no other `action` stage would help
         observations, actions = self.facts.observation_space, self.facts.action_space
         return fit_policy(self.spec.policy, self.problem.models, observations, actions)
 

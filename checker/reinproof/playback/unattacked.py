@@ -23,7 +23,7 @@ class Unattacked:
         self._fitted, self._source = policy, noise
         self._draws: list[Floats] = []
         self._rows = _VOTES if noise is None and find_stage(spec.policy, Median) else 1
-        is_float64 = noise is not None or policy.decoder.choices is None
+        is_float64 = noise is not None or (spec.backend == "reach" and policy.decoder.choices is None)
         self._policy = Policy(policy, FreshNoise(0) if noise is None else self, reproducible=is_float64)
 
     @property

@@ -4,11 +4,11 @@ from typing import cast
 
 from reinproof.conformance import remarks_on
 from reinproof.preflight import judgement
-from reinproof.preflight.dry_run import DryRun, dry_run
+from reinproof.preflight.dry_run import LONGEST_EPISODE, DryRun, dry_run
 from reinproof.preflight.findings import LintLog
 from reinproof.preflight.judgement import WatchedSet
 from reinproof.workers import Workers
-from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
 from reinproof_spec.policy import fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import inspect_simulator
@@ -49,3 +49,17 @@ class ClosedLoopTrial:
                 log.findings += judgement.of_predicate(self._spec, self._watched, *runs)
                 log.findings += judgement.of_requirement(self._spec, runs[0])
         return nominal
+
+
+def try_safety(problem: Problem, workers: Workers) -> ClosedLoopTrial:
+    """The trial of a safety query from listed or sampled seeds."""
+    spec = cast(Spec, problem.spec)
+    query, facts = cast(SafetyQuery, spec.query), inspect_simulator(spec.environment, workers)
+    if isinstance(query.starts, SampledStarts):
+        unsafe = WatchedSet("The unsafe set", query.unsafe, range(RANDOM_EPISODES))
+    else:
+        seeds = cast(tuple[int, ...], query.starts)
+        unsafe = WatchedSet("The unsafe set", query.unsafe, seeds, seeds_must_avoid_it=True)
+    return ClosedLoopTrial(
+        problem, workers, min(facts.time_limit or LONGEST_EPISODE, LONGEST_EPISODE), unsafe
+    )

@@ -6,16 +6,15 @@ from typing import cast
 import numpy as np
 
 from reinproof.output.wording import duration
-from reinproof.preflight.closed_loop import RANDOM_EPISODES, ClosedLoopTrial
-from reinproof.preflight.dry_run import LONGEST_EPISODE
+from reinproof.preflight.closed_loop import try_safety
 from reinproof.preflight.findings import LintFinding, LintLog
-from reinproof.preflight.judgement import WatchedSet, of_nominal_return
+from reinproof.preflight.judgement import of_nominal_return
 from reinproof.workers import Workers
-from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
+from reinproof_spec.language.spec import SafetyQuery, Spec
 from reinproof_spec.limits import MAX_TREE_NODES
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.problem import Problem
-from reinproof_spec.simulators import inspect_simulator
+from reinproof_verify.safety.starts import start_seeds
 from reinproof_verify.wording import counted
 
 
@@ -27,18 +26,8 @@ def lint_safety(
     policy_runs_a_state: float,
 ) -> None:
     spec = cast(Spec, problem.spec)
-    query, facts = cast(SafetyQuery, spec.query), inspect_simulator(spec.environment, workers)
-    if isinstance(query.starts, SampledStarts):
-        starts, unsafe = (
-            query.starts.count,
-            WatchedSet("The unsafe set", query.unsafe, range(RANDOM_EPISODES)),
-        )
-    else:
-        starts = len(seeds := cast(tuple[int, ...], query.starts))
-        unsafe = WatchedSet("The unsafe set", query.unsafe, seeds, seeds_must_avoid_it=True)
-    trial = ClosedLoopTrial(
-        problem, workers, min(facts.time_limit or LONGEST_EPISODE, LONGEST_EPISODE), unsafe
-    )
+    query, trial = cast(SafetyQuery, spec.query), try_safety(problem, workers)
+    starts = len(start_seeds(query))
     lint_policy(spec, trial.policy, log)
     nominal = trial.finish(log, remarks_on_search=True)
     log.nominal_return = float(nominal.returns.mean())

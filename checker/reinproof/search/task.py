@@ -60,7 +60,6 @@ class SafetyTask:
         query = spec.query
         facts = inspect_simulator(spec.environment, run.workers, run.should_stop)
         facts.require_horizon(query.horizon, query.place)
-        facts.require_discrete_actions(query.place)
         policy = fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space)
         return cls(spec, query, facts, policy, start_seeds(query), run, settings)
 

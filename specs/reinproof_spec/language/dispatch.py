@@ -107,11 +107,12 @@ def _safety_backend(query: SafetyQuery, attacker: Perturbation, policy: Sequence
                 stage, "(all-starts) needs a policy that reads only the observation", "use (seeds ...)"
             )
         return "reach"
-    if (action := find_stage(policy, Action)) and not action.is_discrete:
+    is_continuous = any(isinstance(stage, Action) and not stage.is_discrete for stage in policy)
+    if noise and is_continuous:
         raise _refusal(
-            action,
-            "certify-safety needs discrete actions, unless it has (all-starts)",
-            f"use (action argmax), or {as_probability}",
+            noise,
+            "certify-safety takes a policy with noise only if it has discrete actions",
+            f"drop the noise, or {as_probability}",
         )
     if noise is None:
         if query.smoothing:
@@ -120,7 +121,7 @@ def _safety_backend(query: SafetyQuery, attacker: Perturbation, policy: Sequence
                 "samples and risk are for median smoothing, and this policy has no noise",
                 "drop samples, confidence and risk, or put gaussian-noise and median around a network",
             )
-        return "tasc"
+        return "falsification" if is_continuous else "tasc"
     if median is None:
         raise _refusal(
             noise,

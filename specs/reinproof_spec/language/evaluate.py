@@ -41,23 +41,23 @@ _BINARY: dict[str, Callable[[Array, Array], Array]] = {
 def holds(expression: Expression, state: Mapping[str, Array], count: int) -> Booleans:
     """Whether the predicate holds in each of `count` states. Each value of `state` is [count, *shape]."""
     with np.errstate(over="raise", invalid="raise", under="ignore"):
-        return _evaluate(expression, state, count).astype(np.bool_)
+        return evaluate(expression, state, count).astype(np.bool_)
 
 
-def _evaluate(expression: Expression, state: Mapping[str, Array], count: int) -> Array:
+def evaluate(expression: Expression, state: Mapping[str, Array], count: int) -> Array:
     match expression:
         case Constant(value=value):
             return np.full(count, value)
         case Variable():
             return _read(expression, state, count)
         case Operation(operator="ite", operands=(condition, *branches)):
-            chosen, result = _evaluate(condition, state, count).astype(np.bool_), np.empty(count)
+            chosen, result = evaluate(condition, state, count).astype(np.bool_), np.empty(count)
             for rows, branch in zip((chosen, ~chosen), branches, strict=True):
                 part = {name: np.asarray(value)[rows] for name, value in state.items()}
-                result[rows] = _evaluate(branch, part, int(rows.sum()))
+                result[rows] = evaluate(branch, part, int(rows.sum()))
             return result
         case Operation():
-            return _apply(expression, [_evaluate(operand, state, count) for operand in expression.operands])
+            return _apply(expression, [evaluate(operand, state, count) for operand in expression.operands])
 
 
 def _read(variable: Variable, state: Mapping[str, Array], count: int) -> Array:

@@ -19,7 +19,7 @@ OptionValue = bool | int | float | str | tuple["OptionValue", ...]
 ActionKind = Literal["argmax", "threshold", "continuous", "rescaled"]
 Padding = Literal["first", "zeros"]
 Norm = Literal["linf", "l2", "l1", "l0"]
-BackendName = Literal["tasc", "median-smoothing", "receps", "network", "reach"]
+BackendName = Literal["tasc", "median-smoothing", "receps", "network", "reach", "falsification"]
 Divergence = Literal["exact", "hockey-stick", "total-variation", "renyi"]
 
 EQUATIONS_ID = "the spec's equations"

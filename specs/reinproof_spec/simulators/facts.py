@@ -47,11 +47,6 @@ class SimulatorFacts:
         """No episode returns less, whatever its actions within the action space. None if we do not know."""
         return None if self.reward_floor is None else self.reward_floor.of_return(horizon, discount)
 
-    def require_discrete_actions(self, place: Place | None) -> None:
-        if not isinstance(self.action_space, spaces.Discrete):
-            message = f"certify-safety needs discrete actions, and {self.record.id} has continuous ones"
-            raise InputError(message, place)
-
     def require_horizon(self, horizon: int, place: Place | None) -> None:
         if self.time_limit is not None and horizon > self.time_limit:
             limit = f"{self.record.id} cuts every episode off after {self.time_limit} steps"

@@ -141,7 +141,7 @@ UNSOUND = [
     (SAFETY, "linf per-step", "linf per-episode", "(declare-pert", "observation linf per-step)"),
     (SAFETY, "linf per-step", "l1 per-step", "(declare-pert", "observation l2 per-step)"),
     (SAFETY, "observation linf", "action linf", "(declare-pert", "certify-reward"),
-    (SAFETY, "argmax", "continuous", "(action", "discrete actions"),
+    (MEDIAN, "argmax", "continuous", NOISE, "discrete actions"),
     (SAFETY, "argmax)", "argmax) (random-action 0.1)", "(random", "(return (never"),
     (SAFETY, "(scale 1/255)", NOISE, NOISE, "(median DRAWS)"),
     (SAFETY, "(horizon 5)", f"(horizon 5) {SMOOTHING}", "(certify", "has no noise"),

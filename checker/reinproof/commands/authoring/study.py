@@ -94,7 +94,7 @@ def share_of_range(nominal: DryRun, share: float) -> float:
 
 def _obstacle_to_safety(policy: FittedPolicy) -> str | None:
     if policy.decoder.choices is None:
-        return "certify-safety needs discrete actions"
+        return "certify-safety proves nothing from seeds for continuous actions"
     try:
         _ = longest_unrolling(policy) if policy.recurrent_stages else Controller(policy).graph
     except InputError as error:

@@ -1,5 +1,6 @@
 """One spec's result beside its baseline's claim."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Literal
 
@@ -101,7 +102,7 @@ def brief(claim: Claim | None) -> str:
     if claim is None:
         return "-"
     name, value = BACKENDS[claim.backend].compared_figure(claim)
-    return claim.verdict if value is None else f"{claim.verdict}, {name} {rounded_down(value)}"
+    return claim.verdict if value in (None, math.inf) else f"{claim.verdict}, {name} {rounded_down(value)}"
 
 
 def brief_with_return(claim: Claim | None) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -62,7 +63,7 @@ def judge_claims(old: Unverified, new: Unverified, tolerance: float) -> Judgemen
         return Judgement("regressed", (figures, reason), tuple(backend.fallen_seeds(old, new, tolerance)))
 
     (name, was), (_, now) = backend.compared_figure(before), backend.compared_figure(after)
-    margin = tolerance * abs(was or 0)
+    margin = 0 if was == math.inf else tolerance * abs(was or 0)
     fell = was is not None and (now is None or now < was - margin)
     confidence = max(after.confidence or 0, _LEAST_CONFIDENCE)
     is_noise = was is not None and now is not None and backend.may_be_noise(old, new, confidence)

@@ -1,0 +1,1 @@
+"""The verifier of `falsification` certificates (docs/format/falsification.md)."""
