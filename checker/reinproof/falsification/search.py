@@ -17,7 +17,7 @@ from reinproof_spec.language.spec import SampledStarts
 POPULATIONS, ROUNDS = 4, 3
 _ROUNDS_WITH_A_TIMEOUT = 24
 _KNOTS = (2, 8, 32)
-_AIM = 0.85  # of the smallest attack so far
+_AIMS = (0.85, 0.85, 0.97)  # by round, as shares of the smallest attack so far
 _STARTS_IN_ENVELOPE = 16
 
 
@@ -36,7 +36,7 @@ class Search:
         self._sample = runs.query.starts if isinstance(runs.query.starts, SampledStarts) else None
         self._size, self._generations = effort(runs.query.horizon, has_array_dynamics)
         self._scores = np.full((len(runs.seeds), len(Objective)), -np.inf)
-        self._tries = np.zeros(len(runs.seeds), np.int64)
+        self._tries, self._aim = np.zeros(len(runs.seeds), np.int64), _AIMS[0]
 
     @property
     def is_violated(self) -> bool:
@@ -72,7 +72,7 @@ class Search:
         if self._sample or self._best is None:
             return self._query.search_up_to or required
         least = self._best.path.radius
-        return max(_AIM * least, required if least > required else 0.0)
+        return max(self._aim * least, required if least > required else 0.0)
 
     @property
     def _is_over(self) -> bool:
@@ -84,6 +84,7 @@ class Search:
         return np.setdiff1d(np.arange(len(self._tries)), list(self.hits) if self._sample else [])
 
     def _round(self, number: int) -> None:
+        self._aim = _AIMS[number % len(_AIMS)]
         populations = [self._population(number, index) for index in range(POPULATIONS)]
         for generation in range(self._generations):
             self._run.progress(f"attacking at radius {self._radius:.3g}", generation, self._generations)

@@ -50,8 +50,8 @@ def test_a_requirement_above_the_smallest_attack_is_violated(tmp_path, keys):
     assert result.summary.startswith("Unsafe at step")
     assert certificate.claim.attack_radius <= 0.52
     played = reinproof.replay(result.certificate, workers=1)
-    assert played.playback.states["x"][-1] > 0.5
-    assert np.abs(played.playback.perturbed - played.playback.observations[:-1]).max() <= 0.52
+    assert played.counterexample.states["x"][-1] > 0.5
+    assert np.abs(played.counterexample.perturbed - played.counterexample.observations[:-1]).max() <= 0.52
 
 
 def test_finding_nothing_is_unknown_with_the_way_out(tmp_path, keys):
@@ -133,6 +133,6 @@ def test_regress_fails_when_a_smaller_attack_appears(tmp_path, keys):
         slider(tmp_path, "(seeds 3) (radius 0.01) (search-up-to 0.45)"),
         key=keys.private,
         workers=1,
-        out=tmp_path / "baseline" / "slider.cert.json",
+        out=tmp_path / "baseline",
     )
     assert [regress(bias)[0].change for bias in (0, 0.1)] == ["held", "regressed"]
