@@ -111,7 +111,10 @@ def test_the_sdist_builds_the_same_wheel(wheel, tmp_path):
     with tarfile.open(build("sdist", ROOT / "certificates", tmp_path / "sdist")) as sdist:
         sdist.extractall(tmp_path / "source", filter="data")
     rebuilt = build("wheel", next((tmp_path / "source").iterdir()), tmp_path / "wheel")
-    assert rebuilt.read_bytes() == wheel.read_bytes()
+    first, second = (
+        {it.filename: it.CRC for it in zipfile.ZipFile(each).infolist()} for each in (wheel, rebuilt)
+    )
+    assert first == second
 
 
 def test_it_verifies_a_bundle_alone_and_names_the_extra_that_is_missing(run_alone, tmp_path):

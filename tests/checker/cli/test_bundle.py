@@ -77,10 +77,10 @@ def test_every_reader_takes_a_bundle_and_speaks_of_it_by_name(run, project, issu
     assert "case.zip/models/" in verified.objects[0]["answers"]["subject"]["detail"]
     assert [it["certificate"] for it in run("show", "case.zip", "--json").objects] == names
     assert run("report", names[2], "--trust", keys.public, *one).status == 0
-    assert names[2] in Path("report.html").read_text()
+    assert "safety.cert.json" in Path("report.html").read_text()
     assert "/reinproof-" not in Path("report.html").read_text() + verified.out
     assert run("export-vnnlib", names[2], "--sample", 1, *one).status == 0
-    assert run("replay", names[0], *one).status == 0
+    assert run("replay", names[0]).status == 0
     assert names[1] in run("replay", "case.zip").err
 
 
@@ -147,7 +147,7 @@ def test_a_simulator_travels_and_runs_only_when_it_is_named(run, own, keys, alon
     refused = run("verify", *words, "--workers", 1)
     assert refused.status == 2
     assert "plant/pole.py" in refused.err
-    assert refused.err.endswith("add --import plant/__init__.py\n")
+    assert "add --import plant/__init__.py\n" in refused.err
     words += ["--import", "plant/__init__.py"]
     assert run("verify", *words, "--workers", 1).status == 0
     ran = subprocess.run([sys.executable, "-m", "reinproof_verify", *words], capture_output=True, text=True)

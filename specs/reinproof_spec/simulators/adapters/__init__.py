@@ -2,7 +2,6 @@
 
 import importlib.util
 import re
-import sys
 from collections.abc import Callable, Collection
 from contextlib import closing
 
@@ -89,9 +88,9 @@ def _registration(environment: Environment) -> EnvSpec:
 
 
 def _hint(env_id: str, known: Collection[str]) -> str:
-    if env_id.startswith("ALE/") and "ale_py" not in sys.modules:
+    if env_id.startswith("ALE/") and not importlib.util.find_spec("ale_py"):
         return "; Atari games need the atari extra: `pip install ale-py`"
-    if _HIGHWAY_IDS.match(env_id) and "highway_env" not in sys.modules:
+    if _HIGHWAY_IDS.match(env_id) and not importlib.util.find_spec("highway_env"):
         return "; highway-env's simulators need the highway extra: `pip install highway-env`"
     near_miss = suggestion(env_id, known) or "."
     return f"{near_miss} If it is your own, name the module that registers it with --import"
