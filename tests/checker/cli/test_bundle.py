@@ -177,3 +177,27 @@ def test_a_private_key_never_goes_in_whatever_its_name(run, own, keys):
     shutil.copy(keys.private, "plant/mass.csv")
     ran = run("bundle", *OWN, "--include", "plant/mass.csv")
     assert (ran.status, "private key" in ran.err, Path("case.zip").exists()) == (2, True, False)
+
+
+def test_a_single_file_in_another_folder_brings_its_helper_but_no_librarys_namesake(run, own, keys, alone):
+    own.write("sims/constants.py", "GRAVITY = 9.0")
+    own.write("sims/gymnasium.py", "raise SystemExit")
+    own.write("sims/mass.txt", "1.1")
+    own.write(
+        "sims/my_sim.py", POLE.replace(".constants", "constants") + REGISTER.replace("plant.pole", "my_sim")
+    )
+    assert (
+        run("check", "own.rlspec", "--import", "sims/my_sim.py", "--key", keys.private, "--workers", 1).status
+        == 0
+    )
+    assert (
+        run("bundle", "own.cert.json", "--import", "sims/my_sim.py", "--include", "sims/mass.txt").status == 0
+    )
+    assert [it for it in names_in("case.zip") if "/" not in it] == [
+        "constants.py",
+        "mass.txt",
+        "my_sim.py",
+        "own.cert.json",
+    ]
+    alone()
+    assert reinproof.verify("case.zip", keys.public, imports=["my_sim.py"], workers=1).valid
