@@ -17,6 +17,7 @@ from reinproof.reach.proof import Proof
 from reinproof.reach.prover import Experience, Prover
 from reinproof.reach.work import Dispatcher
 from reinproof.search.radii import LEAST_RADIUS, round_down
+from reinproof_spec.arrays import Floats
 from reinproof_spec.closed_loop import ClosedLoop
 from reinproof_spec.controller import Controller
 from reinproof_spec.dynamics.intervals import enclose
@@ -71,15 +72,13 @@ class ReachTask:
 
     def spot_check(self, proof: Proof, run: Run) -> None:
         """Where the proof's sets lie, the equations must match the simulator, and the graph the runtime."""
-        lower, upper = np.concatenate(
-            [[[self.loop.starts.low], [self.loop.starts.high]], *proof.boxes], axis=1
-        )
+        starts = np.array([[self.loop.starts.low], [self.loop.starts.high]])
+        lower, upper = np.concatenate([starts, *proof.boxes], axis=1)
         require_agreement(self.spec.environment, run.workers, lower, upper)
         chosen, reach = SpotChecks().due(len(lower)), proof.radius * self.loop.sensor_scale
         controller = Controller(self.policy)
-        for least, most in zip(
-            *enclose(self.loop.dynamics.observe, lower[chosen], upper[chosen]), strict=True
-        ):
+        observations = enclose(self.loop.dynamics.observe, lower[chosen], upper[chosen])
+        for least, most in zip(*observations, strict=True):
             controller.require_one_meaning((least + most) / 2, least - reach, most + reach)
 
 
@@ -111,17 +110,20 @@ class _Search:
         budget, radius = self._budget, self._task.query.radius
         prover = Prover(self.dispatcher, radius, self._experience)
         self.bracket.proof = prover.proof  # so that a stop keeps the share that is proved
+        # A search for the radius may yet prove a smaller one, so it keeps half of the time.
+        may_settle_for_less = radius > 0 and self._task.query.search_up_to is not None
+        halfway = (time.monotonic() + self._run.deadline) / 2 if may_settle_for_less else math.inf
         prover.advance(budget.before_attacking)
         for stage in count() if self._has_deadline else range(budget.stages):
-            if prover.proof.share == 1:
+            if prover.proof.share == 1 or time.monotonic() > halfway:
                 break
             suspects = prover.proof.open_pieces(self._task.loop.starts)
             attack = self._attack(radius, None, suspects, budget.patience * 2**stage, stage)
 
-            def is_broken(attack: Future[Replay | None] = attack) -> bool:
-                return attack.done() and attack.result() is not None
+            def should_yield(attack: Future[Replay | None] = attack) -> bool:
+                return time.monotonic() > halfway or (attack.done() and attack.result() is not None)
 
-            if prover.advance(budget.first_stage * 4**stage, is_broken):
+            if prover.advance(budget.first_stage * 4**stage, should_yield):
                 attack.cancel()
             elif found := wait_for(attack, self._run.should_stop):
                 self.bracket.add_attack(found)
@@ -173,7 +175,12 @@ class _Search:
         return prover
 
     def _attack(
-        self, radius: float, lowest: float | None, suspects: object, patience: int, seed: int
+        self,
+        radius: float,
+        lowest: float | None,
+        suspects: tuple[Floats, Floats] | None,
+        patience: int,
+        seed: int,
     ) -> Future[Replay | None]:
         seconds, task = _ATTACK_SHARE * (self._run.deadline - time.monotonic()), self._task
         arguments = task.spec, task.policy, radius, lowest, suspects, seconds, patience, seed

@@ -43,11 +43,8 @@ def prove_with_cells(dispatcher: Dispatcher, landing: Landing, proof: Proof, *, 
         )
         yield seconds
         size += sum(it.trees.size for it in explorations) + 2 * len(keys) * (len(landing.grid.origin) + 2)
-        if (
-            not all(it.is_proved.all() for it in explorations)
-            or size > MOST_BYTES
-            or len(known) > _MOST_CELLS
-        ):
+        is_too_large = size > MOST_BYTES or len(known) > _MOST_CELLS
+        if is_too_large or not all(it.is_proved.all() for it in explorations):
             return False
         proof.cells.append((step, keys, Trees.join([it.trees for it in explorations])))
         proof.boxes += [it.boxes for it in explorations]
@@ -74,11 +71,8 @@ def _outermost(waiting: Integers, landing: Landing) -> tuple[Integers, Integers]
 def _cut_like_cells(box: Piece, landing: Landing, proof: Proof) -> list[Piece]:
     pieces, cells_a_unit = [box], np.abs(landing.grid.inverse).max(axis=0)
     while len(pieces) < _MOST_FIRST_PIECES:
-        widths = (
-            (pieces[0].upper - pieces[0].lower)
-            * cells_a_unit
-            * np.all([it.splittable for it in pieces], axis=0)
-        )
+        splittable = np.all([it.splittable for it in pieces], axis=0)
+        widths = (pieces[0].upper - pieces[0].lower) * cells_a_unit * splittable
         if widths.max() <= _WIDEST_PIECE:
             break
         pieces = [half for piece in pieces for half in proof.split(piece, int(widths.argmax()))]

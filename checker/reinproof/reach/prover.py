@@ -59,10 +59,8 @@ class Prover:
     def advance(self, until: float, should_yield: Callable[[], bool] = lambda: False) -> bool:
         """Work until this much effort has been spent in all, and say whether the proof is whole."""
         while self.proof.share < 1 and self.spent < until and not self.is_exhausted and not should_yield():
-            is_known_to_need_cells = self._experience.winner not in ("", "pieces")
-            if not self._has_surveyed and (
-                self.spent >= _HEAD_START or not self._ways or is_known_to_need_cells
-            ):
+            head_start = _HEAD_START if self._ways and self._experience.winner in ("", "pieces") else 0
+            if not self._has_surveyed and self.spent >= head_start:
                 self._add_the_others()
                 continue
             way = min(self._ways, key=lambda it: it.spent / (it.weight * self._favour(it)))
@@ -98,9 +96,8 @@ class Prover:
 
     def _split(self, proof: Proof, thoroughness: int) -> _Rounds:
         loop = self._dispatcher.loop
-        most_steps = thoroughness * _STEPS_FOR_BRANCHES + (
-            0 if loop.horizon == UNBOUNDED else 4 * loop.horizon
-        )
+        length = 0 if loop.horizon == UNBOUNDED else loop.horizon
+        most_steps = thoroughness * _STEPS_FOR_BRANCHES + 4 * length
         plan = self._dispatcher.plan(self._radius, min(most_steps, _MOST_STEPS), thoroughness=thoroughness)
         is_whole = yield from prove_pieces(self._dispatcher, plan, proof, [Piece.of(loop.starts)], [])
         return proof if is_whole else None
