@@ -63,7 +63,7 @@ def transfer(
             hit = _smallest(runs, start, strategy, radius, size)
         else:
             path = runs.confirm(start, None, 0.0)
-            hit = path and Hit(path, None)
+            hit = Hit(path, None) if path else None
         hits += [hit] if hit else []
         if hits and not isinstance(runs.query.starts, SampledStarts):
             break
