@@ -219,6 +219,14 @@ class Backend(ABC):
         """`regress`: the name and the value of the figure that must not fall."""
         return ("radius", claim.radius) if claim.bound is None else ("bound", claim.bound)
 
+    def compared_figures(self, old: Claim, new: Claim) -> tuple[str, float | None, float | None]:
+        """`regress`: that figure's name, and its values before and after."""
+        return *self.compared_figure(old), self.compared_figure(new)[1]
+
+    def causes_of_fall(self, new: Unverified) -> list[str]:
+        """`regress`: what now limits a claim that has regressed, if that is not a matter of seeds."""
+        return []
+
     def without_seed(self, spec: Spec | NetworkQuery) -> Spec | NetworkQuery:
         """`regress`: the spec with its sampling seed reset, since another seed asks the same question."""
         return spec

@@ -10,9 +10,20 @@ import torch
 from reinproof.devices import on_one_thread, require_device
 from reinproof.output.files import require_writable_folder, write_file
 from reinproof.workers import Workers
+from reinproof_spec.episodes.clean import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
-from reinproof_spec.language.spec import Action, ForKey, History, Network, RewardQuery, Spec
+from reinproof_spec.language.dynamics.predicates import dynamics_of
+from reinproof_spec.language.spec import (
+    EQUATIONS_ID,
+    UNBOUNDED,
+    Action,
+    ForKey,
+    History,
+    Network,
+    RewardQuery,
+    Spec,
+)
 from reinproof_spec.perturbation import for_each_sensor
 from reinproof_spec.policy.actions import action_decoder
 from reinproof_spec.simulators import inspect_simulator
@@ -96,7 +107,11 @@ def _model_paths(spec: Spec, out: Path) -> tuple[Path, ...]:
 
 def _inspect(spec: Spec, config: Config, workers: Workers) -> Task:
     facts = inspect_simulator(spec.environment, workers)
-    facts.require_horizon(spec.query.horizon, spec.query.place)
+    if spec.backend != "reach":  # whose claim is about the equations, which have no time limit
+        facts.require_horizon(spec.query.horizon, spec.query.place)
+    if spec.environment.id == EQUATIONS_ID and dynamics_of(spec.environment).reward is None:
+        cause = "the equations give no reward to train on: add (reward TERM) to declare-dynamics"
+        raise InputError(cause, spec.environment.place)
     if facts.observation_space.shape is None:
         raise InputError("the observation must be one array", spec.environment.place)
     for_each_sensor(spec.perturbation.errors or 1.0, facts.observation_space.shape)  # checks the length
@@ -108,9 +123,10 @@ def _inspect(spec: Spec, config: Config, workers: Workers) -> Task:
     )
     # A safety claim looks a few steps ahead, but its policy has to drive whole episodes.
     steps = spec.query.horizon if isinstance(spec.query, RewardQuery) else facts.time_limit
+    steps = steps or (STEPS_WITHOUT_A_LIMIT if spec.query.horizon == UNBOUNDED else spec.query.horizon)
     if decoder.choices not in (None, decoder.size) or len(getattr(decoder, "heads", ())) > 1:
         raise InputError(f"{spec.path}: the trainers need one score for each action, and (action argmax)")
-    return Task(spec, decoder, facts.observation_space.shape, steps or spec.query.horizon, config.planner)
+    return Task(spec, decoder, facts.observation_space.shape, steps, config.planner)
 
 
 def _checkpoint_key(task: Task, config: Config, index: int) -> object:

@@ -30,7 +30,7 @@ def init(
     ] = None,
     question: Annotated[
         Literal["safety", "reward"] | None,
-        Option("--question", help="Default: safety, if the policy can be bounded."),
+        Option("--question", help="Default: safety, if whole episodes can be proved in a minute."),
     ] = None,
     env_options: Annotated[
         list[str] | None,

@@ -20,12 +20,14 @@ from reinproof_spec.simulators.trials import trial_actions
 
 LONGEST_EPISODE = 1_000
 _SECONDS = 2.0
+_MOST_SENSORS_KEPT = 128
 
 
 @dataclass
 class Episode:
     seed: int
     rewards: list[float] = field(default_factory=list)
+    observations: list[Array] = field(default_factory=list)  # unless they are large
     terminated: bool = False
     is_whole: bool = False  # false if the time ran out first
     first_hit: int | None = None  # the first step at which the predicate held
@@ -53,6 +55,14 @@ class DryRun:
     def counted(self) -> list[Episode]:
         """The whole episodes, or else the one that was begun."""
         return [episode for episode in self.episodes if episode.is_whole] or self.episodes
+
+    @property
+    def mean_length(self) -> float:
+        return float(np.mean([len(episode.rewards) for episode in self.counted]))
+
+    @property
+    def has_observations(self) -> bool:
+        return self.low.size <= _MOST_SENSORS_KEPT
 
     @property
     def returns(self) -> Floats:
@@ -83,6 +93,8 @@ def dry_run(
         for step in itertools.count():
             record.low = np.minimum(record.low, latest.observation)
             record.high = np.maximum(record.high, latest.observation)
+            if record.has_observations:
+                episode.observations.append(np.array(latest.observation))
             state = {name: value[None] for name, value in latest.state.items()}
             values = with_progress(state, step, terminated := np.array([latest.terminated]))
             if predicate and episode.first_hit is None and holds(predicate, values, 1)[0]:

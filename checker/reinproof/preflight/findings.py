@@ -10,7 +10,17 @@ from reinproof_spec.errors import ReinproofError
 
 Level = Literal["ok", "warning", "error"]
 Topic = Literal[
-    "models", "simulator", "policy", "reference", "operators", "observations", "return", "predicate", "cost"
+    "models",
+    "simulator",
+    "policy",
+    "reference",
+    "operators",
+    "observations",
+    "return",
+    "predicate",
+    "cost",
+    "starts",
+    "attack",
 ]
 
 

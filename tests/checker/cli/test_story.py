@@ -1,6 +1,5 @@
 """A newcomer's three jobs, in order: write a spec, have it audited, and gate CI on it."""
 
-import re
 import shutil
 
 import pytest
@@ -20,9 +19,8 @@ def test_from_a_model_to_a_gate_that_catches_a_weaker_one(project, run, run_pyte
     passes("init", "models/policy.onnx", "--env", "CartPole-v1")
     spec = project.folder / "policy.rlspec"
     text = spec.read_text().replace("0.2094", "0.09")
-    for clause in ("(horizon 6)", "(seeds 0)", "(radius 0.1)", "(search-up-to 0.2)"):
-        text = re.sub(rf"\{clause.split()[0]} [^)]*\)", clause, text)
-    spec.write_text(text)
+    query = "(certify-safety (horizon 6) (seeds 0) (radius 0.1) (search-up-to 0.2))"
+    spec.write_text(text[: text.index("(certify-safety")] + query)
     assert "stay safe for 6 steps" in passes("lint", "policy.rlspec", "--workers", 1)
     passes("keygen", "team.key")
     assert "an attack of" in passes(

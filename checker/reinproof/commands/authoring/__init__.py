@@ -51,7 +51,7 @@ def write_starter_spec(
     model: an ONNX file, or a Stable-Baselines3 checkpoint (`.zip`), whose model and reference are written
         beside the spec. A checkpoint and its `stats` hold pickles: opening them runs their author's code.
     out: the spec's file; by default the model's stem with `.rlspec`, in the current folder.
-    question: by default `safety` if the policy can be bounded, and else `reward`.
+    question: by default `safety` if a proof over whole episodes should take about a minute, or `reward`.
     options: the environment's options, each as `KEY=VALUE` with the value as a spec writes it.
     imports: modules that register Gymnasium environments.
     stats: a checkpoint's VecNormalize file, or False if its observations were not normalised.

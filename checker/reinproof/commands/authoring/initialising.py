@@ -10,8 +10,9 @@ from typing import Literal
 
 from reinproof.commands.authoring import exported_files
 from reinproof.commands.authoring.inference import Hints, infer_draft
+from reinproof.commands.authoring.questions import Kind, choose_question
 from reinproof.commands.authoring.starter import starter_text
-from reinproof.commands.authoring.study import Question, study_policy, survey_simulator
+from reinproof.commands.authoring.study import Study, survey_simulator
 from reinproof.commands.session import Session
 from reinproof.output.files import create_file
 from reinproof.preflight.reference import compared_steps
@@ -31,7 +32,7 @@ class StarterWriter:
     path: Path  # of the spec
     env_id: str
     options: Sequence[str]
-    question: Question | None
+    question: Kind | None
 
     def from_model(self, source: Path, hints: Hints) -> None:
         _require_free([self.path])
@@ -49,8 +50,9 @@ class StarterWriter:
                     draft, model = infer_draft(source, survey.facts, survey.states, hints)
                 except InputError:
                     raise error from None
-            study = study_policy(survey, draft, model, self.question, pool)
-        _create_all({self.path: parse_spec(starter_text(study, self.path), self.path).text.encode()})
+            study = Study(survey, draft, model, pool)
+            text = starter_text(study, choose_question(study, self.question), self.path)
+        _create_all({self.path: parse_spec(text, self.path).text.encode()})
 
     def from_checkpoint(
         self, source: Path, stats: Path | Literal[False] | None, frames: int, announce: Callable[[str], None]
@@ -77,8 +79,9 @@ class StarterWriter:
                 (folder / file.name).write_bytes(content)
             draft = replace(converted.draft, reference=reference.name)
             model = load_model(draft.network(model_file.name), folder / model_file.name)
-            study = study_policy(survey, draft, model, self.question, pool)
-            spec = parse_spec(starter_text(study, folder / self.path.name), self.path)
+            study = Study(survey, draft, model, pool)
+            text = starter_text(study, choose_question(study, self.question), folder / self.path.name)
+            spec = parse_spec(text, self.path)
             recording = replace(read_recording(folder / reference.name), path=source)
             if not compared_steps(Problem(spec, {model.network.name: model}), recording, pool):
                 announce(agent_comparison(0))

@@ -1,31 +1,25 @@
 """What `init` learns about a model and a simulator before it writes a spec for them."""
 
 import re
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
-
-import numpy as np
+from functools import cached_property
 
 from reinproof.commands.authoring.draft import Draft
+from reinproof.commands.authoring.outcomes import Outcome, guessed_outcome, known_outcome
 from reinproof.commands.authoring.state_names import find_states
 from reinproof.preflight.dry_run import DryRun, dry_run
 from reinproof.workers import Workers
-from reinproof_spec.controller import Controller
+from reinproof_spec.arrays import Floats
+from reinproof_spec.episodes.clean import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.environment import read_environment
-from reinproof_spec.language.spec import Environment, GaussianNoise, State
+from reinproof_spec.language.spec import Environment, GaussianNoise, Option, PerSensor, State
 from reinproof_spec.language.syntax import Document, read_forms, string_literal
 from reinproof_spec.models import Model
-from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.simulators import SimulatorFacts, inspect_simulator
-from reinproof_spec.unrolling import longest_unrolling
 
-Question = Literal["safety", "reward"]
-_LONGEST_HORIZON = 200
 _EPISODES = 10
-_NOISE_RUNGS = 5
 _BARE_WORD = re.compile(r"(?!true$|false$)[A-Za-z_][\w -]*", re.IGNORECASE)
 
 
@@ -39,18 +33,6 @@ class Survey:
     states: tuple[State, ...]
 
 
-@dataclass(frozen=True)
-class Study:
-    options: tuple[str, ...]
-    facts: SimulatorFacts
-    model: Model
-    draft: Draft
-    states: tuple[State, ...]
-    horizon: int  # of the dry run
-    nominal: DryRun
-    noise: float | None  # None if the spec is to ask about safety
-
-
 def survey_simulator(
     env_id: str, options: Sequence[str], workers: Workers, *, indices: bool = False
 ) -> Survey:
@@ -61,56 +43,48 @@ def survey_simulator(
     return Survey(forms, environment, facts, workers.submit(find_states, environment).result())
 
 
-def study_policy(
-    survey: Survey, draft: Draft, model: Model, question: Question | None, workers: Workers
-) -> Study:
-    facts, environment = survey.facts, replace(survey.environment, states=draft.states)
-    if model.memories:  # a few unrolled steps would say little about a policy that needs a memory
-        question = question or "reward"
-    obstacle = _obstacle_to_safety(draft.fit(model, facts))
-    if question == "safety" and obstacle:
-        raise InputError(f"{obstacle}; use --question reward")
-    horizon = min(facts.time_limit or _LONGEST_HORIZON, _LONGEST_HORIZON)
+class Study:
+    """A policy in its simulator. Each dry run is played when it is first needed."""
 
-    def play(*noise: GaussianNoise) -> Future[DryRun]:
-        policy = draft.fit(model, facts, noise)
-        return workers.submit(dry_run, environment, policy, range(_EPISODES), horizon, None)
+    def __init__(self, survey: Survey, draft: Draft, model: Model, workers: Workers) -> None:
+        self.options, self.facts, self.draft, self.model = survey.options, survey.facts, draft, model
+        self.environment = replace(survey.environment, states=draft.states)
+        self.policy = draft.fit(model, survey.facts)
+        self.horizon = survey.facts.time_limit or STEPS_WITHOUT_A_LIMIT
+        self._found, self._workers = survey.states, workers
+        self.nominal = self.play()
 
-    nominal, sigma = play().result(), None
-    if question == "reward" or obstacle:
-        # Without a floor the spec asks about an event, and the return is no guide to what noise that bears.
-        sigma = _bearable_noise(nominal, play, rungs=1 if facts.reward_floor is None else _NOISE_RUNGS)
-    names = {state.name for state in draft.states}
-    states = (*draft.states, *(state for state in survey.states if state.name not in names))
-    return Study(survey.options, facts, model, draft, states, horizon, nominal, sigma)
+    def play(
+        self, sigmas: Floats | None = None, *, episodes: int = _EPISODES, past_the_limit: int = 0
+    ) -> DryRun:
+        """`past_the_limit` is a number of steps that takes the place of the simulator's time limit."""
+        policy, environment = self.policy, self.environment
+        if sigmas is not None:
+            sigma = float(sigmas[0]) if len(sigmas) == 1 else PerSensor(tuple(sigmas.tolist()), sigmas.shape)
+            policy = self.draft.fit(self.model, self.facts, [GaussianNoise(sigma)])
+        if past_the_limit:
+            others = (it for it in environment.options if it.key != "max_episode_steps")
+            environment = replace(environment, options=(*others, Option("max_episode_steps", past_the_limit)))
+        steps = past_the_limit or self.horizon
+        return self._workers.submit(dry_run, environment, policy, range(episodes), steps, None).result()
 
+    @cached_property
+    def random_play(self) -> DryRun:
+        arguments = self.environment, None, range(_EPISODES), self.horizon, None
+        return self._workers.submit(dry_run, *arguments).result()
 
-def share_of_range(nominal: DryRun, share: float) -> float:
-    """A share of how far the finer coordinates of the observation moved, to one significant digit."""
-    ranges = nominal.high - nominal.low
-    typical = np.quantile(ranges[ranges > 0], 0.25, method="lower") if ranges.any() else 1.0
-    return float(f"{share * typical:.1g}")
+    @cached_property
+    def outcome(self) -> Outcome:
+        known = known_outcome(self.facts, self._found)
+        return known or guessed_outcome(self.facts, self._found, self.nominal, self.random_play)
 
-
-def _obstacle_to_safety(policy: FittedPolicy) -> str | None:
-    if policy.decoder.choices is None:
-        return "certify-safety proves nothing from seeds for continuous actions"
-    try:
-        _ = longest_unrolling(policy) if policy.recurrent_stages else Controller(policy).graph
-    except InputError as error:
-        return str(error)
-    return None
-
-
-def _bearable_noise(nominal: DryRun, play: Callable[[GaussianNoise], Future[DryRun]], rungs: int) -> float:
-    """The largest sigma on a ladder that costs little of the return, or else its first."""
-    bearable, *ladder = (share_of_range(nominal, 0.02 * 3**rung) for rung in range(rungs))
-    enough = nominal.returns.mean() - 0.05 * abs(nominal.returns.mean())
-    for sigma in ladder:
-        if play(GaussianNoise(sigma)).result().returns.mean() < enough:
-            break
-        bearable = sigma
-    return bearable
+    @property
+    def states(self) -> tuple[State, ...]:
+        """All that a spec can declare."""
+        states: dict[str, State] = {}
+        for state in (*self.draft.states, *self.outcome.states, *self._found):
+            states.setdefault(state.name, state)
+        return tuple(states.values())
 
 
 def _option_form(option: str) -> str:

@@ -60,9 +60,10 @@ def judge_claims(old: Unverified, new: Unverified, tolerance: float) -> Judgemen
         return Judgement("regressed" if verdict_gain < 0 else "spec changed", (figures, renew))
 
     def regressed(reason: str) -> Judgement:
-        return Judgement("regressed", (figures, reason), tuple(backend.fallen_seeds(old, new, tolerance)))
+        reasons = figures, reason, *backend.causes_of_fall(new)
+        return Judgement("regressed", reasons, tuple(backend.fallen_seeds(old, new, tolerance)))
 
-    (name, was), (_, now) = backend.compared_figure(before), backend.compared_figure(after)
+    name, was, now = backend.compared_figures(before, after)
     margin = 0 if was == math.inf else tolerance * abs(was or 0)
     fell = was is not None and (now is None or now < was - margin)
     confidence = max(after.confidence or 0, _LEAST_CONFIDENCE)

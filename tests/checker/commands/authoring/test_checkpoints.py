@@ -72,7 +72,7 @@ def assert_same_policy(spec, model, wrapped, env_id):
     assert [it.level for it in findings if it.topic == "reference"] == ["ok"]
     # A reward spec adds noise, which is no part of the agent.
     (bare := spec.with_name("bare.rlspec")).write_text(
-        re.sub(r"noise \S+\)", "noise 1e-30)", spec.read_text())
+        re.sub(r"noise [^)\n]+\)", "noise 1e-30)", spec.read_text())
     )
     theirs, ours = differences(bare, model, wrapped, gymnasium.make(env_id))
     assert np.ptp(theirs, axis=0).min() > 0.1

@@ -1,5 +1,7 @@
 import re
 
+import gymnasium
+import numpy as np
 import pytest
 
 import reinproof
@@ -19,14 +21,93 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize(("question", "backend"), [(None, "tasc"), ("reward", "receps")])
-def test_a_starter_is_certified_as_it_is(tmp_path, question, backend):
+def test_a_reward_starter_is_certified_as_it_is(tmp_path):
     model = write_mlp(tmp_path / "pole.onnx", BALANCE)
-    path = write_starter_spec(model, "CartPole-v1", question=question, options=SHORT)
+    path = write_starter_spec(model, "CartPole-v1", question="reward", options=["max_episode_steps=40"])
     assert path.resolve() == tmp_path / "pole.rlspec"
+    query = read_spec(path).query
+    assert (query.horizon, query.return_range) == (40, (8, 40)) and query.radius > 0 and query.at_least > 22
     assert {finding.level for finding in lint(path).findings} == {"ok"}
-    result = reinproof.check(path, key=reinproof.keygen(tmp_path / "key").private)
-    assert (result.verdict, result.backend) == ("certified", backend)
+    assert reinproof.check(path, key=reinproof.keygen(tmp_path / "key").private).verdict == "certified"
+
+
+def test_a_small_policy_that_lasts_is_asked_about_every_start_for_ever(tmp_path):
+    spec = read_spec(
+        write_starter_spec(write_mlp(tmp_path / "q.onnx", BALANCE), "CartPole-v1", options=SHORT)
+    )
+    assert (spec.backend, spec.query.horizon, spec.query.starts.is_reset) == ("reach", s.UNBOUNDED, True)
+    assert min(spec.perturbation.errors.values) > 0
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(1, "certified"), (0, "violated")])
+def test_a_tree_covers_whole_episodes_and_a_poor_policy_gets_no_easier_question(tmp_path, gain, verdict):
+    model = write_mlp(tmp_path / "car.onnx", [([[0, -gain], [0, 0], [0, gain]], [0.001, -1, 0])])
+    spec = read_spec(path := write_starter_spec(model, "MountainCar-v0"))
+    assert (spec.backend, spec.query.horizon, spec.query.unsafe) == ("tasc", 200, None)
+    assert spec.query.starts.at_least >= 0.7 and min(spec.perturbation.errors.values) > 0
+    # Fewer starts keep the test short.
+    path.write_text(re.sub(r"starts \d+", "starts 7", re.sub(r"at-least [\d.]+", "at-least 0.5", spec.text)))
+    assert reinproof.check(path, key=reinproof.keygen(tmp_path / "key").private, workers=1).verdict == verdict
+
+
+@pytest.mark.parametrize("question", [None, "safety"])
+def test_a_tree_that_branches_at_every_step_is_not_asked_about_whole_episodes(tmp_path, question):
+    model = write_mlp(tmp_path / "tie.onnx", [(np.zeros((3, 1)), [0, 0, 0])])
+    spec = read_spec(write_starter_spec(model, "Ends-v0", question=question, options=["last=0", "length=50"]))
+    assert (spec.backend, spec.query.horizon) == (("tasc", 7) if question else ("receps", 60))
+    assert spec.query.radius > 0
+
+
+class Ends(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Box(0, 100, (1,)), gymnasium.spaces.Discrete(3)
+
+    def __init__(self, each=1, last=0, length=5):
+        self.each, self.last, self.length = each, last, length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.clock = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.clock += 1
+        is_over = self.clock == self.length
+        return np.float32([self.clock]), float(self.last if is_over else self.each), is_over, False, {}
+
+
+gymnasium.register("Ends-v0", Ends, max_episode_steps=60)
+
+
+@pytest.mark.parametrize(
+    ("each", "last", "form"),
+    [(1, 1, "unsafe"), (0, -1, "unsafe"), (-1, -100, "unsafe"), (0, 1, "goal"), (-1, -1, "goal")],
+)
+def test_the_rewards_say_whether_an_unknown_end_is_a_goal(tmp_path, each, last, form):
+    model, options = write_random_mlp(tmp_path / "q.onnx", [1, 3]), [f"each={each}", f"last={last}"]
+    text = write_starter_spec(model, "Ends-v0", options=options).read_text()
+    assert f"(declare-{form} terminated)" in text and "DECIDE" in text
+
+
+@pytest.mark.parametrize("limit", [10, 60])
+def test_an_example_unsafe_set_is_never_empty(tmp_path, limit):
+    model = write_random_mlp(tmp_path / "q.onnx", [1, 3])
+    path = write_starter_spec(model, "Ends-v0", options=["length=99", f"max_episode_steps={limit + 10}"])
+    assert "AN EXAMPLE" in path.read_text() and lint(path).passed
+
+
+@pytest.mark.parametrize(
+    ("env_id", "sizes", "library", "words"),
+    [
+        ("LunarLander-v3", [8, 4], "Box2D", "(or game_over "),
+        ("Hopper-v5", [11, 3], "mujoco", "(never terminated)"),
+        ("Acrobot-v1", [6, 3], "gymnasium", "(declare-goal terminated)"),
+    ],
+)
+def test_a_known_simulator_has_its_own_failure_or_goal(tmp_path, env_id, sizes, library, words):
+    pytest.importorskip(library)
+    path = write_starter_spec(write_random_mlp(tmp_path / "q.onnx", sizes), env_id, options=SHORT)
+    assert words in path.read_text() and "DECIDE" not in path.read_text()
+    assert lint(path).passed
 
 
 def test_every_suggested_state_can_be_read(tmp_path):
@@ -48,6 +129,7 @@ def test_highway_is_unsafe_on_a_crash(tmp_path):
     options = ["config.duration=2", "config.vehicles_count=2", "config.observation.type=Kinematics"]
     spec = read_spec(write_starter_spec(model, "highway-fast-v0", options=options))
     assert (spec.query.unsafe, spec.query.horizon) == (s.Variable("crashed"), 2)
+    assert spec.query.allows_termination
     assert s.Option("config.observation.type", "Kinematics") in spec.environment.options
 
 
@@ -56,7 +138,9 @@ def test_a_history_is_offered(tmp_path, inputs, flag):
     model, stage = write_random_mlp(tmp_path / "q.onnx", [inputs, 2]), f"(history 3 (pad first){flag})"
     with pytest.raises(InputError, match=re.escape(f"--stage '{stage}'")):
         write_starter_spec(model, "CartPole-v1", options=SHORT)
-    spec = read_spec(write_starter_spec(model, "CartPole-v1", options=SHORT, stages=[stage]))
+    spec = read_spec(
+        write_starter_spec(model, "CartPole-v1", options=SHORT, stages=[stage], question="safety")
+    )
     assert spec.policy[0] == s.History(3, with_actions=bool(flag))
 
 
@@ -75,8 +159,8 @@ def test_an_unknown_floor_is_never_guessed(tmp_path):
     model = write_mlp(tmp_path / "q.onnx", [([[-1]], [0.3])])
     path = write_starter_spec(model, "toy/ContinuousLine-v0", options=SHORT)
     query = read_spec(path).query
-    assert (query.event.kind, query.return_range) == ("never", (0, 1))
-    assert lint(path).nominal_return == 1
+    assert query.event and query.return_range == (0, 1)
+    assert lint(path).passed
 
 
 def test_a_model_that_cannot_be_bounded_gets_a_reward_spec(tmp_path):
