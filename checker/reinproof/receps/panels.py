@@ -94,11 +94,11 @@ def _outcomes(query: RewardQuery, evidence: RewardEvidence, bound: float | None)
     bars |= {} if bound is None else {"proved": (bound, PROVED)}
     axes = new_chart("probability of success", "")
     shares, colours = zip(*bars.values(), strict=True)
-    axes.bar_label(
-        axes.barh(list(bars), shares, 0.5, color=colours), list(map(rounded_down, shares)), padding=3
+    axes.barh(
+        [f"{name}\n{rounded_down(share)}" for name, (share, _) in bars.items()], shares, 0.5, color=colours
     )
     axes.axvline(query.at_least, color=INK, linestyle="--", linewidth=1.2, label="required")
-    axes.set(xlim=(0, 1.14), ylim=(len(bars) - 0.3, -0.7))
+    axes.set(xlim=(0, 1.02), ylim=(len(bars) - 0.3, -0.7))
     axes.yaxis.grid(False)
     assert query.event
     caption = (

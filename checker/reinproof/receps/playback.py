@@ -22,6 +22,8 @@ from reinproof_spec.problem import Problem
 from reinproof_verify.reward.evidence import RewardEvidence, StoredAttack
 from reinproof_verify.wording import counted
 
+_MOST_TIES = 8
+
 
 class FailingSample(NamedTuple):
     returns: Floats
@@ -49,18 +51,32 @@ def play_worst(
     require_models(models)
     rollouts = Episodes(Problem(spec, models), workers).on_library().rollouts
     query, returns = rollouts.query, sample.returns
-    index, which = int(returns.argmin()), "the worst"
+    worst, which = np.flatnonzero(returns == returns.min())[:_MOST_TIES].tolist(), "the worst"
     if seed is not None:
         seeds = EpisodeNoise(rollouts.seed, sample.stream, np.arange(len(returns))).starts()
         if seed not in seeds:
-            raise InputError(f"no episode of its sample begins at seed {seed}; the worst has {seeds[index]}")
-        index, which = seeds.index(seed), "one"
+            raise InputError(
+                f"no episode of its sample begins at seed {seed}; the worst has {seeds[worst[0]]}"
+            )
+        worst, which = [seeds.index(seed)], "one"
     remark = (
         f"This is {which} of {counted(len(returns), 'episode')}, whose "
         f"{'share of successes' if query.event else 'mean return'} is {returns.mean():.4g}; "
         f"the spec requires {query.at_least:.10g}."
     )
-    return replace(workers.submit(_play, rollouts, models, sample, index).result(), remark=remark)
+    return replace(workers.submit(_play_one_of, rollouts, models, sample, worst).result(), remark=remark)
+
+
+def _play_one_of(
+    rollouts: Rollouts, models: Mapping[str, Model], sample: FailingSample, tied: list[int]
+) -> Playback:
+    """The first in which the attack changed an action, since the others would have failed without it."""
+    first, *others = tied
+    playback = _play(rollouts, models, sample, first)
+    if playback.changed.any() or not sample.attack:
+        return playback
+    played = (_play(rollouts, models, sample, index) for index in others)
+    return next((it for it in played if it.changed.any()), playback)
 
 
 def _play(rollouts: Rollouts, models: Mapping[str, Model], sample: FailingSample, index: int) -> Playback:

@@ -9,7 +9,7 @@ import pytest
 from matplotlib.image import imread
 
 import reinproof
-from reinproof.safety.frames import draw_frames
+from reinproof.commands.reporting.frames import draw_frames
 from testkit.projects import resign
 from tests.checker.cli.pages import Page
 
@@ -34,7 +34,7 @@ def test_the_page_has_every_part_and_refers_to_nothing_outside(page, issued):
         "Radius for each seed",
         "The tree from seed",
         "The path that limits",
-        "A counterexample from seed",
+        "A run that fails, from seed",
         "clean",
         "perturbed",
         "Return against budget",

@@ -65,7 +65,7 @@ def replay(
         require_output(path)
     with Session(**options) as session:
         shown = read_one(session.bundles, Path(certificate))
-        models = load_covered(session, session.bundles.file(shown.path), shown.contents, spec).models
+        models = load_covered(session, shown.path, shown.contents, spec).models
         try:
             found = BACKENDS[shown.spec.backend].playback(shown, session.pool, models, seed)
         except InputError as error:
