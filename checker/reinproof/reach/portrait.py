@@ -84,6 +84,6 @@ def _attacked_runs(
         def adversary(_: int, __: Floats, observation: Floats) -> tuple[Floats, Floats]:
             return replayer.limits.clip(observation, observation + bias), disturbance
 
-        return replayer.play(replayer.held(start), steps, adversary).states
+        return replayer.play(replayer.held(start), steps, adversary, as_exported=True).states
 
     return list(map(run, range(_RUNS)))

@@ -75,11 +75,12 @@ class Receps(Backend):
         self, certificate: Unverified, workers: Workers, models: Mapping[str, Model]
     ) -> Iterator[Panel]:
         from reinproof.receps.panels import reward_panels
+        from reinproof_verify.columns import Columns
+        from reinproof_verify.reward.evidence import take_evidence
 
-        if evidence := _read_evidence(certificate):
-            yield from reward_panels(
-                *_reward_query(certificate.spec), evidence, certificate.contents.claim.bound
-            )
+        if (bound := certificate.contents.claim.bound) is not None:
+            evidence = take_evidence(Columns(certificate.contents.evidence))
+            yield from reward_panels(*_reward_query(certificate.spec), evidence, bound)
 
     def comparison_panels(self, certificates: Mapping[int, Unverified]) -> list[Panel]:
         from reinproof.receps.panels import compared_curves

@@ -16,9 +16,7 @@ from reinproof_verify.wording import counted, rounded_down
 _BINS = 40
 
 
-def reward_panels(
-    spec: Spec, query: RewardQuery, evidence: RewardEvidence, bound: float | None
-) -> list[Panel]:
+def reward_panels(spec: Spec, query: RewardQuery, evidence: RewardEvidence, bound: float) -> list[Panel]:
     if not is_smoothed(spec.perturbation, spec.policy):
         return [_returns(query, evidence, bound)]
     return [_curves(spec, query, evidence, bound), _returns(query, evidence, bound)]
@@ -33,7 +31,7 @@ def compared_curves(spec: Spec, curves: Mapping[int, Curve]) -> Panel:
     return Panel(f"Certified curves, {spec.environment.id}", "Higher is better.", chart_url(axes))
 
 
-def _curves(spec: Spec, query: RewardQuery, evidence: RewardEvidence, bound: float | None) -> Panel:
+def _curves(spec: Spec, query: RewardQuery, evidence: RewardEvidence, bound: float) -> Panel:
     quantity = measured(spec)
     axes = new_chart(f"attacker's budget ({radius_unit(spec.perturbation)})", quantity)
     floor = query.return_range[0]
@@ -41,7 +39,7 @@ def _curves(spec: Spec, query: RewardQuery, evidence: RewardEvidence, bound: flo
     if curve := evidence.curve:
         axes.plot(curve.radii, curve.values, color=PROVED, linewidth=2, label="certified")
         axes.fill_between(curve.radii, floor, curve.values, color=PROVED, alpha=0.12, linewidth=0)
-    elif bound is not None:
+    else:
         axes.bar(
             0, bound - floor, query.radius, floor, align="edge", color=PROVED, alpha=0.3, label="certified"
         )
@@ -65,7 +63,7 @@ def _curves(spec: Spec, query: RewardQuery, evidence: RewardEvidence, bound: flo
     return Panel(f"{'Probability' if query.event else 'Return'} against budget", caption, chart_url(axes))
 
 
-def _returns(query: RewardQuery, evidence: RewardEvidence, bound: float | None) -> Panel:
+def _returns(query: RewardQuery, evidence: RewardEvidence, bound: float) -> Panel:
     if query.event:
         return _outcomes(query, evidence, bound)
     axes = new_chart("return", "episodes")
@@ -81,17 +79,16 @@ def _returns(query: RewardQuery, evidence: RewardEvidence, bound: float | None) 
     axes.set_ylim(bottom=0.5)  # the scale is logarithmic, since the rare low returns set the bound
     mean = evidence.returns.mean()
     axes.axvline(mean, color=INK, linewidth=1, linestyle=":", label="mean")
-    if bound is not None:
-        axes.axvline(bound, color=PROVED, linewidth=2, label="proved")
+    axes.axvline(bound, color=PROVED, linewidth=2, label="proved")
     axes.axvline(query.at_least, color=INK, linestyle="--", linewidth=1.2, label="required")
     caption = f"{counted(len(evidence.returns), 'episode')} with no attack: mean {mean:.4g}."
     return Panel("Distribution of returns", caption, chart_url(axes))
 
 
-def _outcomes(query: RewardQuery, evidence: RewardEvidence, bound: float | None) -> Panel:
+def _outcomes(query: RewardQuery, evidence: RewardEvidence, bound: float) -> Panel:
     samples = {"no attack": (evidence.returns, NEUTRAL), "attacked": (evidence.violation_returns, ATTACKED)}
     bars = {name: (it.mean(), colour) for name, (it, colour) in samples.items() if it is not None}
-    bars |= {} if bound is None else {"proved": (bound, PROVED)}
+    bars["proved"] = bound, PROVED
     axes = new_chart("probability of success", "")
     shares, colours = zip(*bars.values(), strict=True)
     axes.barh(

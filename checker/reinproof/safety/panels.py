@@ -59,9 +59,8 @@ def _brackets(spec: Spec, query: SafetyQuery, by_weakness: Sequence[StartEvidenc
     caption = f"{met:,} of {counted(len(by_weakness), 'start')} proved at the required radius."
     if len(shown) < len(by_weakness):
         caption += f" These are the {len(shown)} weakest."
-    return Panel(
-        "Radius for each seed", f"{caption} The true limit lies between green and red.", chart_url(axes)
-    )
+    limit = "between green and red" if has_attack.any() else "beyond the green"
+    return Panel("Radius for each seed", f"{caption} The true limit lies {limit}.", chart_url(axes))
 
 
 def _tree(spec: Spec, query: SafetyQuery, start: StartEvidence, tree: Tree) -> Panel:

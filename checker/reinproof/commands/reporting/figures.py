@@ -78,7 +78,7 @@ def _starts(spec: Spec) -> str:
     if isinstance(starts := query.starts, SampledStarts):
         return f"{counted(starts.count, 'sampled start')}, which stand for all that reset can give"
     if not isinstance(starts, AllStarts):
-        return f"only those of {counted(len(starts), 'seed')}: {listed(starts)}"
+        return f"only {counted(len(starts), 'start')}, with the seed{'s' * (len(starts) > 1)} {listed(starts)[1:-1]}"
     sides = zip(dynamics_of(spec.environment).names, starts.box.low, starts.box.high, strict=True)
     ranges = [
         f"{name} = {describe_value(low)}" if low == high else f"{name} in {describe_value((low, high))}"

@@ -136,7 +136,8 @@ def test_a_frame_is_rounded_to_the_networks_input(tmp_path, keys):
     net.save(tmp_path / "q.onnx", net.dense(net.Cast(net.input, to=1), [[0], [0], [1]], [-9, 1.5, 0]))
     (spec := tmp_path / "walk.rlspec").write_text(f"""(spec-version <1.0>) {line(wall=0.5)}
         (declare-policy (network q "q.onnx") (action argmax))
-        (declare-perturbation observation linf per-step) (certify-safety (horizon 1) (seeds 0) (radius 2.4))""")
+        (declare-perturbation observation linf per-step)
+        (certify-safety (horizon 1) (seeds 0) (radius 2.4))""")
     trace = replay(check(spec, keys)).arrays
     assert [trace[name].ravel().tolist() for name in ("perturbed", "actions", "displaced")] == [[2], [2], [1]]
 
@@ -162,7 +163,7 @@ def test_a_median_policys_displaced_action_is_its_usual_one(tmp_path, keys):
     desk = Desk(tmp_path, keys)
     desk.see(1)
     desk.move_above(1)
-    replayed = replay(check(desk.spec(query="(radius 2)"), keys))
+    replayed = replay(check(desk.spec(query="(radius 1.2)"), keys))
     assert (replayed.arrays["actions"][-1], replayed.arrays["displaced"][-1]) == (2, 1)
     assert "most usual" in " ".join(replayed.lines())
 

@@ -49,7 +49,7 @@ def test_a_violation_opens_with_its_verdict_and_nothing_is_green(example, report
     assert colours_of(html) == {"violated"}
     order = [
         "Violated",
-        "only those of 2 seeds",
+        "only 2 starts, with the seeds 0, 1",
         "mean return of 500",
         "not compared",
         "in place of",
