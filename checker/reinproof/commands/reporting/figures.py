@@ -1,6 +1,7 @@
 """A claim's figures and facts, each under a name that says what it measures."""
 
 from collections.abc import Callable
+from functools import partial
 
 from reinproof.backend import Unverified
 from reinproof.output.wording import listed, measured
@@ -17,13 +18,14 @@ def figures_of(certificate: Unverified) -> dict[str, str]:
     query, unit = spec.query, " \u00d7 errors" * bool(spec.perturbation.errors)
     sample = query if isinstance(query, RewardQuery) else query.starts
     is_sampled = isinstance(sample, RewardQuery | SampledStarts)
-    share = rounded_down if isinstance(query, RewardQuery) else percent
+    as_written = partial(rounded_down, digits=17)
+    share, required = (rounded_down, as_written) if isinstance(query, RewardQuery) else (percent, percent)
     figures: dict[str, tuple[float | None, Callable[[float], str]]] = {
         f"proved {measured(spec)}": (claim.bound, share),
-        f"required {measured(spec)}": (getattr(sample, "at_least", None), share),
+        f"required {measured(spec)}": (getattr(sample, "at_least", None), required),
         "proved radius": (None if is_sampled else claim.radius, lambda it: rounded_down(it) + unit),
         "attack's radius": (claim.attack_radius, lambda it: rounded_up(it) + unit),
-        "at radius" if is_sampled else "required radius": (query.radius, lambda it: f"{it:.10g}{unit}"),
+        "at radius" if is_sampled else "required radius": (query.radius, lambda it: as_written(it) + unit),
         "confidence": (claim.confidence, percent),
     }
     return {name: text(value) for name, (value, text) in figures.items() if value is not None}
@@ -78,7 +80,8 @@ def _starts(spec: Spec) -> str:
     if isinstance(starts := query.starts, SampledStarts):
         return f"{counted(starts.count, 'sampled start')}, which stand for all that reset can give"
     if not isinstance(starts, AllStarts):
-        return f"only {counted(len(starts), 'start')}, with the seed{'s' * (len(starts) > 1)} {listed(starts)[1:-1]}"
+        seeds = f"seed{'s' * (len(starts) > 1)} {listed(starts).strip('[]')}"
+        return f"only {counted(len(starts), 'start')}, with the {seeds}"
     sides = zip(dynamics_of(spec.environment).names, starts.box.low, starts.box.high, strict=True)
     ranges = [
         f"{name} = {describe_value(low)}" if low == high else f"{name} in {describe_value((low, high))}"
