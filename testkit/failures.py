@@ -1,5 +1,6 @@
 """Small specs of every kind, most of which hold a counterexample, for the tests of `replay` and `report`."""
 
+import re
 from functools import cache
 
 import reinproof
@@ -43,6 +44,9 @@ SPECS = {
     "event": EVENT.replace("(at-least 10)", "(at-least 0.5)"),
     "plant": PLANT,
     "pushed": PLANT.replace("(radius 0.02)", "(radius 0.4)"),
+    "spun": re.sub(
+        r"\(certify-safety.*", "(certify-safety (horizon 4) (seeds 0) (radius 1))", PENDULUM
+    ).replace("(> (abs S[0]) 0.3)", "(> S[1] 1.5)"),
     "car": CAR,
     "pendulum": PENDULUM,
 }

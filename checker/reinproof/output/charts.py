@@ -37,7 +37,9 @@ def stacked_charts(x_label: str, count: int, height: float) -> list[Axes]:
         axes.set_axisbelow(True)
     charts[-1].set_xlabel(x_label, parse_math=False)
     if x_label == "step":
-        charts[-1].xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+        charts[-1].xaxis.set_major_locator(
+            MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+        )
     return charts
 
 

@@ -70,8 +70,8 @@ class Scene:
         states = {name: np.stack([step.state[name] for step in steps]) for name in names}
         displaced, noise, remarks = None, None, [script.remark]
         if self.policy:
-            unattacked = Unattacked(self.spec, self.policy, script.noise)
-            displaced = self._in_own_space(unattacked.actions(clean, states, script.actions))
+            unattacked = Unattacked(self.policy, script.noise)
+            displaced = self._in_own_space(unattacked.actions(clean, perturbed, states, script.actions))
             noise, remarks = unattacked.noise, [*remarks, unattacked.remark * bool(count)]
         sources = () if script.seed is not None else dynamics_of(self.spec.environment).sources
         size = clean.shape[1]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.language.spec import Median, Spec
+from reinproof_spec.language.spec import Median
 from reinproof_spec.language.stages import find_stage
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.pipeline import FreshNoise, Noise, Policy
@@ -19,12 +19,12 @@ _VOTES = 15  # runs of a policy whose noise the certificate does not fix
 class Unattacked:
     """With `noise`, the policy draws what it drew under attack. Without, it takes its most usual action."""
 
-    def __init__(self, spec: Spec, policy: FittedPolicy, noise: Noise | None) -> None:
+    def __init__(self, policy: FittedPolicy, noise: Noise | None) -> None:
         self._fitted, self._source = policy, noise
         self._draws: list[Floats] = []
-        self._rows = _VOTES if noise is None and find_stage(spec.policy, Median) else 1
-        is_float64 = noise is not None or (spec.backend == "reach" and policy.decoder.choices is None)
-        self._policy = Policy(policy, FreshNoise(0) if noise is None else self, reproducible=is_float64)
+        self._is_median = noise is None and bool(find_stage(policy.declared, Median))
+        self._rows = 1 if noise else _VOTES if self._is_median else 2
+        self._policy = Policy(policy, self if noise else FreshNoise(0), reproducible=bool(noise))
 
     @property
     def noise(self) -> Floats | None:
@@ -34,19 +34,27 @@ class Unattacked:
 
     @property
     def remark(self) -> str:
-        return f"A displaced action is the most usual one in {_VOTES} unattacked runs." * (self._rows > 1)
+        return f"A displaced action is the most usual one in {_VOTES} unattacked runs." * self._is_median
 
     def actions(
-        self, clean: Floats, states: Mapping[str, Array], taken: Sequence[Any] | Array
+        self, clean: Floats, perturbed: Floats, states: Mapping[str, Array], taken: Sequence[Any] | Array
     ) -> list[Array]:
         """Its history holds the actions that were really taken."""
         chosen = []
         for step, action in enumerate(taken):
             known = {name: self._repeated(states[name][step]) for name in self._fitted.states}
-            votes = self._policy.execute(self._policy.intend(self._repeated(clean[step]), known))
-            chosen.append(mode(votes) if self._rows > 1 else votes[0])
+            chosen.append(self._choose(clean[step], perturbed[step], known, action))
             self._policy.remember(self._repeated(action))
         return chosen
+
+    def _choose(self, clean: Floats, perturbed: Floats, states: Mapping[str, Array], taken: Any) -> Array:
+        if self._source or self._is_median:
+            votes = self._policy.execute(self._policy.intend(self._repeated(clean), states))
+            return np.asarray(mode(votes) if self._is_median else votes[0])
+        # Both runs in one arithmetic, so that another runtime's rounding is never blamed on the attack.
+        unattacked, attacked = self._policy.intend(np.stack([clean, perturbed]), states)
+        is_same = np.array_equal(unattacked, attacked) and self._fitted.decoder.choices is None
+        return np.reshape(taken if is_same else unattacked, np.shape(unattacked))
 
     def normal(self, rows: int, size: int) -> Floats:
         assert self._source

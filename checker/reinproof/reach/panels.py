@@ -134,8 +134,8 @@ class _Drawing:
             )
             sample = "a sample of " * (proof.trees.nodes > MOST_BOXES)
             text = (
-                f"Green is the boxes around {sample}the proof's sets, which hold every run from {starts} "
-                f"under attacks up to {size}. The lines are {runs} under such attacks."
+                f"Green is the boxes around {sample}the proof's sets, which hold each step of every run "
+                f"from {starts} under attacks up to {size}. The lines are {runs} under such attacks."
             )
         else:
             text = f"No set is proved. The lines are {runs} under attacks of {size}."

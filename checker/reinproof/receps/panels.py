@@ -1,6 +1,7 @@
 """The panels of a reward certificate."""
 
 from collections.abc import Mapping
+from itertools import cycle
 
 import numpy as np
 
@@ -25,8 +26,10 @@ def reward_panels(spec: Spec, query: RewardQuery, evidence: RewardEvidence, boun
 def compared_curves(spec: Spec, curves: Mapping[int, Curve]) -> Panel:
     """`curves` is keyed by the number that the page gives each certificate."""
     axes = new_chart(f"attacker's budget ({radius_unit(spec.perturbation)})", f"certified {measured(spec)}")
-    for number, curve in curves.items():
-        axes.plot(curve.radii, curve.values, linewidth=2, label=f"#{number}")
+    for (number, curve), style in zip(
+        curves.items(), cycle(("-", "--", ":", "-."))
+    ):  # equal curves both show
+        axes.plot(curve.radii, curve.values, style, linewidth=2, label=f"#{number}")
     axes.set_xlim(left=0)
     return Panel(f"Certified curves, {spec.environment.id}", "Higher is better.", chart_url(axes))
 

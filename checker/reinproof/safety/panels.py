@@ -151,6 +151,7 @@ def _limit(spec: Spec, start: StartEvidence, limit: LimitingPath) -> Panel:
     axes = new_chart("step", f"excluded up to {'this multiple' if spec.perturbation.errors else 'radius'}")
     axes.bar(steps, radii, 0.6, color=[ATTACKED if radius == radii.max() else NEUTRAL for radius in radii])
     axes.margins(y=0.15)
+    axes.set_xlim(-0.9, len(steps) - 0.1)
     if len(steps) <= _MOST_BRACKETS:
         for step, action, radius in zip(steps, limit.actions, radii, strict=True):
             axes.annotate(

@@ -44,4 +44,4 @@ def _cells(section: Section) -> dict[str, str]:
         return {}
     mean = section.certificate.clean_return
     clean = {} if mean is None else {"clean return": rounded_down(mean)}
-    return {"horizon": section.facts["Horizon"], **clean, **section.figures}
+    return {**section.figures, "horizon": section.facts["Horizon"], **clean}

@@ -32,6 +32,7 @@ def check(spec, keys, **options):
         ("pole", lambda end: abs(end["observation"][2]) > 0.09),
         ("early", lambda end: end["terminated"]),
         ("event", lambda end: abs(end["observation"][2]) > 0.1),
+        ("spun", lambda end: end["observation"][2] > 1.5),
         ("car", lambda end: end["observation"][0] < 0.5 and len(end["trace"]["actions"]) == 60),
         ("pendulum", lambda end: abs(end["env"].unwrapped.state[0]) > 0.3),
     ],
