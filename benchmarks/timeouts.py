@@ -38,8 +38,8 @@ def unpacked(path: Path, folder: Path) -> Path:
     return folder / path.stem
 
 
-def overruns(words: Sequence[str] = ()) -> Iterator[tuple[float, str, str]]:
-    """The seconds past the timeout, with start-up and signing, then the case's name and its outcome."""
+def overruns(words: Sequence[str] = ()) -> Iterator[tuple[float, float, str, str]]:
+    """The seconds past the timeout, with and without Python's start and exit; the case; and its outcome."""
     program = [sys.executable, "-m", "reinproof"]
     for spec, model in cases():
         name = (model or spec).name
@@ -54,16 +54,16 @@ def overruns(words: Sequence[str] = ()) -> Iterator[tuple[float, str, str]]:
             start = time.monotonic()
             result = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
             seconds = time.monotonic() - start
-        yield seconds - TIMEOUT, name, result["message"] or result["verdict"]
+        yield seconds - TIMEOUT, result["seconds"] - TIMEOUT, name, result["message"] or result["verdict"]
 
 
 def run() -> list[Row]:
     measured = list(overruns())
-    seconds, name, _ = max(measured)
+    seconds, _, name, _ = max(measured)
     work = f"worst overrun of `--timeout {TIMEOUT}`, in {len(measured)} commands"
     return [Row(work, "", "", f"{seconds:.1f} s", None, name)]
 
 
 if __name__ == "__main__":
-    for overrun, case, outcome in overruns(sys.argv[1:]):
-        print(f"{overrun:5.1f} s  {case}  {outcome}", flush=True)
+    for overrun, inside, case, outcome in overruns(sys.argv[1:]):
+        print(f"{overrun:5.1f} s {inside:5.1f} s  {case}  {outcome}", flush=True)

@@ -184,7 +184,6 @@ class Checker(Session):
         known.phase = "its models were being loaded"
         from reinproof.backends import BACKENDS
         from reinproof.commands.clean_return import play_clean_episodes
-        from reinproof.commands.refusals import refusals
         from reinproof_spec.reference.recording import declared_recording
         from reinproof_verify.writing import subjects_of
 
@@ -205,8 +204,11 @@ class Checker(Session):
         run.state.kept = backend.nothing_proved(problem)
         certify = backend.certifier()
         known.phase = "the simulator was playing its first episodes"
-        for _, test in refusals(problem, backend, run):
-            test()
+        if isinstance(spec, Spec):  # a VNN-LIB query need not import Gymnasium
+            from reinproof.commands.refusals import refusals
+
+            for _, test in refusals(problem, backend, run):
+                test()
         # First, since a search may use all the time that there is.
         clean = play_clean_episodes(problem, run) if isinstance(spec, Spec) else None
         if isinstance(clean, str):

@@ -85,10 +85,16 @@ class ReachTask:
 def certify(problem: Problem, run: Run, budget: Budget = DEFAULT_BUDGET) -> Finding:
     task = ReachTask.inspect(problem, run)
     search = _Search(task, run, budget)
+    run.keep(_finding(task, search, run))
     with suppress(StoppedError):
         search.settle()
         if task.query.search_up_to is not None:
+            run.keep(_finding(task, search, run))
             search.maximize(max(task.query.search_up_to, task.query.radius))
+    return _finding(task, search, run)
+
+
+def _finding(task: ReachTask, search: "_Search", run: Run) -> Finding:
     bracket = search.bracket
     if bracket.proof.proved:
         task.spot_check(bracket.proof, run)
