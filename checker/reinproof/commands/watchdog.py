@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Done = TypeVar("Done")
 
-GRACE_SECONDS = 1.5
+GRACE_SECONDS = 1.2
 """How long the work may go on after its deadline."""
 _GRACE_AFTER_INTERRUPT = 10.0  # longer, since a second Ctrl-C ends the wait
 _POLL_SECONDS, _UNWINDING_SECONDS = 0.05, 0.25
