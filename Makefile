@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEMO := build/demo
-DEMO_SPECS := highway-kinematics cartpole-l2
+DEMO_SPECS := lane-keeping highway-kinematics cartpole-l2
 
 .PHONY: demo test quick benchmarks
 

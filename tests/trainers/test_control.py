@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from reinproof.commands.deployment import load_policy
-from reinproof_spec.errors import RunError
+from reinproof_spec.errors import InputError, RunError
 from reinproof_train import train
+from testkit.equations import spec_text
 from tests.trainers.worlds import STEPS, Pointer, pointer_spec, train_on, write_config
 
 NOISY = pointer_spec(
@@ -94,3 +95,17 @@ def test_a_damaged_checkpoint_is_named(trainer_workers, tmp_path, pattern):
     damaged.write_bytes(damaged.read_bytes()[:10])
     with pytest.raises(RunError, match=r"\.pt: this checkpoint .* is damaged"):
         train_on(trainer_workers, tmp_path, NOISY, config)
+
+
+def test_trains_for_every_start_for_ever(trainer_workers, tmp_path):
+    plant = """(declare-state x Real []) (declare-action a Int [] 0 1) (starts (<= (abs x) 1))
+    (next x (+ x (ite (== a 1) 0.2 -0.2))) (observe x) (terminates (> (abs x) 1.5))"""
+    query, config = "(horizon unbounded) (all-starts) (radius 0)", DQN.replace("= 16", "= 4")
+
+    def spec(reward):
+        return spec_text(plant + reward, "(declare-unsafe terminated)", query, action="argmax")
+
+    with pytest.raises(InputError, match=r"add \(reward TERM\)"):
+        train_on(trainer_workers, tmp_path, spec(""), config)
+    policy = load_policy(train_on(trainer_workers, tmp_path, spec("(reward (- 2 (abs x)))"), config).spec)
+    assert [policy(np.float32([x])) for x in (-1.2, 1.2)] == [1, 0]

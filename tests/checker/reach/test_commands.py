@@ -146,3 +146,11 @@ def test_a_proved_share_is_compared_only_with_another():
     assert compare(whole, most) == ("radius", 0.001, None)
     assert compare(most, whole) == ("radius", None, 0.001)
     assert brief(most) == "unknown, proved share of the starts 0.75"
+
+
+@pytest.mark.slow
+def test_the_demo_is_safe_for_ever(keys, tmp_path):
+    spec = ROOT / "specs" / "examples" / "lane-keeping.rlspec"
+    result = reinproof.check(spec, key=keys.private, out=tmp_path, workers=1)
+    assert (result.verdict, result.backend) == ("certified", "reach")
+    assert reinproof.verify(result.certificate, keys.public, spec=spec, workers=1).valid

@@ -63,9 +63,11 @@ def guessed_outcome(
     bonus = np.median(lasts) - step
     if bonus > abs(step) or (step < 0 and bonus >= step):
         comment = "The goal: the episode ends. In a dry run, the rewards made an end look like success."
-        return Outcome("goal", "terminated", (comment, _DECIDE, "For a failure, write `unsafe` or `never`."))
+        other = "If it is a failure, change declare-goal to declare-unsafe, or eventually to never."
+        return Outcome("goal", "terminated", (comment, _DECIDE, other))
     comment = "Unsafe: the episode ends. In a dry run, the rewards made an end look like failure."
-    return Outcome("unsafe", "terminated", (comment, _DECIDE, "For a success, write `goal` or `eventually`."))
+    other = "If it is a success, change declare-unsafe to declare-goal, or never to eventually."
+    return Outcome("unsafe", "terminated", (comment, _DECIDE, other))
 
 
 def _placeholder(facts: SimulatorFacts, states: Sequence[State], nominal: DryRun) -> Outcome:

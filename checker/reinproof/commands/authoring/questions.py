@@ -26,6 +26,7 @@ from reinproof_spec.unrolling import longest_unrolling
 Kind = Literal["safety", "reward"]
 
 _SECONDS = 20  # of one core, for the search or the sample alone; attacks and the verifier's replay add to it
+_MOST_SECONDS = 240  # for the smallest sample, beyond which it covers only the first steps
 _MOST_SENSORS_LISTED = 12
 
 # By simulator: the most neurons that `reach` copes with, and the errors as shares of the sensors' ranges.
@@ -160,14 +161,24 @@ def _reward(study: Study, *, sums_rewards: bool) -> Reward:
     seconds /= 10 if study.facts.has_array_dynamics else 1
     fewest = min(_PROBABILITY_OF_EPISODES)
     episodes = max([fewest, *(it for it in _PROBABILITY_OF_EPISODES if it * length * seconds <= _SECONDS)])
+    if fewest * length * seconds > _MOST_SECONDS and study.outcome.kind == "unsafe":
+        horizon = math.ceil(_MOST_SECONDS / 4 / fewest / seconds)
     sigmas, floor = _bearable_noise(study), study.facts.return_floor(horizon, 1.0)
     if floor is None or not sums_rewards:  # a guessed floor would void the bound
         return Reward(horizon, sigmas, episodes, _PROBABILITY_OF_EPISODES[episodes], None)
     low = math.floor(floor)
-    high, by_chance = max(_ceiling(study), low + 1), study.random_play.returns.mean()
+    high, by_chance = max(_ceiling(study, horizon), low + 1), _mean_return(study.random_play, horizon)
     # Halfway from random play to the policy, and clearly above random play however poor the policy is.
-    at_least = by_chance + max((nominal.returns.mean() - by_chance) / 2, (high - by_chance) / 10)
+    at_least = by_chance + max((_mean_return(nominal, horizon) - by_chance) / 2, (high - by_chance) / 10)
     return Reward(horizon, sigmas, episodes, float(f"{at_least:.3g}"), (low, high))
+
+
+def _mean_return(run: DryRun, horizon: int) -> float:
+    """An episode that the time cut short is taken to go on as it began."""
+    first = run.counted[0]
+    if not first.is_whole:
+        return horizon * float(np.mean(first.rewards))
+    return float(np.mean([sum(episode.rewards[:horizon]) for episode in run.counted]))
 
 
 def _bearable_noise(study: Study) -> Floats:
@@ -195,7 +206,7 @@ def _neurons(graph: Graph) -> int:
     return sum(node.size for node in graph.nodes if isinstance(node, Activation))
 
 
-def _ceiling(study: Study) -> int:
+def _ceiling(study: Study, horizon: int) -> int:
     """From the best rewards seen. A return above it would be an error, never a wrong bound."""
     runs: tuple[DryRun, ...] = (study.nominal, study.random_play)
     episodes = [episode for run in runs for episode in run.episodes if episode.rewards]
@@ -203,4 +214,4 @@ def _ceiling(study: Study) -> int:
         reward for episode in episodes for reward in episode.rewards[: -1 if episode.terminated else None]
     ]
     step = math.ceil(max([0.0, *on_the_way]))
-    return (study.horizon - 1) * step + math.ceil(max([step, *(episode.rewards[-1] for episode in episodes)]))
+    return (horizon - 1) * step + math.ceil(max([step, *(episode.rewards[-1] for episode in episodes)]))

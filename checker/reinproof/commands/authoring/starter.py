@@ -87,7 +87,7 @@ def _closed(lines: list[Line]) -> list[Line]:
 
 def _safety(study: Study, question: EveryStart | SampledStarts | FirstSteps) -> list[str]:
     outcome = study.outcome
-    horizon = Line(f"(horizon {question.horizon})", _whole_episodes(study))
+    horizon = Line(f"(horizon {question.horizon})", _extent(study, question.horizon))
     radius = Line(f"(radius {_by_sensor(question.errors)})", "the requirement: put your sensors' errors here")
     match question:
         case EveryStart():
@@ -104,9 +104,10 @@ def _safety(study: Study, question: EveryStart | SampledStarts | FirstSteps) -> 
             if not question.errors.any():
                 advice = ["A search under attack would not finish; `init --question reward` asks about one."]
         case FirstSteps():
-            horizon = Line(horizon.form, "ONLY the first steps; the search can grow exponentially")
             starts = [Line("(seeds 0 1 2)", "the start states: reset(seed=...)")]
-            advice = ["A search over whole episodes would not finish; `init --question reward` covers them."]
+            advice = [
+                "The search can grow exponentially with the horizon; --question reward has no such limit."
+            ]
     ends = [Line("(allow-termination)", "an episode may also end safely")] * outcome.may_end
     return [
         *(f"; {line}" for line in outcome.comment),
@@ -119,7 +120,9 @@ def _safety(study: Study, question: EveryStart | SampledStarts | FirstSteps) -> 
     ]
 
 
-def _whole_episodes(study: Study) -> str:
+def _extent(study: Study, horizon: int) -> str:
+    if horizon < study.horizon:
+        return "ONLY the first steps, since whole episodes would take long"
     if study.facts.time_limit is None:
         return "steps; the simulator has no time limit"
     return "a whole episode" + "; lower it for a deadline" * (study.outcome.kind == "goal")
@@ -141,7 +144,7 @@ def _reward(study: Study, question: Reward) -> list[str]:
         measure = Line(f"(return ({event} {outcome.predicate}))")
     required = "mean return" if question.return_range else "probability"
     clauses = [
-        Line(f"(horizon {question.horizon})", _whole_episodes(study)),
+        Line(f"(horizon {question.horizon})", _extent(study, question.horizon)),
         measure,
         Line(f"(episodes {question.episodes})", "more give a tighter bound"),
         Line("(confidence 0.99)"),

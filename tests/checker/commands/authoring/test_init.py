@@ -7,6 +7,7 @@ import pytest
 import reinproof
 import tests.spec.simulators.toy  # noqa: F401
 from reinproof.commands.authoring import lint, write_starter_spec
+from reinproof.preflight.dry_run import DryRun
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_spec.language import spec as s
@@ -56,6 +57,13 @@ def test_a_tree_that_branches_at_every_step_is_not_asked_about_whole_episodes(tm
     spec = read_spec(write_starter_spec(model, "Ends-v0", question=question, options=["last=0", "length=50"]))
     assert (spec.backend, spec.query.horizon) == (("tasc", 7) if question else ("receps", 60))
     assert spec.query.radius > 0
+
+
+def test_a_simulator_too_slow_for_whole_episodes_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(DryRun, "seconds_a_step", 1)
+    model = write_random_mlp(tmp_path / "q.onnx", [1, 3])
+    spec = read_spec(write_starter_spec(model, "Ends-v0", options=["length=50"]))
+    assert (spec.query.episodes, spec.query.horizon) == (30, 2) and "ONLY the first steps" in spec.text
 
 
 class Ends(gymnasium.Env):
