@@ -16,7 +16,6 @@ from reinproof_verify.output.escapes import printable
 PROVED, ATTACKED, NEUTRAL, FAINT, INK = "#12805c", "#c9372c", "#5b7fb5", "#d5dbe3", "#1f2933"
 CHANGED = "#c77700"
 _LONGEST_LABEL = 48
-_STYLE = {"svg.hashsalt": "reinproof", "svg.fonttype": "none"}  # the same certificate gives the same bytes
 
 
 def new_chart(x_label: str, y_label: str, height: float = 3.0) -> Axes:
@@ -68,7 +67,11 @@ def chart_url(axes: Axes) -> str:
             handlelength=1.4,
         )
     drawing = io.BytesIO()
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    # With a fixed salt, the same certificate gives the same bytes.
+    with (
+        matplotlib.rc_context({"svg.hashsalt": "reinproof", "svg.fonttype": "none"}),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
         figure.savefig(drawing, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     return data_url("image/svg+xml", drawing.getvalue())

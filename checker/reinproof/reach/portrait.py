@@ -63,7 +63,7 @@ def portrait_of(spec: Spec, evidence: Evidence, models: Mapping[str, Model], wor
     roots, box = proof.roots, loop.starts
     pieces = (roots.low, roots.high) if len(roots.low) else (np.array([box.low]), np.array([box.high]))
     runs = workers.submit(_attacked_runs, spec, policy, *pieces, proof.radius, length).result()
-    failing = attack and workers.submit(replay_trace, spec, policy, attack.trace).result().states
+    failing = workers.submit(replay_trace, spec, policy, attack.trace).result().states if attack else None
     return Portrait(loop, proof, low, high, times, runs, attack, failing)
 
 
@@ -77,7 +77,7 @@ def _attacked_runs(
 
     def run(index: int) -> Floats:
         piece, share = generator.integers(len(low)), generator.random(low.shape[1])
-        start = low[piece] + (high[piece] - low[piece]) * (share.round() if index % 2 else share)
+        start = low[piece] + (high[piece] - low[piece]) * (np.round(share) if index % 2 else share)
         bias = size * errors * generator.choice([-1, 1], len(errors))
         disturbance = np.where(generator.random(len(box)) < 0.5, box.low, box.high)
 

@@ -35,12 +35,13 @@ class Regions:
 
     def masks(self, values: dict[int, Floats], steps: Floats | None = None) -> dict[str, Booleans]:
         """Each region at points that have these coordinates. They do not overlap, and the first rule wins."""
-        shape = np.broadcast_shapes(*(it.shape for it in values.values()), np.shape(steps))
+        times = np.asarray(self.step if steps is None else steps, np.int64)
+        shape = np.broadcast_shapes(*(it.shape for it in values.values()), times.shape)
         states = np.tile(self.anchor, (*shape, 1))
         for coordinate, value in values.items():
             states[..., coordinate] = value
         states = states.reshape(-1, len(self.anchor))
-        times = np.broadcast_to(self.step if steps is None else steps, shape).ravel().astype(np.int64)
+        times = np.broadcast_to(times, shape).ravel()
         ends = run(self._dynamics.terminates, states)[:, 0] == 1
         known = with_progress(self._declared(states, run(self._dynamics.observe, states)), times, ends)
 
@@ -73,7 +74,7 @@ def telling_pairs(ranked: Sequence[int], runs: Sequence[Floats], most: int) -> l
     """Each coordinate in turn, with the one that best explains its changes: a position with its velocity."""
     states = np.concatenate([it[:-1] for it in runs])
     changes = np.concatenate([np.diff(it, axis=0) for it in runs])
-    pairs, left = [], list(ranked)
+    pairs, left = list[tuple[int, int]](), list(ranked)
     while len(left) > 1 and len(pairs) < most:
         first = left.pop(0)
         scores = [abs(_correlation(changes[:, first], states[:, other])) for other in left]

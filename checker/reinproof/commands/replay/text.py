@@ -119,4 +119,4 @@ def _summary(values: Array, clean: Array | None) -> str:
         shape = " x ".join(map(str, values.shape))
         return f"{shape} values, from {number(values.min().item())} to {number(values.max().item())}"
     moves = np.abs(values - clean)
-    return f"{counted(np.count_nonzero(moves), 'value')} moved, by at most {number(moves.max().item())}"
+    return f"{counted(int((moves > 0).sum()), 'value')} moved, by at most {number(moves.max().item())}"
