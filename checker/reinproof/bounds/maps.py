@@ -101,10 +101,16 @@ class Sparse:
         """The matrix and its transpose in CSR, if `_scatter` would copy each value many times over."""
         if not self.entries.is_cpu or len(self.entries) < max(4 * max(self.shape), _MANY_ENTRIES):
             return None
-        indices = torch.stack([self.row_indices, self.column_indices])
-        matrix = torch.sparse_coo_tensor(indices, self.entries, self.shape, check_invariants=False)
+        from scipy.sparse import csr_array  # which sorts in linear time, unlike torch
+
+        places = self.row_indices.numpy(), self.column_indices.numpy()
+        matrix, tensor = csr_array((self.entries.numpy(), places), self.shape), torch.from_numpy
         with warnings.catch_warnings(action="ignore"):  # torch calls the layout a beta
-            return matrix.to_sparse_csr(), matrix.t().to_sparse_csr()
+            forward, backward = (
+                torch.sparse_csr_tensor(tensor(it.indptr), tensor(it.indices), tensor(it.data), it.shape)
+                for it in (matrix, matrix.T.tocsr())
+            )
+        return forward, backward
 
     def _scatter(self, values: Tensor, origins: Tensor, targets: Tensor, size: int) -> Tensor:
         products = values.index_select(-1, origins) * self.entries
