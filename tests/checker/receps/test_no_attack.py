@@ -48,7 +48,9 @@ def test_the_sentence_says_that_there_is_no_attack(tmp_path, keys):
     assert "Nothing is claimed under any attack" in result.summary
     assert "randomised" not in result.summary
     reinproof.report([result.certificate], tmp_path / "page.html", workers=1)
-    assert "Distribution of returns" in (tmp_path / "page.html").read_text()
+    page = (tmp_path / "page.html").read_text()
+    assert "Distribution of returns" in page
+    assert "l2 attacks" not in page
 
 
 def test_a_policy_that_fails_is_violated(tmp_path, keys):

@@ -5,6 +5,7 @@ from functools import partial
 
 from reinproof.backend import Unverified
 from reinproof.output.wording import listed, measured
+from reinproof_spec.language.dispatch import is_smoothed
 from reinproof_spec.language.dynamics.predicates import dynamics_of
 from reinproof_spec.language.spec import EQUATIONS_ID, UNBOUNDED, AllStarts, RewardQuery, SampledStarts, Spec
 from reinproof_verify.expressions import describe_value, short_list
@@ -58,6 +59,8 @@ def _horizon(spec: Spec) -> str:
 
 def _attacker(spec: Spec) -> str:
     attacker = spec.perturbation
+    if isinstance(spec.query, RewardQuery) and not is_smoothed(attacker, spec.policy):
+        return "no attack"
     if attacker.target == "action":
         return "changes to actions, counted per episode"
     errors = f", with the errors {attack_size(spec, 1, named=True)}" if attacker.errors else ""
