@@ -18,5 +18,6 @@ def attacks_panel(spec: Spec, paths: Sequence[Counterexample]) -> Panel:
     axes.plot(radii, steps, "X", color=ATTACKED, clip_on=False, label="smallest attack on a start")
     axes.axvline(spec.query.radius, color=INK, linewidth=1, linestyle=":", label="required")
     axes.set_xlim(0, 1.15 * max(*radii, spec.query.radius) or 1)
-    axes.set_ylim(0, spec.query.horizon)
+    axes.set_ylim(0, 1.08 * spec.query.horizon)
+    axes.locator_params("y", integer=True)
     return Panel("The attacks that were found", caption, chart_url(axes))
