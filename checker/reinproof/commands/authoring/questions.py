@@ -70,6 +70,11 @@ class Reward:
     at_least: float
     return_range: tuple[int, int] | None  # None for the probability of the outcome
 
+    @property
+    def budget(self) -> Floats:
+        """A small sample loses so much to its confidence that it can afford less to the attack."""
+        return self.sigmas / (2 if self.episodes == max(_PROBABILITY_OF_EPISODES) else 4)
+
 
 Question = EveryStart | SampledStarts | FirstSteps | Reward
 

@@ -148,7 +148,7 @@ def _reward(study: Study, question: Reward) -> list[str]:
         measure,
         Line(f"(episodes {question.episodes})", "more give a tighter bound"),
         Line("(confidence 0.99)"),
-        Line(f"(radius {_by_sensor(question.sigmas / 2)})", "the attacker's budget for a whole episode"),
+        Line(f"(radius {_by_sensor(question.budget)})", "the attacker's budget for a whole episode"),
         Line(f"(at-least {question.at_least:g})", f"the requirement: put the {required} that you need here"),
     ]
     return [
