@@ -16,7 +16,7 @@ def test_from_a_model_to_a_gate_that_catches_a_weaker_one(project, run, run_pyte
         assert ran.status == 0, ran
         return ran.out
 
-    passes("init", "models/policy.onnx", "--env", "CartPole-v1")
+    passes("init", "models/policy.onnx", "--env", "CartPole-v1", "--question", "safety")
     spec = project.folder / "policy.rlspec"
     text = spec.read_text().replace("0.2094", "0.09")
     query = "(certify-safety (horizon 6) (seeds 0) (radius 0.1) (search-up-to 0.2))"
