@@ -146,7 +146,7 @@ def test_the_other_commands_read_a_median_certificate(desk):
     assert "risk of 0.01 in each run, with 99% confidence" in result.summary
     reinproof.report([result.certificate], desk.folder / "page.html", trust=[desk.keys.public], workers=1)
     page = (desk.folder / "page.html").read_text(encoding="utf-8")
-    assert "A counterexample from seed 0" in page
+    assert "A run that fails, from seed 0" in page
     assert "cannot be drawn" not in page
     with pytest.raises(InputError, match="median"):
         export_vnnlib(result.certificate, desk.folder / "queries")
