@@ -9,6 +9,7 @@ from reinproof_spec.arrays import Floats
 from reinproof_spec.closed_loop import ClosedLoop
 from reinproof_spec.controller import Controller
 from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.long_runs import require_agreement_in_long_runs
 from reinproof_spec.models.agreement import SpotChecks
 from reinproof_spec.policy import FittedPolicy, fit_policy
 from reinproof_spec.problem import Problem
@@ -48,6 +49,7 @@ def check_reach(problem: Problem, claim: Claim, columns: Columns, options: Repla
     with blame(ReplayError):
         if len(low) and describes_simulator(spec.environment):
             require_agreement(spec.environment, workers, low, high)
+            require_agreement_in_long_runs(spec, policy, proof.radius, workers)
             replayed.append("the equations agree with the simulator at points of the sets")
         if attack:
             require_counterexample(attack, workers.submit(replay_trace, spec, policy, attack.trace).result())

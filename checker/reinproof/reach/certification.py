@@ -23,6 +23,7 @@ from reinproof_spec.controller import Controller
 from reinproof_spec.dynamics.intervals import enclose
 from reinproof_spec.executors import StoppedError, wait_for
 from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.long_runs import require_agreement_in_long_runs
 from reinproof_spec.models.agreement import SpotChecks
 from reinproof_spec.policy import FittedPolicy, fit_policy
 from reinproof_spec.problem import Problem
@@ -66,7 +67,7 @@ class ReachTask:
         """Start the simulator, and refuse equations that differ from it or a policy that has no bounds."""
         spec = cast(Spec, problem.spec)
         facts = inspect_simulator(spec.environment, run.workers, run.should_stop)
-        policy = fit_policy(spec.policy, problem.models, facts.observation_space.shape, facts.action_space)
+        policy = fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space)
         loop = ClosedLoop.of(spec, policy, facts.observation_space)
         return cls(spec, cast(SafetyQuery, spec.query), facts, policy, loop)
 
@@ -75,6 +76,7 @@ class ReachTask:
         starts = np.array([[self.loop.starts.low], [self.loop.starts.high]])
         lower, upper = np.concatenate([starts, *proof.boxes], axis=1)
         require_agreement(self.spec.environment, run.workers, lower, upper)
+        require_agreement_in_long_runs(self.spec, self.policy, proof.radius, run.workers)
         chosen, reach = SpotChecks().due(len(lower)), proof.radius * self.loop.sensor_scale
         controller = Controller(self.policy)
         observations = enclose(self.loop.dynamics.observe, lower[chosen], upper[chosen])

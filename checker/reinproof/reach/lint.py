@@ -22,6 +22,7 @@ from reinproof_spec.episodes.clean import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.graph.nodes import Activation
 from reinproof_spec.language.spec import EQUATIONS_ID, Spec
 from reinproof_spec.language.status import Status
+from reinproof_spec.long_runs import require_agreement_in_long_runs
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators.equations.agreement import require_agreement
@@ -54,6 +55,7 @@ def lint_reach(problem: Problem, workers: Workers, log: LintLog) -> None:
     if not stands_alone:
         with log.attempt("simulator"):
             require_agreement(spec.environment, workers, np.array([starts.low]), np.array([starts.high]))
+            require_agreement_in_long_runs(spec, task.policy, task.query.radius, workers)
             log.ok("simulator", "The equations agree with it along real runs, and at points of the starts.")
     if not stands_alone or task.loop.dynamics.reward:
         log.nominal_return = float(nominal.returns.mean())

@@ -3,13 +3,14 @@
 This is no proof. It finds a wrong constant or a missing clip only where the states that it tries show one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.dynamics.floats import run
 from reinproof_spec.dynamics.intervals import enclose
 from reinproof_spec.dynamics.program import Program
 from reinproof_spec.errors import InputError
@@ -18,6 +19,7 @@ from reinproof_spec.language.spec import EQUATIONS_ID, Environment
 from reinproof_spec.simulators.adapters import adapter_for
 from reinproof_spec.simulators.equations.environment import action_space, describe_state
 from reinproof_spec.simulators.equations.placement import PlacedSimulator
+from reinproof_spec.simulators.generators import held_generators
 from reinproof_spec.simulators.simulator import Simulator
 
 _RESETS = 64
@@ -93,6 +95,33 @@ class Comparison:
         starts = (self._placed.start_at(point, seed) for seed, point in enumerate(points))
         self._compare([self._move(start, self._action()) for start in starts])
 
+    def along_run(self, start: Floats, seed: int, act: Callable[[Array], Array], steps: int) -> int:
+        """One episode of at most `steps` steps, in which `act` answers each observation. Gives its length."""
+        state, moves = self._placed.start_at(start, seed), list[_Move]()
+        observation, generators = (
+            run(self._dynamics.observe, state[None])[0],
+            held_generators(self._simulator),
+        )
+        while len(moves) < steps:
+            moves.append(move := self._move(state, act(observation)))
+            state, observation = move.after, move.observation
+            if self._is_over(move):
+                break
+        try:
+            self._compare(moves)
+        except InputError as error:
+            where = f"This is in a run of {len(moves):,} steps: does it keep a state that they lack?"
+            raise InputError(f"{error.message}. {where}", error.place) from None
+        if not self._dynamics.disturbances and generators != held_generators(self._simulator):
+            raise self._refusal(
+                "its steps draw random numbers, and a rare draw may move it in a way that no test meets. Add "
+                "a (declare-disturbance ...) that bounds their effect, with the range 0 0 if they have none"
+            )
+        return len(moves)
+
+    def _is_over(self, move: _Move) -> bool:
+        return move.terminated or self._simulator.position.truncated or abs(move.after).max() > 1e12
+
     def _runs(self) -> Iterator[_Move]:
         """Actions are held for a while, which builds up the speed that reaches walls and limits."""
         steps = 0
@@ -102,7 +131,7 @@ class Comparison:
             for _ in range(min(_STEPS_IN_RUNS // 3, _STEPS_IN_RUNS - steps)):
                 yield (move := self._move(state, action))
                 state, steps = move.after, steps + 1
-                if move.terminated or self._simulator.position.truncated or abs(state).max() > 1e12:
+                if self._is_over(move):
                     break
                 if self._generator.random() * patience < 1:
                     action = self._action()
