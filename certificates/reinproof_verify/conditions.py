@@ -6,7 +6,17 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from reinproof_spec.language.dynamics.predicates import dynamics_of
-from reinproof_spec.language.spec import EQUATIONS_ID, Expression, GaussianNoise, RandomAction, Spec
+from reinproof_spec.language.spec import (
+    EQUATIONS_ID,
+    Action,
+    Expression,
+    GaussianNoise,
+    Network,
+    RandomAction,
+    Spec,
+)
+from reinproof_spec.limits import STEPS_WITHOUT_A_LIMIT
+from reinproof_spec.sensors import MOST_SENSORS_LISTED, sensors_of
 from reinproof_verify.assumptions import PIXELS, SEED
 from reinproof_verify.expressions import describe_value, short_list, variables_of
 
@@ -61,12 +71,27 @@ def simulator(spec: Spec, *predicates: Expression | None) -> str:
 
 def later_steps(spec: Spec, stated: Stated) -> str:
     """Empty if the horizon is the whole episode."""
-    limit = stated.simulator.configuration.get("max_episode_steps") if stated.simulator else None
-    if not isinstance(limit, int):
+    if (limit := _time_limit(stated)) is None:
         return "Later steps are not covered."
     return (
         f"Later steps, up to the limit of {limit:,}, are not covered." if limit > spec.query.horizon else ""
     )
+
+
+def early_trials(spec: Spec, stated: Stated) -> str:
+    """How much of the horizon goes unused, where an early end counts in the policy's favour."""
+    steps = stated.evidence.get("clean.steps")
+    if steps is None:
+        return ""
+    early = steps[steps < min(spec.query.horizon, _time_limit(stated) or STEPS_WITHOUT_A_LIMIT)]
+    if not early.size:
+        return ""
+    return f"With no attack, {early.size} of {steps.size} trial episodes ended by step {early.max():,}."
+
+
+def _time_limit(stated: Stated) -> int | None:
+    limit = stated.simulator.configuration.get("max_episode_steps") if stated.simulator else None
+    return limit if isinstance(limit, int) else None
 
 
 def unpicked_seed(stated: Stated) -> str:
@@ -91,6 +116,25 @@ def policy_and_attacker(spec: Spec, stated: Stated) -> Iterator[str]:
         yield PIXELS
     if spec.perturbation.clipped:
         yield "Attacked observations stay inside the observation space."
+    if spec.query.radius or stated.claim.radius:
+        yield from _out_of_reach(spec)
+
+
+def _out_of_reach(spec: Spec) -> Iterator[str]:
+    """What the policy relies on and the attacker cannot change. It may be all that keeps a run safe."""
+    errors = spec.perturbation.errors.values if spec.perturbation.errors else ()
+    sensors = zip(sensors_of(spec.environment, len(errors)), errors, strict=True)
+    exact = [sensor.name for sensor, error in sensors if error == 0]
+    if len(exact) > MOST_SENSORS_LISTED:
+        exact = [f"{len(exact):,} of the {len(errors):,} sensors"]
+    for stage in spec.policy:
+        if isinstance(stage, Network) and spec.perturbation.target == "observation":
+            exact += [f"the true {source.name}" for source in stage.sources if source.kind == "state"]
+    if exact:
+        yield f"The policy may rely on {short_list(exact, ', ', 'input')}, which no attack changes."
+    for stage in spec.policy:
+        if isinstance(stage, Action) and stage.mask:
+            yield f"The policy's actions are limited by the mask {stage.mask}, which no attack changes."
 
 
 def _noise(stage: object) -> str:

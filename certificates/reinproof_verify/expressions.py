@@ -20,9 +20,9 @@ def describe_expression(expression: Expression) -> str:
         case Operation(operator=operator, operands=operands) if _is_function(operator):
             return f"{operator}({', '.join(map(describe_expression, operands))})"
         case Operation(operator="not" | "-" as operator, operands=(operand,)):
-            return f"{'-' if operator == '-' else 'not '}{_operand(operand)}"
+            return f"{'-' if operator == '-' else 'not '}{describe_operand(operand)}"
         case Operation(operator=operator, operands=operands):
-            return f" {operator} ".join(map(_operand, operands))
+            return f" {operator} ".join(map(describe_operand, operands))
 
 
 def short_expression(expression: Expression) -> str:
@@ -30,7 +30,7 @@ def short_expression(expression: Expression) -> str:
     if len(text := describe_expression(expression)) <= _LONGEST:
         return text
     if isinstance(expression, Operation) and expression.operator in ("and", "or"):
-        parts = [_operand(operand) for operand in expression.operands]
+        parts = [describe_operand(operand) for operand in expression.operands]
         if len(parts[0]) <= _LONGEST:
             return short_list(parts, f" {expression.operator} ", "condition")
     return "a condition that is too long to give here"
@@ -73,7 +73,7 @@ def _is_function(operator: str) -> bool:
     return operator.isalpha() and operator not in _WORDS
 
 
-def _operand(expression: Expression) -> str:
+def describe_operand(expression: Expression) -> str:
     text = describe_expression(expression)
     return (
         f"({text})" if isinstance(expression, Operation) and not _is_function(expression.operator) else text

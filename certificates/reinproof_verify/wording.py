@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from reinproof_verify.claim import Claim
 
 _DIGITS = 4
+OF_STARTS = "of the starts that reset gives"
 
 
 def rounded_down(value: float, digits: int = _DIGITS) -> str:
@@ -25,6 +26,11 @@ def rounded_up(value: float, digits: int = _DIGITS) -> str:
 def percent(share: float) -> str:
     """Rounded down, so that 0.99999 is never 100%."""
     return _rounded(_decimal(share) * 100, 6, ROUND_FLOOR) + "%"
+
+
+def percent_left(share: float) -> str:
+    """The rest of the whole, rounded down."""
+    return _rounded(Context(rounding=ROUND_FLOOR).subtract(100, _decimal(share) * 100), 6, ROUND_FLOOR) + "%"
 
 
 def clean_return(mean: float | None) -> str:
@@ -68,7 +74,7 @@ def attack_size(spec: Spec, radius: float, *, up: bool = False, named: bool = Fa
         return f"[{size(min(listed.values))} to {size(max(listed.values))}, by sensor]"
     if named:
         sensors = zip(sensors_of(spec.environment, len(listed.values)), listed.values, strict=True)
-        return f"[{', '.join(f'{it.name} {size(error)} {it.unit}'.rstrip() for it, error in sensors)}]"
+        return f"[{', '.join(f'{it.name}: {size(error)} {it.unit}'.rstrip() for it, error in sensors)}]"
     return f"[{', '.join(map(size, listed.values))}]"
 
 

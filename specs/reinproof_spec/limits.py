@@ -24,6 +24,9 @@ MAX_ACTION_CHANGES = 1_000  # the l0 curve costs the square of this
 MAX_SAMPLES = 10_000_000
 MAX_MEDIAN_DRAWS = 100_001
 
+# Where a whole episode is cut off, if its simulator has no time limit.
+STEPS_WITHOUT_A_LIMIT = 500
+
 # A recurrent policy, unrolled over the horizon of a safety query.
 MAX_UNROLLED_STEPS = 64
 MAX_UNROLLED_NEURONS = 65_536

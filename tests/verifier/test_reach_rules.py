@@ -389,7 +389,7 @@ def test_false_counterexamples(desk, broken, columns, cause, question):
 
 
 def test_the_sentences_carry_their_conditions(desk, lasting, broken):
-    meaning = "Unsafe means |x| > 1. The plant is the spec's equations."
+    meaning = "Unsafe means |x| > 1. The plant is the spec's own equations, which no simulator has tested."
     assert desk.verify(lasting).summary.startswith(
         "Safe for ever from every start (x in [-0.1, 0.1]) against linf attacks up to 0.25 per step "
         f"(required: 0.25). {meaning}"

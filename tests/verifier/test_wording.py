@@ -11,7 +11,7 @@ from reinproof_verify.backends import summarize
 from reinproof_verify.claim import Cause, Claim
 from reinproof_verify.expressions import short_expression
 from reinproof_verify.wording import percent, rounded_down, rounded_up
-from testkit.projects import REWARD, SAFETY
+from testkit.projects import REWARD, SAFETY, query
 
 
 def sentence_of(spec, claim):
@@ -80,3 +80,20 @@ def test_a_long_predicate_loses_only_whole_conditions():
 def test_unknown_suggests_more_time_only_where_it_can_help(cause):
     sentence = sentence_of(parse_spec(SAFETY, Path("safety.rlspec")), Claim("unknown", "tasc", cause=cause))
     assert ("more time" in sentence) == (cause in ("timeout", "effort"))
+
+
+@pytest.mark.parametrize(
+    ("more", "words", "is_vacuous"),
+    [
+        ("", "one box of inputs, whose widest side is about 1.", False),
+        ("(assert (<= X_0 0)) (assert (or (<= X_1 0) (>= X_1 1)))", "only 2 points.", False),
+        ("(assert (<= Y_0 3))", "one box", False),
+        ("(assert (< Y_0 3))", "one box", True),
+        ("(assert (<= (* 2 Y_0) 5))", "one box", True),
+        ("(assert (or (<= Y_0 2) (<= Y_0 4)))", "one box", False),
+    ],
+)
+def test_unsat_says_how_little_the_query_may_cover(more, words, is_vacuous):
+    sentence = sentence_of(parse_spec(query(3) + more, Path("a.vnnlib")), Claim("certified", "network"))
+    assert words in sentence
+    assert ("any network would pass" in sentence) == is_vacuous

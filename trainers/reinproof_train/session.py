@@ -10,7 +10,6 @@ import torch
 from reinproof.devices import on_one_thread, require_device
 from reinproof.output.files import require_writable_folder, write_file
 from reinproof.workers import Workers
-from reinproof_spec.episodes.clean import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.dynamics.predicates import dynamics_of
@@ -24,6 +23,7 @@ from reinproof_spec.language.spec import (
     RewardQuery,
     Spec,
 )
+from reinproof_spec.limits import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.perturbation import for_each_sensor
 from reinproof_spec.policy.actions import action_decoder
 from reinproof_spec.simulators import inspect_simulator

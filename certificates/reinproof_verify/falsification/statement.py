@@ -11,7 +11,7 @@ from reinproof_verify import conditions
 from reinproof_verify.assumptions import SEED, SIMULATOR
 from reinproof_verify.requirements import FAILURES, promise
 from reinproof_verify.safety.statement import listed_seeds, meaning
-from reinproof_verify.wording import against, attack_size, attacks, counted, percent, requirement
+from reinproof_verify.wording import OF_STARTS, against, attack_size, attacks, counted, percent, requirement
 
 if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorFacts
@@ -24,7 +24,7 @@ def sentence(spec: Spec, stated: Stated) -> str:
     asked = against(spec, query.radius, up=True)
     safe, failure = promise(query, query.allows_termination), _failure(spec, paths[0]) if paths else ""
     if isinstance(sample := query.starts, SampledStarts):
-        question = f"{requirement(sample.at_least, claim)} of all start states are {safe} {asked}"
+        question = f"{requirement(sample.at_least, claim)} {OF_STARTS} are {safe} {asked}"
         sure = percent(sample.confidence)
         verdict = f"Too many starts fail: with {sure} confidence, less than the required {question}."
         broken = f"Attacks break {len(paths):,} of the {counted(sample.count, 'sampled start')}."

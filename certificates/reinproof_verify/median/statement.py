@@ -13,6 +13,7 @@ from reinproof_verify.assumptions import SEED
 from reinproof_verify.safety import statement as safety
 from reinproof_verify.wording import (
     percent,
+    percent_left,
     rounded_up,
 )
 
@@ -29,7 +30,8 @@ def sentence(spec: Spec, stated: Stated) -> str:
     claim = stated.claim
     risk, caveat = rounded_up(terms_of(spec).risk), ""
     if claim.confidence is not None:
-        caveat = f", but for a risk of {risk} in each run, with {percent(claim.confidence)} confidence"
+        share = percent_left(terms_of(spec).risk)
+        caveat = f"with {percent(claim.confidence)} confidence, at least {share} of runs are "
     return safety.sentence(
         spec, stated, if_safe=caveat, if_broken=f", more often than the risk of {risk} allows"
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from operator import le
 from typing import TYPE_CHECKING, cast
 
 from reinproof_spec.language.dynamics.predicates import dynamics_of
@@ -24,12 +25,15 @@ _ROUNDED_WITNESS = (
 
 def sentence(spec: Spec, stated: Stated) -> str:
     query, claim = cast(SafetyQuery, spec.query), stated.claim
-    sentences = [*_verdict(spec, stated), *definitions(query), *_plant(spec, stated)]
+    sentences = [*_verdict(spec, stated), *definitions(spec), *_plant(spec, stated)]
     if claim.radius is not None or claim.bound:
         if query.horizon != UNBOUNDED and not query.goal:
             sentences.append(conditions.later_steps(spec, stated))
         if query.allows_termination:
-            sentences.append("An early end counts as safe.")
+            sentences += ["An early end counts as safe.", conditions.early_trials(spec, stated)]
+        if query.goal:
+            sentences.append("Steps after the goal are not covered.")
+        sentences.append(_other_starts(spec))
         sentences += conditions.policy_and_attacker(spec, stated)
     return conditions.line(sentences)
 
@@ -56,7 +60,7 @@ def assumptions(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:
 
 def _verdict(spec: Spec, stated: Stated) -> Iterator[str]:
     query, claim = cast(SafetyQuery, spec.query), stated.claim
-    scope = f"{promise(query, query.allows_termination)} from every start {_starts(spec)}"
+    scope = f"{promise(query, query.allows_termination)} from {_starts(spec)}"
     failure, effect = _failure(spec, stated)
     required = f"(required: {attack_size(spec, query.radius, up=claim.verdict != 'certified')})"
     proved = broken = ""
@@ -85,7 +89,7 @@ def _plant(spec: Spec, stated: Stated) -> Iterator[str]:
     query, claim = cast(SafetyQuery, spec.query), stated.claim
     is_proved, ranges = claim.radius is not None or claim.bound, dynamics_of(spec.environment).disturbances
     if spec.environment.id == EQUATIONS_ID:
-        yield "The plant is the spec's equations."
+        yield "The plant is the spec's own equations, which no simulator has tested."
     else:
         yield conditions.simulator(spec, query.unsafe, query.goal)
         if is_proved:
@@ -100,7 +104,15 @@ def _plant(spec: Spec, stated: Stated) -> Iterator[str]:
 def _starts(spec: Spec) -> str:
     starts = cast(AllStarts, cast(SafetyQuery, spec.query).starts)
     is_reset = starts.is_reset and spec.environment.id != EQUATIONS_ID
-    return "that reset can give " * is_reset + _coordinates(spec, starts.box.low, starts.box.high)
+    which = "the one start" if starts.box.low == starts.box.high else "every start"
+    return f"{which} {'that reset can give ' * is_reset}{_coordinates(spec, starts.box.low, starts.box.high)}"
+
+
+def _other_starts(spec: Spec) -> str:
+    box = cast(AllStarts, cast(SafetyQuery, spec.query).starts).box
+    reset = dynamics_of(spec.environment).starts
+    is_covered = all(map(le, box.low, reset.low)) and all(map(le, reset.high, box.high))
+    return "" if is_covered else "A reset can give other starts, which are not covered."
 
 
 def _coordinates(spec: Spec, low: Iterable[float], high: Iterable[float]) -> str:

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
 from reinproof_spec.language.dispatch import is_smoothed
-from reinproof_spec.language.spec import Action, GaussianNoise, RandomAction, RewardQuery, Spec
+from reinproof_spec.language.spec import Action, Event, GaussianNoise, RandomAction, RewardQuery, Spec
 from reinproof_verify import conditions
 from reinproof_verify.assumptions import SEED, SIMULATOR
-from reinproof_verify.expressions import describe_value, short_expression
+from reinproof_verify.expressions import (
+    describe_expression,
+    describe_operand,
+    describe_value,
+    short_expression,
+)
+from reinproof_verify.requirements import is_built_in, only_some_steps
 from reinproof_verify.wording import against, counted, percent, requirement, rounded_down, rounded_up
 
 if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorFacts
     from reinproof_verify.claim import Stated
 
+_LONGEST_INLINE_EVENT = 50
 _KNOWN_FLOOR = "The simulator's rewards allow no return below the spec's range."
 _UNATTACKED = "Nothing is claimed under any attack or sensor error."
 _TRIVIAL = "They allow none below the requirement either."
@@ -23,12 +31,12 @@ _TRIVIAL = "They allow none below the requirement either."
 
 def sentence(spec: Spec, stated: Stated) -> str:
     query, claim = cast(RewardQuery, spec.query), stated.claim
-    quantity, sure = _quantity(query), f"{percent(query.confidence)} confidence"
+    quantity, sure = _quantity(spec, query), f"{percent(query.confidence)} confidence"
     scope = "for the randomised policy " * _is_randomised(spec) + against(spec, query.radius)
     required = requirement(query.at_least, claim)
     bound = "" if claim.bound is None else f"at least {rounded_down(claim.bound)}"
     if claim.verdict == "certified":
-        main = [f"With {sure}, {quantity} is {bound} {scope} (required: {required})."]
+        main = [f"With {sure}, {quantity} is {bound} (required: {required}) {scope}."]
     elif claim.verdict == "violated":
         main = [
             f"Short of the required {required}{_shortfall(stated)}.",
@@ -77,12 +85,43 @@ def _is_randomised(spec: Spec) -> bool:
     return any(isinstance(stage, GaussianNoise | RandomAction) for stage in spec.policy)
 
 
-def _quantity(query: RewardQuery) -> str:
+def _quantity(spec: Spec, query: RewardQuery) -> str:
     steps = counted(query.horizon, "step")
     if query.event:
-        return f"the probability that the event {query.event.kind} holds in {steps}"
+        return f"the probability that {_outcome(spec, query.event)} within {steps}"
     discount = f", discounted by {describe_value(query.discount)}," * (query.discount != 1)
     return f"the mean return over {steps}{discount}"
+
+
+def _outcome(spec: Spec, event: Event) -> str:
+    is_avoided = event.kind == "never"
+    if is_built_in(spec, event.predicate, "terminated"):
+        return "the episode does not terminate" if is_avoided else "the episode terminates"
+    name = describe_operand(event.predicate) if _is_short(event) else "the event"
+    return f"{name} {'is never true' if is_avoided else 'comes true'}"
+
+
+def _is_short(event: Event) -> bool:
+    return len(describe_expression(event.predicate)) <= _LONGEST_INLINE_EVENT
+
+
+def _about_event(spec: Spec, event: Event, stated: Stated, claims_bound: bool) -> Iterator[str]:
+    if not _is_short(event):
+        yield f"The event is {short_expression(event.predicate)}."
+    if event.kind == "never" and claims_bound:
+        window = only_some_steps(spec, event.predicate)
+        yield window and f"{window.capitalize()}."
+        if not is_built_in(spec, event.predicate, "terminated"):
+            yield "An episode that ends early without it counts as a success."
+            yield conditions.early_trials(spec, stated)
+
+
+def _weighted_steps(query: RewardQuery) -> str:
+    """Empty unless the discount leaves the end of the horizon with almost no weight."""
+    steps = math.ceil(math.log(0.01, query.discount)) if 0 < query.discount < 1 else 1
+    if query.discount == 1 or steps >= query.horizon:
+        return ""
+    return f"The steps after step {steps:,} carry at most 1% of the weight."
 
 
 def _shortfall(stated: Stated) -> str:
@@ -98,14 +137,13 @@ def _caveats(spec: Spec, query: RewardQuery, stated: Stated) -> Iterator[str]:
     claim, (low, high) = stated.claim, map(describe_value, query.return_range)
     claims_bound = claim.bound is not None and claim.verdict != "violated"
     if query.event:
-        yield f"The event is {short_expression(query.event.predicate)}."
-        if query.event.kind == "never" and claims_bound:
-            yield "An episode that ends early without it counts as a success."
+        yield from _about_event(spec, query.event, stated, claims_bound)
     elif claim.verdict == "violated":
         yield f"This assumes that no episode returns more than {high}."
     elif claims_bound and _KNOWN_FLOOR not in stated.assumptions:
         even = ", even under attack," * is_smoothed(spec.perturbation, spec.policy)
         yield f"This rests on an assumed floor: that no episode{even} returns below {low}."
+    yield _weighted_steps(query)
     if query.at_least <= query.return_range[0] or _TRIVIAL in stated.assumptions:
         yield "Any policy meets that requirement."
     yield conditions.simulator(spec, query.event.predicate if query.event else None)

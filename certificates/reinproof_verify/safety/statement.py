@@ -11,6 +11,7 @@ from reinproof_verify import conditions
 from reinproof_verify.assumptions import ARITHMETIC, SEED, SIMULATOR, WITNESS
 from reinproof_verify.requirements import FAILURES, definitions, promise
 from reinproof_verify.wording import (
+    OF_STARTS,
     against,
     attack_size,
     attacks,
@@ -31,7 +32,7 @@ _WHOLE_STATE = "The simulator's attributes are its whole state, as its author de
 
 
 def sentence(spec: Spec, stated: Stated, *, if_safe: str = "", if_broken: str = "") -> str:
-    """`if_safe` qualifies a proved radius, and `if_broken` an attack."""
+    """`if_safe` comes before a proved radius, and `if_broken` after an attack."""
     query, claim, starts = cast(SafetyQuery, spec.query), stated.claim, _read_starts(spec, stated)
     ends = sorted({depth for start in starts if start.tree for depth in start.tree.leaf_depths()})
     ends_early = bool(ends) and ends[0] < query.horizon and not query.goal
@@ -48,7 +49,7 @@ def sentence(spec: Spec, stated: Stated, *, if_safe: str = "", if_broken: str = 
 def meaning(spec: Spec) -> Iterator[str]:
     """What "unsafe" and "the goal" are, and in which simulator."""
     query = cast(SafetyQuery, spec.query)
-    yield from definitions(query)
+    yield from definitions(spec)
     yield conditions.simulator(spec, query.unsafe, query.goal)
 
 
@@ -81,7 +82,7 @@ def _of_seeds(
     proved = broken = ""
     if claim.radius is not None:
         limit = ", the most that the spec searches" if claim.radius == query.search_up_to else ""
-        proved = f"{scope} {against(spec, claim.radius)}{limit}{if_safe}"
+        proved = f"{if_safe}{scope} {against(spec, claim.radius)}{limit}"
     if claim.attack_radius is not None:
         effect = FAILURES[path.failure if path else 0][1]
         broken = f"an attack of {attack_size(spec, claim.attack_radius, up=True)} {effect}{if_broken}"
@@ -94,20 +95,20 @@ def _of_seeds(
         asked = against(spec, query.radius, up=True)
         yield f"Unknown whether the policy is {scope} {asked}: {conditions.why_unknown(claim)}."
         yield broken and _capital(f"{broken}.")
-    yield proved and f"It is only proved {proved}."
+    yield proved and f"It is only proved {'that, ' * bool(if_safe)}{proved}."
 
 
 def _of_share(
     spec: Spec, sample: SampledStarts, claim: Claim, starts: Sequence[StartEvidence], safe: str
 ) -> Iterator[str]:
     radius, required = spec.query.radius, requirement(sample.at_least, claim)
-    scope, sure = f"of all start states are {safe} {against(spec, radius)}", percent(sample.confidence)
+    scope, sure = f"{OF_STARTS} are {safe} {against(spec, radius)}", percent(sample.confidence)
     bound, broken = rounded_down(claim.bound or 0), sum(start.is_broken(radius) for start in starts)
     failing = (
         f"{broken:,} of the {counted(sample.count, 'sampled start')} {'fails' if broken == 1 else 'fail'}"
     )
     if claim.verdict == "certified":
-        yield f"With {sure} confidence, at least {bound} {scope} (required: {required})."
+        yield f"With {sure} confidence, at least {bound} (required: {required}) {scope}."
         yield "Any policy meets that requirement." * (sample.at_least <= 0)
     elif claim.verdict == "violated":
         yield f"Too many starts fail: with {sure} confidence, less than the required {required} {scope}."
@@ -132,6 +133,8 @@ def _failure(spec: Spec, claim: Claim, starts: Sequence[StartEvidence]) -> str:
 
 def _early_ends(query: SafetyQuery, ends: Sequence[int]) -> str:
     """`ends` are the steps at which the proved paths end, in order."""
+    if query.goal and ends and ends[-1] < query.horizon:
+        return f"Every covered path reaches the goal by step {ends[-1]:,}, and later steps are not covered."
     if not (query.allows_termination and ends):
         return ""
     if ends[-1] < query.horizon:

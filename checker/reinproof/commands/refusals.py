@@ -3,6 +3,7 @@
 `check` stops at the first, and `lint` reports them all.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,7 +16,9 @@ from reinproof.preflight.emptiness import Range, is_contradiction
 from reinproof.preflight.findings import Topic
 from reinproof_spec.errors import InputError
 from reinproof_spec.executors import StoppedError, wait_for
+from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import (
+    Constant,
     Environment,
     Expression,
     Operation,
@@ -23,6 +26,7 @@ from reinproof_spec.language.spec import (
     SafetyQuery,
     Spec,
 )
+from reinproof_spec.language.status import with_progress
 from reinproof_spec.perturbation import FrameLimits
 from reinproof_spec.policy import FittedPolicy, fit_policy
 from reinproof_spec.problem import Problem
@@ -31,9 +35,11 @@ from reinproof_spec.simulators.adapters import adapter_for
 from reinproof_spec.simulators.facts import examine
 from reinproof_spec.simulators.trials import first_episode
 from reinproof_verify.expressions import describe_expression, variables_of
+from reinproof_verify.requirements import is_built_in
 from reinproof_verify.wording import attack_size
 
 _LONGER_TRIAL_STEPS, _LONGER_TRIAL_SECONDS = 50, 0.05
+_STARTS_TRIED = 64
 
 
 def inspect_for(spec: Spec, run: Run) -> SimulatorFacts:
@@ -132,6 +138,57 @@ def _require_possible_sets(case: _Case) -> None:
         case.require_satisfiable(safe_goal, "The goal cannot be reached: every state in it is unsafe.", goal)
 
 
+def _require_earned_success(case: _Case) -> None:
+    query, environment = case.spec.query, case.spec.environment
+    if isinstance(query, SafetyQuery):
+        if query.goal and (step := _step_that_suffices(case.spec, query.goal)) is not None:
+            raise InputError(
+                f"The goal holds in every state at step {step}, so a run reaches it by waiting. "
+                "To require only that a run lasts, use the horizon.",
+                query.goal.place,
+            )
+    elif query.event and query.event.kind == "eventually":
+        _, event = case.facts, query.event.predicate
+        try:
+            is_free = wait_for(
+                case.run.workers.submit(_holds_at_starts, environment, event), case.run.should_stop
+            )
+        except StoppedError:
+            return
+        if is_free:
+            raise InputError(
+                f"The event already holds at each of the {_STARTS_TRIED} starts that were tried, so it tests "
+                "nothing: narrow it, or add a condition such as (>= step 1).",
+                event.place,
+            )
+
+
+def _step_that_suffices(spec: Spec, goal: Expression) -> int | None:
+    """It tries the first step of each span in which the goal's bounds on `step` stay true or false."""
+    edges = {math.floor(number) + more for number in _step_bounds(spec, goal) for more in (0, 1)}
+    missed, states = Operation("not", (goal,)), spec.environment.states
+    steps = (step for step in sorted(edges) if 0 < step <= spec.query.horizon)
+    return next((step for step in steps if is_contradiction(missed, states, {"step": (step, step)})), None)
+
+
+def _step_bounds(spec: Spec, term: Expression) -> Iterator[float]:
+    if isinstance(term, Operation):
+        if any(is_built_in(spec, operand, "step") for operand in term.operands):
+            yield from (operand.value for operand in term.operands if isinstance(operand, Constant))
+        for operand in term.operands:
+            yield from _step_bounds(spec, operand)
+
+
+def _holds_at_starts(environment: Environment, event: Expression) -> bool:
+    simulator = Simulator(adapter_for(environment))
+
+    def holds_at(seed: int) -> bool:
+        state = {name: value[None] for name, value in simulator.reset(seed).state.items()}
+        return bool(holds(event, with_progress(state, 0, np.zeros(1, bool)), 1)[0])
+
+    return all(map(holds_at, range(_STARTS_TRIED)))
+
+
 def _require_felt_radius(case: _Case) -> None:
     """In every norm, the least change to a whole number is 1."""
     spec, query, space = case.spec, case.spec.query, case.facts.observation_space
@@ -156,6 +213,7 @@ def _require_enough_samples(case: _Case) -> None:
 _TESTS: tuple[tuple[Topic, Callable[[_Case], None]], ...] = (
     ("simulator", _require_replay),
     ("predicate", _require_possible_sets),
+    ("predicate", _require_earned_success),
     ("policy", _require_felt_radius),
     ("cost", _require_enough_samples),
 )

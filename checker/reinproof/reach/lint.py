@@ -18,10 +18,10 @@ from reinproof.workers import Workers
 from reinproof_spec.arrays import Floats
 from reinproof_spec.dynamics.intervals import enclose
 from reinproof_spec.dynamics.program import Box
-from reinproof_spec.episodes.clean import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.graph.nodes import Activation
 from reinproof_spec.language.spec import EQUATIONS_ID, Spec
 from reinproof_spec.language.status import Status
+from reinproof_spec.limits import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.long_runs import require_agreement_in_long_runs
 from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.problem import Problem

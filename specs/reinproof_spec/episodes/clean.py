@@ -14,6 +14,7 @@ import numpy as np
 from reinproof_spec.arrays import Booleans, Floats, Integers
 from reinproof_spec.episodes.streams import require_known_streams
 from reinproof_spec.language.spec import Spec
+from reinproof_spec.limits import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.policy import FittedPolicy, fit_policy
 from reinproof_spec.policy.pipeline import Policy
 from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
@@ -22,8 +23,6 @@ from reinproof_spec.simulators.batch import open_batch
 if TYPE_CHECKING:
     from reinproof_spec.problem import Problem
     from reinproof_spec.simulators import SimulatorFacts
-
-STEPS_WITHOUT_A_LIMIT = 500
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,6 +37,16 @@ def reward(query, options="", sigma=0.01, returns="(horizon 1) (return-range 0 1
         (certify-reward {returns} (confidence 0.99) {query})"""
 
 
+def equations(starts, policy='(network q "sign.onnx") (action argmax)', more=""):
+    return f"""(spec-version <1.0>)
+        (declare-dynamics (declare-state x Real []) (declare-state legal Real [2])
+          (declare-action u Int [] 0 1)
+          (starts (and (<= (abs x) 0.1) (== legal[0] 1) (== legal[1] 1)))
+          (next x (* 0.5 x)) (next legal[0] 1) (next legal[1] 1) (observe x) {more})
+        (declare-policy {policy}) (declare-unsafe (> x 1)) (declare-perturbation observation linf per-step)
+        (certify-safety (horizon 3) {starts} (radius 0.1))"""
+
+
 @pytest.fixture(scope="module")
 def checker(keys):
     with reinproof.Checker(key=keys.private, workers=1) as checker:
@@ -60,6 +70,7 @@ def check(checker, tmp_path):
 LATE = "(horizon 61) (seeds 0) (radius 0.1)"
 MAY_END = "(horizon 5) (seeds 0) (radius 0.1) (allow-termination)"
 NEVER = "(horizon 1) (return (never crashed))"
+EASY = "(episodes 100) (radius 0.001) (at-least 0.5)"
 ONLY_THESE_DRAWS = "only these seeds' random draws are covered"
 # The spec, its verdict, how its line begins, and what else it says. A "-" marks what it must not say.
 LINES = {
@@ -119,7 +130,69 @@ LINES = {
         reward("(episodes 100) (radius 0.001) (at-least 0.5)", returns=NEVER),
         "certified",
         "With 99%",
-        ["The event is crashed.", "ends early without it counts as a success", "-floor"],
+        ["that crashed is never true within 1 step is", "without it counts as a success", "-floor", "-trial"],
+    ),
+    "event cut short": (
+        reward(EASY, '(option "last" 2)', returns="(horizon 9) (return (never (and crashed (> step 4))))"),
+        "certified",
+        "With 99%",
+        ["Only steps 5 to 9 are tested for it.", "32 of 32 trial episodes ended by step 2."],
+    ),
+    "never terminated": (
+        reward(EASY, returns="(horizon 2) (return (never terminated))"),
+        "certified",
+        "With 99% confidence, the probability that the episode does not terminate within 2 steps is at least",
+        ["(required: 0.5) for the", "-counts as a success"],
+    ),
+    "steep discount": (
+        reward(EASY, returns="(horizon 9) (discount 0.2) (return-range 0 2)"),
+        "certified",
+        "With 99%",
+        ["after step 3 carry at most 1%"],
+    ),
+    "some steps": (
+        safety(unsafe="(and crashed (or (> 2.5 step) (== step 3)))"),
+        "certified",
+        "Safe",
+        ["so only steps 0 to 3 are tested"],
+    ),
+    "early goal": (
+        safety() + "(declare-goal (and (not crashed) (>= step 2)))",
+        "certified",
+        "Sure to reach",
+        ["reaches the goal by step 2, and later steps are not covered"],
+    ),
+    "exact sensor": (
+        camera("(radius [1, 1, 0, 1])"),
+        "certified",
+        "Safe",
+        ["sensor 1: 1,", "on sensor 2, which"],
+    ),
+    "mask": (
+        equations("(seeds 0)", '(network q "sign.onnx") (action argmax (mask legal))'),
+        "certified",
+        "Safe",
+        ["limited by the mask legal, which no attack changes"],
+    ),
+    "one start": (
+        equations("(all-starts (and (== x 0) (== legal[0] 1) (== legal[1] 1)))"),
+        "certified",
+        "Safe for 3 steps from the one start (",
+        ["no simulator has tested", "A reset can give other starts"],
+    ),
+    "ends of equations": (
+        equations("(all-starts) (allow-termination)", more="(terminates (> x -1))"),
+        "certified",
+        "Safe until",
+        ["32 of 32 trial episodes ended by step 1.", "-other starts"],
+    ),
+    "risk": (
+        safety(
+            "(horizon 1) (seeds 0) (radius 0.01) (samples 99) (confidence 0.9) (risk 0.9)", norm="l2"
+        ).replace('(network q "sign.onnx")', '(gaussian-noise 0.1) (network q "sign.onnx") (median 3)'),
+        "certified",
+        "With 90% confidence, at least 10% of runs are safe for 1 step from seed 0",
+        [],
     ),
     "any return": (reward("(episodes 9) (radius 9) (at-least 0)"), "certified", "With", ["Any policy meets"]),
     "shortfall": (
@@ -181,6 +254,11 @@ REFUSED = {
     "l2": (camera("(radius 0.99)", norm="l2"), "(radius 0.99) can change nothing"),
     "search": (camera("(search-up-to 0.5)"), "(search-up-to 0.5) can change nothing"),
     "each sensor": (camera("(radius [0.5, 0.5, 0, 0.1])"), "can change nothing"),
+    "clock for a goal": (safety() + "(declare-goal (or crashed (> step 1.5)))", "every state at step 2,"),
+    "event at the start": (
+        reward(EASY, returns="(horizon 2) (return (eventually (not crashed)))"),
+        "already holds at each of the 64 starts",
+    ),
     "certainty": (safety(SHARE.format(16, 1, 0)), "more than the limit"),
     "noise": (reward("(episodes 100) (radius 9) (at-least 0.5)"), "add noise"),
 }

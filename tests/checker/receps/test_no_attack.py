@@ -44,7 +44,7 @@ def test_a_probability_is_the_clopper_pearson_limit(tmp_path, keys, radius, atta
 def test_the_sentence_says_that_there_is_no_attack(tmp_path, keys):
     path = unattacked(tmp_path, BALANCE, POLE, "(horizon 50) (return-range 0 50) (at-least 45)")
     result = reinproof.check(path, key=keys.private, workers=1)
-    assert "with no attack (required: 45)" in result.summary
+    assert "(required: 45) with no attack" in result.summary
     assert "Nothing is claimed under any attack" in result.summary
     assert "randomised" not in result.summary
     reinproof.report([result.certificate], tmp_path / "page.html", workers=1)

@@ -11,11 +11,11 @@ from reinproof.commands.authoring.state_names import find_states
 from reinproof.preflight.dry_run import DryRun, dry_run
 from reinproof.workers import Workers
 from reinproof_spec.arrays import Floats
-from reinproof_spec.episodes.clean import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.environment import read_environment
 from reinproof_spec.language.spec import Environment, GaussianNoise, Option, PerSensor, State
 from reinproof_spec.language.syntax import Document, read_forms, string_literal
+from reinproof_spec.limits import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.models import Model
 from reinproof_spec.simulators import SimulatorFacts, inspect_simulator
 
