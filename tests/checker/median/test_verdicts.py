@@ -143,7 +143,7 @@ def test_regress_tells_another_sample_from_a_weaker_policy(desk):
 def test_the_other_commands_read_a_median_certificate(desk):
     spec = desk.spec(PLAIN)
     result = reinproof.check(spec, key=desk.keys.private, workers=1)
-    assert "risk of 0.01 in each run, with 99% confidence" in result.summary
+    assert "With 99% confidence, at least 99% of runs are safe" in result.summary
     reinproof.report([result.certificate], desk.folder / "page.html", trust=[desk.keys.public], workers=1)
     page = (desk.folder / "page.html").read_text(encoding="utf-8")
     assert "A run that fails, from seed 0" in page
