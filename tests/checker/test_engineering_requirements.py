@@ -89,7 +89,7 @@ FALLEN = "(and (>= step 100) (< O[0] 0.8776))"  # more than 0.5 rad from upright
 def test_a_lander_never_crashes_under_each_sensors_noise_and_error(tmp_path, keys, model):
     result = check(tmp_path, keys, lander(model(write_lander, "zoo_ppo_lunarlander.onnx"), SIGMAS, 40))
     assert result.verdict == "certified"
-    assert "angle 0.0001 rad" in result.summary
+    assert "angle: 0.0001 rad" in result.summary
 
 
 @pytest.mark.slow
