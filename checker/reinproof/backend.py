@@ -231,7 +231,7 @@ class Backend(ABC):
         """`regress`: the spec with its sampling seed reset, since another seed asks the same question."""
         return spec
 
-    def may_be_noise(self, old: Unverified, new: Unverified, confidence: float) -> bool:
+    def fall_is_sampling_noise(self, old: Unverified, new: Unverified, confidence: float) -> bool:
         """`regress`: whether the claim is sampled, and a two-sample test finds the new sample no worse."""
         return False
 

@@ -44,11 +44,11 @@ class ClosedLoop:
     def of(cls, spec: Spec, policy: FittedPolicy, observation_space: spaces.Box) -> ClosedLoop:
         """For a spec that has `(all-starts)`."""
         query, decoder = cast(SafetyQuery, spec.query), policy.decoder
-        if policy.takes_integers and policy.receiver:
+        if policy.takes_integers and policy.raw_input_network:
             raise InputError(
                 "this network takes integers, and the equations give real observations. "
                 "Export it with a float32 input, or put (scale 1) before it to certify it with that rounding",
-                policy.receiver.declared.place,
+                policy.raw_input_network.declared.place,
             )
         if policy.recurrent_stages:
             raise policy.recurrent_stages[0].refusal("(all-starts)")

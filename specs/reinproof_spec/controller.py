@@ -73,12 +73,12 @@ class Controller(FrameStack):
     def inputs(
         self, observations: Sequence[Array], actions: Sequence[int], states: Sequence[States] = (None,)
     ) -> Floats:
-        window, receiver = super().inputs(observations, actions, states), self.fitted.receiver
-        if self.takes_integers and receiver and not np.array_equal(self.representable(window), window):
+        window, network = super().inputs(observations, actions, states), self.fitted.raw_input_network
+        if self.takes_integers and network and not np.array_equal(self.representable(window), window):
             raise InputError(
                 "this network takes integers, and the observation has values that its type cannot hold. "
                 "Export it with a float32 input, or put (scale 1) before it to certify it with that rounding",
-                receiver.declared.place,
+                network.declared.place,
             )
         return window
 
@@ -126,7 +126,9 @@ class Controller(FrameStack):
             if isinstance(stage, RecurrentStage) and memories is not None:
                 values, memories[stage] = stage.lower_step(values, memories.get(stage), order_only=order_only)
             elif isinstance(stage, NetworkStage):
-                values = stage.lower(values, rounded=stage is self.fitted.receiver, order_only=order_only)
+                values = stage.lower(
+                    values, rounded=stage is self.fitted.raw_input_network, order_only=order_only
+                )
             else:
                 values = stage.lower(values)
         return values

@@ -34,7 +34,7 @@ def _compare(spec: Spec, fitted: FittedPolicy, radius: float) -> None:
         return
     simulator, query = Simulator(adapter), cast(SafetyQuery, spec.query)
     comparison, generator = Comparison(simulator), np.random.default_rng(0)
-    policy = Policy(fitted, FreshNoise(), reproducible=True)
+    policy = Policy(fitted, FreshNoise(), in_float64=True)
     limits, box = (
         FrameLimits.of(spec.perturbation, simulator.observation_space),
         cast(AllStarts, query.starts).box,

@@ -94,7 +94,7 @@ class Replayer:
         self.limits = FrameLimits.of(spec.perturbation, simulator.observation_space)
         self.errors = for_each_sensor(spec.perturbation.errors or 1.0, simulator.observation_space.shape)
         self._plant, self._controller = Plant(spec.environment), Controller(policy)
-        self._in_float64 = Policy(policy, FreshNoise(), reproducible=True)
+        self._in_float64 = Policy(policy, FreshNoise(), in_float64=True)
         is_real = describes_simulator(spec.environment) and not self.dynamics.disturbances
         self._real = PlacedSimulator(simulator, self.dynamics) if is_real else None
         self._declared = DeclaredStates(spec.environment)

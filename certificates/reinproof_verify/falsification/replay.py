@@ -28,7 +28,7 @@ class Replayed:
 def replay(spec: Spec, fitted: FittedPolicy, path: Counterexample) -> Replayed:
     """A work unit. The simulator takes the listed actions, so one CPU's last bits cannot change the run."""
     query, simulator = cast(SafetyQuery, spec.query), open_batch(spec.environment, array_dynamics=False)
-    policy, latest = Policy(fitted, FreshNoise(), reproducible=False), simulator.reset([path.seed])
+    policy, latest = Policy(fitted, FreshNoise(), in_float64=False), simulator.reset([path.seed])
     clean, intended = np.zeros_like(path.frames), np.zeros_like(path.actions)
     for step in range(len(path.frames) + 1):
         status = Status(judge(query, latest.state, step, latest.terminated)[0])

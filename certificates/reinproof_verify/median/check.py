@@ -31,7 +31,7 @@ def check_median(
     proof = SafetyProof(problem, columns, options, SmoothedPolicy)
     query, radii, seeds = proof.loop.query, proof.exclusions.radii, [start.seed for start in proof.starts]
     policy, terms = cast(SmoothedPolicy, proof.loop.policy), cast(Smoothing, query.smoothing)
-    boxes = take_boxes(columns, (len(radii), policy.medians, policy.size))
+    boxes = take_boxes(columns, (len(radii), policy.median_count, policy.size))
     tails = rules.sound_tails(boxes.ranks, radii, proof.loop, terms, len(seeds))
     columns.require_all_taken()
     require_claim(claim, query, proof.starts)

@@ -16,7 +16,7 @@ from reinproof_verify.wording import counted
 
 def lint_falsification(problem: Problem, workers: Workers, log: LintLog) -> None:
     spec = cast(Spec, problem.spec)
-    nominal = try_safety(problem, workers).finish(log, remarks_on_search=False)
+    nominal = try_safety(problem, workers).finish(log, include_conformance_remarks=False)
     log.nominal_return = float(nominal.returns.mean())
     is_batched = inspect_simulator(spec.environment, workers).has_array_dynamics
     size, generations = effort(spec.query.horizon, is_batched)

@@ -57,7 +57,7 @@ class Runs:
     ) -> Outcomes:
         """Each argument has a row for each run. With no strategies there is no attack."""
         query, (fitted, simulator) = self.query, self._opened
-        policy = Policy(fitted, FreshNoise(), reproducible=False)
+        policy = Policy(fitted, FreshNoise(), in_float64=False)
         perturber = self.envelope and Perturber(
             fitted, self.spec.perturbation.norm, self.limits, self.envelope
         )

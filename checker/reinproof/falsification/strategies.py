@@ -74,7 +74,7 @@ class Perturber:
 
     def __init__(self, policy: FittedPolicy, norm: Norm, limits: FrameLimits, envelope: Envelope) -> None:
         self._fitted, self._norm, self._limits, self._envelope = policy, norm, limits, envelope
-        self._probe = Policy(policy, FreshNoise(), reproducible=False)
+        self._probe = Policy(policy, FreshNoise(), in_float64=False)
         size = len(limits.errors)
         groups = min(size, _MOST_GROUPS)
         self._members = 1.0 * (np.arange(size) * groups // size == np.arange(groups)[:, None])

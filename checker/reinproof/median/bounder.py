@@ -42,7 +42,7 @@ class BoxBounder:
 
     def ends(self, inputs: Floats, radii: Floats) -> tuple[Array, Array]:
         """The lower and upper ends of the boxes, with a row for each center of each input."""
-        return self._boxes.ends(self._centers(inputs), np.repeat(radii, self.policy.medians))
+        return self._boxes.ends(self._centers(inputs), np.repeat(radii, self.policy.median_count))
 
     def _centers(self, inputs: Floats) -> Floats:
         return np.concatenate([self.policy.centers(row) for row in inputs])

@@ -2,7 +2,7 @@
 
 from scipy.special import betainccinv, betaincinv, ndtri
 
-from reinproof.median.ranks import radius_of_one_deviation
+from reinproof.median.ranks import radius_of_one_standard_deviation
 from reinproof_spec.language.spec import Smoothing, Spec
 from reinproof_verify.claim import Evidence
 
@@ -18,4 +18,4 @@ def sampling_spread(spec: Spec, smoothing: Smoothing, evidence: Evidence, confid
     rank = int(ranks.max())  # that of the least radius
     shape = rank, smoothing.samples - rank + 1
     least, most = betaincinv(*shape, 1 - confidence), betainccinv(*shape, 1 - confidence)
-    return radius_of_one_deviation(spec) * float(ndtri(most) - ndtri(least))
+    return radius_of_one_standard_deviation(spec) * float(ndtri(most) - ndtri(least))

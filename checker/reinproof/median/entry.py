@@ -44,7 +44,7 @@ class MedianSmoothing(TreeBackend):
     def policy_runs_a_state(self, spec: Spec) -> float:
         return _smoothing(spec).samples / cast(Median, find_stage(spec.policy, Median)).draws
 
-    def may_be_noise(self, old: Unverified, new: Unverified, confidence: float) -> bool:
+    def fall_is_sampling_noise(self, old: Unverified, new: Unverified, confidence: float) -> bool:
         from reinproof.median.comparison import sampling_spread
 
         spec, _ = safety_query(new.spec)

@@ -1,12 +1,13 @@
 """Which order statistics of the unattacked samples bound the attacked median.
 
-Theorem. Let an attack move the center of the noise by at most s deviations. A value that an unattacked draw
-exceeds with probability at most Phi(Phi^-1(t) - s) is exceeded by an attacked one with probability at most t
-(Neyman-Pearson), and so by the median of m with probability at most I_t((m + 1)/2, (m + 1)/2). The j-th
-greatest of n samples is such a value unless fewer than j samples fall in that tail. Neither step needs the
-draws to be continuous.
+Theorem. Let an attack move the center of the noise by at most s standard deviations. A value that an
+unattacked draw exceeds with probability at most Phi(Phi^-1(t) - s) is exceeded by an attacked one with
+probability at most t (Neyman-Pearson), and so by the median of m with probability at most
+I_t((m + 1)/2, (m + 1)/2). The j-th greatest of n samples is such a value unless fewer than j samples fall in
+that tail. Neither step needs the draws to be continuous.
 
-A run has 2dT ends of boxes, which share the risk; the starts share the confidence as well.
+A run has two bounds for each coordinate at each step. They share the risk, and the confidence is shared
+among the bounds of all the starts.
 """
 
 import math
@@ -37,16 +38,16 @@ from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_verify.safety.starts import start_seeds
 from reinproof_verify.wording import rounded_down, rounded_up
 
-# Added to the attack, in deviations, so that the verifier accepts each rank even if it rounds differently.
+# Standard deviations added to the attack, so that the verifier accepts each rank however it rounds.
 _ROUNDING = 2.0**-20
 
 
-def radius_of_one_deviation(spec: Spec) -> float:
+def radius_of_one_standard_deviation(spec: Spec) -> float:
     """Sigma, over the most that the sensors' errors and the stages before the noise can stretch an attack."""
     stages, errors = spec.policy, spec.perturbation.errors
     noise = next(stage for stage in stages if isinstance(stage, GaussianNoise))
     if errors and isinstance(first := stages[0], Normalize):
-        # Sensor by sensor, since the largest error seldom has the least deviation.
+        # Sensor by sensor, since the largest error seldom has the least standard deviation.
         errors, stages = replace(errors, values=tuple(np.divide(errors.values, first.std))), stages[1:]
     classes: dict[type[Stage], type[FittedStage[Any]]] = {History: Window, **FUNCTION_STAGES}
     stretch = math.prod(classes[type(stage)].lipschitz(stage) for stage in stages[: stages.index(noise)])
@@ -60,10 +61,10 @@ class Ranks:
         query = cast(SafetyQuery, spec.query)
         for_each_sensor(spec.perturbation.errors or 1.0, policy.fitted.observation_shape)  # checks the length
         self._query, self._samples = query, smoothing.samples
-        ends, majority = 2 * policy.size * query.horizon, (policy.draws + 1) // 2
-        self._level = (1 - smoothing.confidence) / (ends * len(start_seeds(query)))
-        self._unattacked = float(ndtri(betaincinv(majority, majority, smoothing.risk / ends))) - _ROUNDING
-        self._deviation = radius_of_one_deviation(spec)
+        bounds, majority = 2 * policy.size * query.horizon, (policy.draws + 1) // 2
+        self._level = (1 - smoothing.confidence) / (bounds * len(start_seeds(query)))
+        self._unattacked = float(ndtri(betaincinv(majority, majority, smoothing.risk / bounds))) - _ROUNDING
+        self._standard_deviation = radius_of_one_standard_deviation(spec)
         self._unit = " times the listed errors" if spec.perturbation.errors else ""
         self.at = cache(self._greatest_rank)
 
@@ -71,7 +72,7 @@ class Ranks:
     def reach(self) -> float:
         """The largest radius that has a rank. It is negative if there is none."""
         least_tail = betainccinv(1, self._samples, self._level)
-        radius = self._deviation * (self._unattacked - float(ndtri(least_tail)))
+        radius = self._standard_deviation * (self._unattacked - float(ndtri(least_tail)))
         return float(round_down(radius * (1 - 1e-6))) if radius > 0 else radius
 
     def samples_needed(self, radius: float) -> float:
@@ -94,7 +95,7 @@ class Ranks:
         raise InputError(f"{asked} {amount}, and {reach}: {way_out} {levers}", self._query.place)
 
     def _tail(self, radius: float) -> float:
-        return float(ndtr(self._unattacked - radius / self._deviation))
+        return float(ndtr(self._unattacked - radius / self._standard_deviation))
 
     def _greatest_rank(self, radius: float) -> int:
         """Counted from either end of the samples, from 1. It is 0 if even the extremes are no bound."""

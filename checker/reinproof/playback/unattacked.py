@@ -24,7 +24,7 @@ class Unattacked:
         self._draws: list[Floats] = []
         self._is_median = noise is None and bool(find_stage(policy.declared, Median))
         self._rows = 1 if noise else _VOTES if self._is_median else 2
-        self._policy = Policy(policy, self if noise else FreshNoise(0), reproducible=bool(noise))
+        self._policy = Policy(policy, self if noise else FreshNoise(0), in_float64=bool(noise))
 
     @property
     def noise(self) -> Floats | None:

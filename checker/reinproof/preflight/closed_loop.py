@@ -36,11 +36,11 @@ class ClosedLoopTrial:
                 dry_run, environment, None, range(RANDOM_EPISODES), steps, predicate
             )
 
-    def finish(self, log: LintLog, *, remarks_on_search: bool) -> DryRun:
+    def finish(self, log: LintLog, *, include_conformance_remarks: bool) -> DryRun:
         """Log what the episodes show, and give those of the policy with no attack."""
         nominal = self._nominal.result()
         works = f"{self._spec.environment.id} knows every option and state, and replays exactly from a seed."
-        remarks = remarks_on(self._facts) if remarks_on_search else []
+        remarks = remarks_on(self._facts) if include_conformance_remarks else []
         log.ok("simulator", " ".join([works, *remarks]))
         log.findings += judgement.of_behaviour(nominal)
         if self._watched:

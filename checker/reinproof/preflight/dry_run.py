@@ -86,7 +86,7 @@ def dry_run(
     record = DryRun([], np.full(shape, np.inf), np.full(shape, -np.inf))
     deadline = time.process_time() + _SECONDS
     for number, seed in enumerate(seeds):
-        policy = fitted and Policy(fitted, FreshNoise(seed), reproducible=False)
+        policy = fitted and Policy(fitted, FreshNoise(seed), in_float64=False)
         random_play = _random_actions(simulator, number)
         record.episodes.append(episode := Episode(seed))
         latest = simulator.reset(seed)

@@ -51,7 +51,10 @@ def lint_reach(problem: Problem, workers: Workers, log: LintLog) -> None:
     spec, starts = task.spec, task.loop.starts
     runs = workers.submit(_play_unattacked, spec, task.policy)
     trial = ClosedLoopTrial(problem, workers, task.facts.time_limit or STEPS_WITHOUT_A_LIMIT, None)
-    nominal, stands_alone = trial.finish(log, remarks_on_search=False), spec.environment.id == EQUATIONS_ID
+    nominal, stands_alone = (
+        trial.finish(log, include_conformance_remarks=False),
+        spec.environment.id == EQUATIONS_ID,
+    )
     if not stands_alone:
         with log.attempt("simulator"):
             require_agreement(spec.environment, workers, np.array([starts.low]), np.array([starts.high]))

@@ -19,9 +19,7 @@ _STANDARD_ERRORS = 3
 def require_same_as_bare_network(episodes: Episodes, returns: Floats, figure: float) -> None:
     """Play some of the same episodes bare, and refuse a change that takes the mean across `figure`."""
     count = min(len(returns), max(_LEAST_EPISODES, len(returns) // 10))
-    bare = episodes.played_by(replace(episodes.rollouts, reproducible=False)).returns(
-        Stream.MAIN, range(count)
-    )
+    bare = episodes.played_by(replace(episodes.rollouts, in_float64=False)).returns(Stream.MAIN, range(count))
     changes, room = bare - returns[:count], figure - returns.mean()
     toward = changes.mean() * np.sign(room) - _STANDARD_ERRORS * changes.std() / np.sqrt(count)
     if toward > abs(room):

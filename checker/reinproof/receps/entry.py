@@ -97,7 +97,7 @@ class Receps(Backend):
         spec, query = _reward_query(spec)
         return replace(spec, query=replace(query, seed=0))
 
-    def may_be_noise(self, old: Unverified, new: Unverified, confidence: float) -> bool:
+    def fall_is_sampling_noise(self, old: Unverified, new: Unverified, confidence: float) -> bool:
         from reinproof.receps.comparison import fell_significantly
 
         before, after = _read_evidence(old), _read_evidence(new)

@@ -30,7 +30,7 @@ def lint_reward(problem: Problem, query: RewardQuery, workers: Workers, log: Lin
         event = WatchedSet("The event's set of states", query.event.predicate, range(EPISODES))
     trial = ClosedLoopTrial(problem, workers, query.horizon, event)
     log.ok("operators", "The networks are only run, so any deterministic operator serves.")
-    nominal = trial.finish(log, remarks_on_search=False)
+    nominal = trial.finish(log, include_conformance_remarks=False)
     with log.attempt("return"):
         _try_reward(problem, query, nominal, workers, log)
 

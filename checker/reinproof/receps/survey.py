@@ -61,7 +61,7 @@ class _Recorder:
 
 def survey(rollouts: Rollouts, episodes: int, shape: tuple[int, int]) -> Survey:
     """Watch some pilot episodes. `shape` is that of the slopes."""
-    recorder = _Recorder(rollouts.noiseless_policy(reproducible=False))
+    recorder = _Recorder(rollouts.noiseless_policy(in_float64=False))
     rollouts.play_against(Stream.PILOT, np.arange(episodes), recorder)
     noise = rollouts.spec.policy[0]
     if not (recorder.frames and shape[1] and isinstance(noise, GaussianNoise)):
@@ -91,7 +91,7 @@ def _slopes(rollouts: Rollouts, frames: Floats, sigmas: Floats) -> Floats:
     frames = frames[: max(1, _PROBES // (groups * (1 + lead_in)))]
 
     def scores(clean: Floats, pushed: Floats) -> Floats:
-        noiseless_policy = rollouts.noiseless_policy(reproducible=False)
+        noiseless_policy = rollouts.noiseless_policy(in_float64=False)
         # Ones make every action legal, so that each score has its own slope.
         states = {name: np.ones((len(clean), part.size)) for name, part in rollouts.policy.states.items()}
         if lead_in:

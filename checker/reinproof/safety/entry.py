@@ -92,7 +92,7 @@ class TreeBackend(Backend):
         smoothing = query.smoothing and replace(query.smoothing, seed=0)
         return replace(spec, query=replace(query, starts=starts, smoothing=smoothing))
 
-    def may_be_noise(self, old: Unverified, new: Unverified, confidence: float) -> bool:
+    def fall_is_sampling_noise(self, old: Unverified, new: Unverified, confidence: float) -> bool:
         from scipy.stats import fisher_exact
 
         _, query = safety_query(new.spec)

@@ -29,7 +29,7 @@ def lint_safety(
     query, trial = cast(SafetyQuery, spec.query), try_safety(problem, workers)
     starts = len(start_seeds(query))
     lint_policy(spec, trial.policy, log)
-    nominal = trial.finish(log, remarks_on_search=True)
+    nominal = trial.finish(log, include_conformance_remarks=True)
     log.nominal_return = float(nominal.returns.mean())
     seconds = nominal.seconds_a_step + policy_runs_a_state * nominal.policy_seconds / max(nominal.steps, 1)
     cost = _of_search_cost(starts, query.horizon, trial.policy.decoder.choices or 0, seconds / workers.count)

@@ -52,7 +52,7 @@ class CleanRollouts:
         require_known_streams()
         simulator = open_batch(self.spec.environment, self.adapt, array_dynamics=self.array_dynamics)
         noise = _SeededNoise(seeds)
-        policy = Policy(self.policy, noise, reproducible=True)
+        policy = Policy(self.policy, noise, in_float64=True)
         returns, steps, live = np.zeros(len(seeds)), np.zeros(len(seeds), np.int64), np.arange(len(seeds))
         latest, going = simulator.reset(seeds), np.ones(len(seeds), bool)
         observations = latest.observation

@@ -36,7 +36,7 @@ class Rollouts:
     seed: int
     adapt: AdapterFactory = adapter_for
     array_dynamics: bool = True
-    reproducible: bool = True  # False plays the bare float32 networks, which no claim is about
+    in_float64: bool = True  # False plays the bare float32 networks, which no claim is about
     token: str = field(default_factory=secrets.token_hex)
 
     @property
@@ -49,9 +49,9 @@ class Rollouts:
 
         return worker_state().cache.get("rollouts", (self.token, self.adapt, self.array_dynamics), prepare)
 
-    def noiseless_policy(self, *, reproducible: bool = True) -> Policy:
+    def noiseless_policy(self, *, in_float64: bool = True) -> Policy:
         """The policy without its noise, as the attacker models it."""
-        return Policy(self._opened[0].without_noise(), FreshNoise(), reproducible=reproducible)
+        return Policy(self._opened[0].without_noise(), FreshNoise(), in_float64=in_float64)
 
     def play(self, stream: Stream, indices: Integers, plan: AttackBatch | None) -> Floats:
         attacker = (
@@ -65,7 +65,7 @@ class Rollouts:
         query, event = self.query, self.query.event
         noise = EpisodeNoise(self.seed, stream, indices)
         fitted, simulator = self._opened
-        policy = Policy(fitted, noise, reproducible=self.reproducible)
+        policy = Policy(fitted, noise, in_float64=self.in_float64)
         latest = simulator.reset(noise.starts())
         returns, live = np.zeros(len(indices)), np.arange(len(indices))
         totals, ended, weight = np.zeros(len(indices)), np.zeros(len(indices), bool), 1.0

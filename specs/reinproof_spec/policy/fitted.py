@@ -94,7 +94,7 @@ class FittedPolicy:
         return max(map(math.prod, [self.observation_shape, *(stage.output_shape() for stage in self.stages)]))
 
     @property
-    def receiver(self) -> NetworkStage | None:
+    def raw_input_network(self) -> NetworkStage | None:
         """The network that is given the raw frames in one type, if no stage computes on them first."""
         first = next((it for it in self.stages if not (isinstance(it, Window) or it.only_rearranges)), None)
         if isinstance(first, NetworkStage) and len({part.dtype for part in first.model.inputs}) == 1:
@@ -104,7 +104,7 @@ class FittedPolicy:
     @property
     def takes_integers(self) -> bool:
         """Whether the frames go straight to an integer input, so that an attack must be whole numbers."""
-        return self.receiver is not None and self.receiver.model.input_range is not None
+        return self.raw_input_network is not None and self.raw_input_network.model.input_range is not None
 
     @cached_property
     def _mask(self) -> str | None:
@@ -142,7 +142,9 @@ class FittedPolicy:
 
     def representable(self, frames: Array) -> Floats:
         """Frames or windows of any shape, rounded to what the first stage receives."""
-        return np.asarray(self.receiver.model.receive(frames) if self.receiver else frames, np.float64)
+        return np.asarray(
+            self.raw_input_network.model.receive(frames) if self.raw_input_network else frames, np.float64
+        )
 
 
 def fit_policy(

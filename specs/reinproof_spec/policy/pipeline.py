@@ -55,13 +55,13 @@ class FreshNoise:
 class Policy:
     """One batch of episodes, from their start. Each step is `intend`, then `execute`.
 
-    With `reproducible`, networks have their float64 meaning, as reward certificates define them. Without it
+    With `in_float64`, networks have their float64 meaning, as reward certificates define them. Without it
     they run in float32, which is what safety certificates cover.
     """
 
-    def __init__(self, policy: FittedPolicy, noise: Noise, *, reproducible: bool) -> None:
+    def __init__(self, policy: FittedPolicy, noise: Noise, *, in_float64: bool) -> None:
         self.fitted, self.decoder = policy, policy.decoder
-        self._noise, self._reproducible = noise, reproducible
+        self._noise, self._in_float64 = noise, in_float64
         self._random_action = find_stage(policy.declared, RandomAction)
         self._stages = [it for it in policy.stages if not isinstance(it.declared, Action | RandomAction)]
         self._remembers = any(isinstance(it, Window) and it.declared.with_actions for it in self._stages)
@@ -87,10 +87,10 @@ class Policy:
         """
         values = np.asarray(observations, np.float64).reshape(len(observations), -1)
         known = self.fitted.read_states(states, len(values))
-        values = self._run(0, self._split, values, known, precise=self._reproducible)
+        values = self._run(0, self._split, values, known, precise=self._in_float64)
         rows = np.hstack([values, known]) if known.size else values
         fast, precise = (partial(self._finish, width=values.shape[1], precise=it) for it in (False, True))
-        if not self._reproducible:
+        if not self._in_float64:
             return fast(rows)
         if self._is_recurrent:
             return self._fallback.run_both(fast, precise, rows)
@@ -98,7 +98,7 @@ class Policy:
 
     def intend(self, observations: Array, states: States = None) -> Array:
         outputs = self.outputs(observations, states=states)
-        if isinstance(self.decoder, ContinuousDecoder) and not self._reproducible:
+        if isinstance(self.decoder, ContinuousDecoder) and not self._in_float64:
             return self.decoder.to_space(outputs)  # the grid serves only to make episodes reproducible
         return self.decoder.decide(outputs)
 

@@ -58,7 +58,7 @@ def compare(policy: FittedPolicy, replays: Sequence[Replay]) -> Comparison:
 def decisions(policy: FittedPolicy, replays: Sequence[Replay]) -> Iterator[Decision]:
     """Every confirmed step, except a choice that a mask forces or rounding could change."""
     decoder, slack = policy.decoder, tolerance(policy.decoder)
-    running = Policy(policy.without_noise(), FreshNoise(0), reproducible=True)
+    running = Policy(policy.without_noise(), FreshNoise(0), in_float64=True)
 
     def near_tie(outputs: Floats, error: float) -> Booleans:
         return decoder.near_tie(outputs, error + _AGENT_ERROR)

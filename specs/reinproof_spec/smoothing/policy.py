@@ -67,13 +67,13 @@ class SmoothedPolicy(FrameStack):
         self.smoothed = Smoothed(sigma, inner, stages[first].input_size, self.size)
         after = FittedPolicy(stages[last + 1 :], stages[last].input_shape, policy.decoder)
         self.controller = Controller(after)
-        if after.takes_integers and after.receiver:
-            network = after.receiver.declared
+        if after.takes_integers and after.raw_input_network:
+            network = after.raw_input_network.declared
             message = (
                 f"network {network.name} takes integers, but a median is real. Export it with a float32 input"
             )
             raise InputError(message, network.place)
-        self.medians = self.controller.frames
+        self.median_count = self.controller.frames
         self.smooths_whole_input = find_stage(after.declared, History) is None
 
     def centers(self, inputs: Floats, run: Runner = Model.run) -> Floats:

@@ -24,7 +24,7 @@ def count_followers(
 
     def follows(trial: int) -> bool:
         noise = FreshNoise(generator(seed, TRIAL_STREAM, start, trial))
-        run = Policy(policy.fitted, noise, reproducible=False)
+        run = Policy(policy.fitted, noise, in_float64=False)
         return all(
             run.execute(run.intend(np.reshape(frame, (1, -1))))[0] == action
             for frame, action in zip(frames, actions, strict=True)

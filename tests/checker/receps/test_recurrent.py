@@ -25,7 +25,7 @@ def spec_for(folder, stages):
 def running(spec):
     problem, env = load_problem(read_spec(spec), {}), gymnasium.make("CartPole-v1")
     fitted = fit_policy(problem.spec.policy, problem.models, env.observation_space, env.action_space)
-    return Policy(fitted, FreshNoise(0), reproducible=True)
+    return Policy(fitted, FreshNoise(0), in_float64=True)
 
 
 @pytest.mark.parametrize("kind", MEMORIES)

@@ -53,7 +53,7 @@ def test_a_cube_must_say_where_its_channels_are(tmp_path):
     write_random_mlp(tmp_path / "q.onnx", [27, 2], input_shape=[1, 3, 3, 3])
     with pytest.raises(InputError, match="which axis holds the channels"):
         fit(tmp_path, f"{Q} {ARGMAX}", (3, 3, 3))
-    assert fit(tmp_path, f"(transpose [0, 1, 2]) {Q} {ARGMAX}", (3, 3, 3)).receiver
+    assert fit(tmp_path, f"(transpose [0, 1, 2]) {Q} {ARGMAX}", (3, 3, 3)).raw_input_network
 
 
 def test_an_argmax_must_have_the_action_spaces_heads(tmp_path):

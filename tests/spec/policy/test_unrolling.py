@@ -26,7 +26,7 @@ def test_with_a_history_joint_actions_and_a_changing_mask(tmp_path, kind, pad):
     problem, env = load_problem(read_spec(tmp_path / "q.rlspec"), {}), Junction(does="multi")
     fitted = fit_policy(problem.spec.policy, problem.models, (2,), env.action_space)
     controller = controller_for(fitted, problem.spec.query)
-    policy = Policy(fitted, FreshNoise(), reproducible=False)
+    policy = Policy(fitted, FreshNoise(), in_float64=False)
     random, frames, actions, states = np.random.default_rng(0), [], [], []
     for step in range(6):
         legal = np.arange(5) != random.integers(5)

@@ -102,7 +102,7 @@ def play_round(
 def play(task: Task, actor: Actor, seeds: list[int], explore: float) -> Columns:
     """Transitions between the network's inputs. The action is the intended one, before any random-action."""
     decoder, random = task.decoder, np.random.default_rng([1, *seeds])
-    policy = Policy(_before_network(task), FreshNoise(derive_seed(seeds)), reproducible=False)
+    policy = Policy(_before_network(task), FreshNoise(derive_seed(seeds)), in_float64=False)
     simulator = open_batch(task.spec.environment, fast_adapter_for)
     observations = simulator.reset(seeds).observation
     inputs = policy.outputs(observations).astype(np.float32)

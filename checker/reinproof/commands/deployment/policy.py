@@ -49,7 +49,7 @@ class DeployedPolicy:
         fitted = fit_policy(spec.policy, models, self._frames, self._actions)
         backend = BACKENDS[spec.backend]
         self._needs_whole_numbers = fitted.takes_integers and not backend.covers_rounded_inputs
-        self._policy = Policy(fitted, self._noise, reproducible=backend.defines_policy_in_float64)
+        self._policy = Policy(fitted, self._noise, in_float64=backend.defines_policy_in_float64)
 
     def reset(self) -> None:
         """Forget the history. The noise does not restart."""

@@ -67,7 +67,7 @@ def judge_claims(old: Unverified, new: Unverified, tolerance: float) -> Judgemen
     margin = 0 if was == math.inf else tolerance * abs(was or 0)
     fell = was is not None and (now is None or now < was - margin)
     confidence = max(after.confidence or 0, _LEAST_CONFIDENCE)
-    is_noise = was is not None and now is not None and backend.may_be_noise(old, new, confidence)
+    is_noise = was is not None and now is not None and backend.fall_is_sampling_noise(old, new, confidence)
     if verdict_gain < 0:
         # With the same models, only another sample can have moved a bound across the requirement.
         if is_noise and after.verdict == "unknown" and _have_same_models(old.contents, new.contents):

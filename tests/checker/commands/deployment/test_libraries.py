@@ -82,7 +82,7 @@ def test_a_history_is_gymnasiums_frame_stack(pad, theirs):
     env = gymnasium.make("toy/Junction-v0", sees="grid")
     stack = gymnasium.wrappers.FrameStackObservation(copy.deepcopy(env), 3, padding_type=theirs)
     fitted = FittedPolicy.of([History(3, pad=pad)], {}, (2, 2), DiscreteDecoder((2,)))
-    policy = Policy(fitted, FreshNoise(), reproducible=False)
+    policy = Policy(fitted, FreshNoise(), in_float64=False)
     frames = [env.reset(seed=0)[0], *(env.step(0)[0] for _ in range(4))]
     stacks = [stack.reset(seed=0)[0].copy(), *(stack.step(0)[0].copy() for _ in range(4))]
     for frame, expected in zip(frames, stacks, strict=True):
