@@ -65,7 +65,7 @@ def test_the_sentence_the_report_and_the_export_use_each_sensors_error(desk):
     claim = desk.check(POLE, "(horizon 8) (seeds 0) (radius [0.02, 0, 0.002, 0.05]) (search-up-to 99)").claim
     certificate = desk.folder / "safety.cert.json"
     sentence = reinproof.verify(certificate, desk.keys.public, workers=1).summary
-    assert f"cart velocity 0 m/s, pole angle {claim.radius * 0.002:.4f}"[:-1] in sentence
+    assert f"cart velocity: 0 m/s, pole angle: {claim.radius * 0.002:.4f}"[:-1] in sentence
     assert "[0.02, 0, 0.002, 0.05]" in sentence
 
     reinproof.report(certificate, desk.folder / "report.html", workers=1)
