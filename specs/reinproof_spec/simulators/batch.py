@@ -216,8 +216,10 @@ def _array_dynamics(adapter: Adapter) -> type[Dynamics] | None:
 def _agrees(dynamics: Dynamics, real: Simulator) -> bool:
     """Whether a few episodes are bit-equal, in the float64 state as well as the float32 observation."""
     vector = VectorBatch(real, dynamics)
+    # A spec's equations are the same program on both sides, and random actions may make them overflow.
+    steps = real.adapter.trial_steps if isinstance(dynamics, Equations) else _SELF_CHECK_STEPS
     for seed in _SELF_CHECK_SEEDS:
-        actions = trial_actions(real.action_space, _SELF_CHECK_STEPS, seed)
+        actions = trial_actions(real.action_space, steps, seed)
         for step, theirs in enumerate(play(real, seed, actions)):
             ours = vector.step(np.array([actions[step - 1]] * 2)) if step else vector.reset([seed] * 2)
             for own, other in (

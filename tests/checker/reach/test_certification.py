@@ -131,6 +131,11 @@ def test_an_undefined_step_is_never_proved(linear, term):
     assert prove(spec, effort=0.2).share < 1
 
 
+def test_a_plant_that_overflows_without_its_policy_is_proved(linear):
+    plant = WALK.replace("(+ x u)", "(+ (* x x x) u)")
+    assert prove(linear([[-0.5]], plant, FAR, query(10)), effort=0.2).share == 1
+
+
 def test_a_policy_that_may_overflow_is_never_proved(linear):
     plant = WALK.replace("(+ x u)", "(* 0 u)").replace("0.1", "1000")
     assert prove(linear([[1e36]], plant, "(declare-unsafe (> x 2000))", query(1)), effort=0.2).share < 0.02

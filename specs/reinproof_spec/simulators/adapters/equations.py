@@ -12,6 +12,8 @@ from reinproof_spec.simulators.options import Setting
 
 
 class EquationsAdapter(Adapter):
+    trial_steps = 1  # they hide no state, and random actions may soon drive them to overflow
+
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment, EnvSpec("Equations"), EquationsEnv)
         self.plant = Plant(environment)
