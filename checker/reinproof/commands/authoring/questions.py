@@ -29,8 +29,7 @@ _SECONDS = 20  # of one core, for the search or the sample alone; attacks and th
 _MOST_SECONDS = 240  # for the smallest sample, beyond which it covers only the first steps
 _MOST_SENSORS_LISTED = 12
 
-# By simulator: the most neurons that `reach` copes with, and the errors as shares of the sensors' ranges.
-_ALL_STARTS = {"CartPole": (256, 0.01), "MountainCarContinuous": (1024, 0.001)}
+_MOST_NEURONS_FOR_SETS, _ALL_STARTS_SHARE = 256, 0.01
 _LONG_RUN = 3_000
 
 _TREE_SHARES = (0.01, 0.003, 0.001, 0.0003)
@@ -100,19 +99,17 @@ def _graph_of_one_frame(study: Study) -> Graph | None:
 
 
 def _every_start(study: Study, graph: Graph) -> EveryStart | None:
-    most_neurons, share = _ALL_STARTS.get(study.facts.record.id.rpartition("-v")[0], (-1, 0))
-    if _neurons(graph) > most_neurons:
+    """Of the shipped plants, only CartPole is proved from all of reset's starts in about a minute."""
+    if not study.facts.record.id.startswith("CartPole-") or _neurons(graph) > _MOST_NEURONS_FOR_SETS:
         return None
     try:
         shipped_equations(study.environment)
     except (InputError, KeyError):
         return None
-    if study.outcome.kind == "goal":
-        return EveryStart(study.horizon, _errors(study, share))
     # Sets that close on themselves cost less than those of a long horizon, but a slow drift breaks them.
     if any(episode.terminated for episode in study.play(episodes=3, past_the_limit=_LONG_RUN).episodes):
         return None
-    return EveryStart(UNBOUNDED, _errors(study, share))
+    return EveryStart(UNBOUNDED, _errors(study, _ALL_STARTS_SHARE))
 
 
 def _sampled_starts(study: Study, graph: Graph) -> SampledStarts | None:

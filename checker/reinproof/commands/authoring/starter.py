@@ -9,7 +9,7 @@ from reinproof.commands.authoring.questions import EveryStart, FirstSteps, Quest
 from reinproof.commands.authoring.study import Study
 from reinproof_spec.arrays import Floats
 from reinproof_spec.errors import InputError
-from reinproof_spec.language.spec import UNBOUNDED, State
+from reinproof_spec.language.spec import State
 from reinproof_spec.language.syntax import string_literal
 
 _COMMENT_COLUMN = 52
@@ -91,7 +91,7 @@ def _safety(study: Study, question: EveryStart | SampledStarts | FirstSteps) -> 
     radius = Line(f"(radius {_by_sensor(question.errors)})", "the requirement: put your sensors' errors here")
     match question:
         case EveryStart():
-            horizon = Line("(horizon unbounded)", "for ever") if question.horizon == UNBOUNDED else horizon
+            horizon = Line("(horizon unbounded)", "for ever")
             starts = [Line("(all-starts)", "every state that reset can give")]
             advice = ["To find the largest safe errors, add (search-up-to 10) and give check a --timeout."]
         case SampledStarts():
@@ -104,7 +104,11 @@ def _safety(study: Study, question: EveryStart | SampledStarts | FirstSteps) -> 
             if not question.errors.any():
                 advice = ["A search under attack would not finish; `init --question reward` asks about one."]
         case FirstSteps():
-            starts = [Line("(seeds 0 1 2)", "the start states: reset(seed=...)")]
+            ceiling = 10 * question.errors[0] if len(question.errors) == 1 else 10
+            starts = [
+                Line("(seeds 0 1 2)", "the start states: reset(seed=...)"),
+                Line(f"(search-up-to {ceiling:g})", "also find the largest safe radius"),
+            ]
             advice = [
                 "The search can grow exponentially with the horizon; --question reward has no such limit."
             ]
