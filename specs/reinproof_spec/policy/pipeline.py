@@ -168,7 +168,7 @@ class Policy:
                 values = stage.arrange(self._window)
             elif isinstance(stage, FunctionStage):
                 values = np.hstack([values, known]) if stage.reads_states else values
-                run, key = self._in_float64 if precise else _in_float32, (index, precise)
+                run, key = self._run_in_float64 if precise else _run_in_float32, (index, precise)
                 if isinstance(stage, RecurrentStage):
                     values, self._memories[key] = stage.step(values, self._memories.get(key), run)
                 else:
@@ -189,10 +189,10 @@ class Policy:
         ]
         return np.median(np.concatenate(samples).reshape(draws, len(values), -1), axis=0)
 
-    def _in_float64(self, model: Model, values: Array) -> Array:
+    def _run_in_float64(self, model: Model, values: Array) -> Array:
         self._met.sample(model, values)
         return model.run_precisely(values)
 
 
-def _in_float32(model: Model, values: Array) -> Array:
+def _run_in_float32(model: Model, values: Array) -> Array:
     return model.run(values)
