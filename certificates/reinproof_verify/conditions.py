@@ -17,7 +17,7 @@ from reinproof_spec.language.spec import (
 )
 from reinproof_spec.limits import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.sensors import MOST_SENSORS_LISTED, sensors_of
-from reinproof_verify.assumptions import PIXELS, SEED
+from reinproof_verify.assumptions import ONE_HOT, PIXELS, SEED
 from reinproof_verify.expressions import describe_value, short_list, variables_of
 
 if TYPE_CHECKING:
@@ -101,10 +101,12 @@ def unpicked_seed(stated: Stated) -> str:
 
 
 def units(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:
-    """An assumption, where a radius could be taken for a share of a pixel's range."""
+    """An assumption, where a radius could be taken for a share of a pixel's range, or for an index."""
     space = facts.observation_space
-    is_image = space.dtype == "uint8" and len(space.shape) > 1 and spec.perturbation.target == "observation"
-    return (PIXELS,) if is_image and spec.format_version > 1 else ()
+    if spec.perturbation.target == "action" or spec.format_version == 1:
+        return ()
+    is_image = space.dtype == "uint8" and len(space.shape) > 1
+    return (PIXELS,) * is_image + (ONE_HOT,) * getattr(space, "has_one_hot", False)
 
 
 def policy_and_attacker(spec: Spec, stated: Stated) -> Iterator[str]:
@@ -112,8 +114,7 @@ def policy_and_attacker(spec: Spec, stated: Stated) -> Iterator[str]:
     noises = [noise for stage in spec.policy if (noise := _noise(stage))]
     if noises:
         yield f"The policy must {' and '.join(noises)}, in a way that the attacker cannot foresee."
-    if PIXELS in stated.assumptions:
-        yield PIXELS
+    yield from (unit for unit in (PIXELS, ONE_HOT) if unit in stated.assumptions)
     if spec.perturbation.clipped:
         yield "Attacked observations stay inside the observation space."
     if spec.query.radius or stated.claim.radius:

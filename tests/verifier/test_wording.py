@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 
 from reinproof.backend import Finding
 from reinproof_spec.language import parse_spec
-from reinproof_verify.backends import summarize
+from reinproof_spec.simulators.facts import examine
+from reinproof_verify.backends import assumptions_for, summarize
 from reinproof_verify.claim import Cause, Claim
 from reinproof_verify.expressions import short_expression
 from reinproof_verify.wording import percent, rounded_down, rounded_up
+from testkit.junction import junction_spec
 from testkit.projects import REWARD, SAFETY, query
 
 
@@ -54,6 +56,26 @@ def test_a_safety_claim_tells_both_ends():
     assert "up to 1 per step, the most that" in sentence_of(spec, Claim("certified", "tasc", radius=1.0))
     assert sentence_of(spec, Claim("violated", "tasc", attack_radius=0)).startswith("Not safe with no attack")
     assert sentence_of(spec, Claim("unknown", "tasc")).startswith("Unknown whether")
+
+
+@pytest.mark.parametrize(
+    ("sees", "declared", "is_one_hot"),
+    [
+        ("cell", "", True),
+        ("nested", "", True),
+        ("nested", "(discrete-observations index)", False),
+        ("dict", "", False),
+    ],
+)
+def test_a_claim_gives_the_units_of_a_one_hot_observation(sees, declared, is_one_hot):
+    question = """(declare-unsafe legal[0]) (declare-perturbation observation l2 per-step)
+        (certify-safety (horizon 1) (seeds 0) (radius 1))"""
+    declared += '(declare-state legal Bool [5] "action_masks")'
+    policy = '(network q "q.onnx") (action argmax)'
+    spec = parse_spec(junction_spec(policy, question, declared=declared, sees=sees), "q.rlspec")
+    assumptions = assumptions_for(spec, examine(spec.environment))
+    sentence = summarize(spec, Finding(Claim("certified", "tasc", radius=1.0), {}, assumptions))
+    assert ("about 1.42 in l2" in sentence) == is_one_hot
 
 
 def test_a_reward_claim_that_just_misses_does_not_read_as_met():

@@ -113,4 +113,12 @@ def _with_policy_states(environment: Environment, policy: Sequence[Stage]) -> En
     for name in read.keys() - {state.name for state in environment.states}:
         example = f'(declare-state {name} Bool [N] "action_masks")'
         raise InputError(f"the environment declares no state named {name}: add {example}", read[name].place)
+    for state in environment.states:
+        if state.name in read and state.source.split(".")[0] == "observation":
+            raise InputError(
+                f"no attack changes a state that the policy reads, but {state.name} is the observation, "
+                'which is attacked. Give the network that part as (input "NAME" (key "KEY")), with an error '
+                'of 0 in (radius [...]) if it is exact, or read a mask from "action_masks" or "info.KEY"',
+                read[state.name].place,
+            )
     return replace(environment, policy_states=tuple(sorted(read)))

@@ -30,6 +30,10 @@ class FlatObservations(spaces.Box):
         super().__init__(flat.low, flat.high, flat.shape, np.dtype(flat.dtype).type)
         self.shapes = dict(_shapes(self.encoded, ())) if isinstance(own, spaces.Dict | spaces.Tuple) else {}
 
+    @property
+    def has_one_hot(self) -> bool:
+        return map_leaves(self.encoded, _as_indices) != self.encoded
+
     def flatten(self, observation: Any) -> Array:
         return np.asarray(spaces.flatten(self.encoded, observation))
 

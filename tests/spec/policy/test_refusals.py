@@ -49,6 +49,16 @@ def test_a_refusal_names_its_cause(tmp_path, policy, cause):
         fit(tmp_path, policy, plain_observations(OBSERVATIONS["dict"], False))
 
 
+@pytest.mark.parametrize("source", ["observation", "observation.0"])
+@pytest.mark.parametrize(
+    "policy", [f"{Q} (action argmax (mask seen))", f'(network q "q.onnx" (input "s" (state seen))) {ARGMAX}']
+)
+def test_the_observation_cannot_reach_the_policy_unattacked(policy, source):
+    declared = f'(declare-state legal Bool [2] "legal") (declare-state seen Real [2] "{source}")'
+    with pytest.raises(InputError, match="seen is the observation, which is attacked"):
+        parse_spec(junction_spec(policy, QUESTION, declared=declared), "q.rlspec")
+
+
 def test_a_cube_must_say_where_its_channels_are(tmp_path):
     write_random_mlp(tmp_path / "q.onnx", [27, 2], input_shape=[1, 3, 3, 3])
     with pytest.raises(InputError, match="which axis holds the channels"):
