@@ -20,7 +20,7 @@ from reinproof_verify.columns import Column, Columns
 
 Progress = Callable[[str, int, int | None], None]
 Prover = Callable[[Problem], tuple[Claim, Mapping[str, Column]]]
-"""Answers a new question, such as the checker does. Nothing that it gives is trusted."""
+"""Proves new starts for `--fresh`. The checker supplies it, and its evidence is verified like any other."""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ _ALWAYS_LOADED = {"python", "libc", "numpy", "onnxruntime", "typing-extensions"}
 
 
 class Drift:
-    """Making one holds the certificate's record and assumptions to the spec's simulator on this machine."""
+    """The constructor checks the certificate's simulator record and assumptions against this machine."""
 
     def __init__(
         self,

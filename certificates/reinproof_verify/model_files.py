@@ -62,7 +62,10 @@ def signed_digests(network: Network, certificate: Certificate) -> list[str]:
 
 
 def _named_model(network: Network, certificate: Certificate, folder: Path, load: Loader) -> Path | None:
-    """Readers take a file of the model's name beside the certificate for the certified one, so it must be."""
+    """The file of the model's name beside the certificate, if there is one.
+
+    People will assume that it is the certified model, so any other is a fault.
+    """
     digests = signed_digests(network, certificate)
     name = next(subject.name for subject in certificate.subjects if subject.network == network.name)
     others = {subject.sha256 for subject in certificate.subjects} - {digests[0]}

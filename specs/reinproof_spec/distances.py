@@ -14,9 +14,10 @@ from reinproof_spec.policy import FittedPolicy
 def least_radius(
     norm: Norm, limits: FrameLimits, policy: FittedPolicy, clean: Floats, frames: Floats
 ) -> float:
-    """The least float64 that bounds each step in linf or l2. It is infinite if no attacker may show a frame.
+    """The least float64 that bounds each step's perturbation, in linf or l2.
 
-    A sensor that is moved must reach the policy as it is, since rounding could move it further.
+    It is infinite if a frame is outside the limits, moves a sensor whose error is 0, or has a moved value
+    that the policy's input type cannot hold, since rounding could move that further.
     """
     moved = frames != clean
     is_received = np.array_equal(policy.representable(frames[moved]), frames[moved])

@@ -48,7 +48,7 @@ class FrameStack:
         self.input_size = len(self.perturbable)
 
     def split(self, inputs: Array) -> Slots:
-        """Views of one input, or of each in a batch."""
+        """The slots' parts, as views of one input or of each in a batch."""
         slots = inputs.reshape(*inputs.shape[:-1], self.frames, -1)
         return Slots(*np.split(slots, self._ends[:-1], axis=-1))
 
@@ -117,7 +117,7 @@ class WindowFunction:
 
 
 def function_stages(stages: Sequence[FittedStage[Any]]) -> list[FunctionStage[Any]]:
-    """The same stages, once none is found to be noise or a history."""
+    """The same stages with their type narrowed. InputError if one is noise or a history."""
     for stage in stages:
         if not isinstance(stage, FunctionStage):
             raise InputError(

@@ -30,7 +30,7 @@ def require_agreement_in_long_runs(
 
 
 def _compare(spec: Spec, fitted: FittedPolicy, radius: float) -> None:
-    if (adapter := adapter_for(spec.environment)).is_stock:  # classic control has no state but its own
+    if (adapter := adapter_for(spec.environment)).is_stock:  # classic control has no hidden state
         return
     simulator, query = Simulator(adapter), cast(SafetyQuery, spec.query)
     comparison, generator = Comparison(simulator), np.random.default_rng(0)

@@ -32,7 +32,7 @@ def for_each_sensor(numbers: PerSensor | float, shape: Shape) -> Floats:
 
 
 def unit_radius(errors: PerSensor | None, sigma: PerSensor | float) -> float:
-    """The largest radius at which an attack moves Gaussian noise by at most one deviation, in l2.
+    """The largest radius at which an attack moves Gaussian noise by at most one standard deviation, in l2.
 
     Theorem. Let an attack d have |d / errors| <= r, in l2 or l1, over a frame or an episode. Then
     |d / sigma| <= r max(errors / sigma) in l2, with equality if all of it goes to that worst sensor.
@@ -45,7 +45,7 @@ def unit_radius(errors: PerSensor | None, sigma: PerSensor | float) -> float:
 
 
 def shift_of(radius: float, errors: PerSensor | None, sigma: PerSensor | float) -> float:
-    """How many deviations an attack of this radius can move the noise."""
+    """How many standard deviations an attack of this radius can move the noise."""
     unit = unit_radius(errors, sigma)
     return radius / unit if unit else math.inf if radius else 0.0
 

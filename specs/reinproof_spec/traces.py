@@ -52,7 +52,7 @@ class Replay:
     trace: Trace
     status: Status
     radius: float
-    """Every frame is within this of its observation, exactly. It is infinite if no attacker may show one."""
+    """The attack's exact size, rounded up. It is infinite if the spec forbids a frame at any radius."""
     states: Floats  # [steps + 1, coordinates]
     observations: Floats  # [steps, sensors]
     actions: Floats  # [steps, size], or [steps, 1] for the index of a discrete action

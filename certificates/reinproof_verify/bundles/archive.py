@@ -65,12 +65,12 @@ def _name(entry: zipfile.ZipInfo) -> PurePosixPath:
 
 
 def folded(name: object) -> str:
-    """Names that some file system takes for one have the same result."""
+    """The name with its case and Unicode form folded, as some file systems compare names."""
     return unicodedata.normalize("NFD", str(name)).casefold()
 
 
 def check_distinct(names: Iterable[PurePosixPath]) -> None:
-    """Otherwise the file that an auditor reads need not be the one that is used."""
+    """Refuse names that could collide on disk, or an auditor might read one file while another is used."""
     seen: dict[str, tuple[PurePosixPath, bool]] = {}
     for name in names:
         for path in (name, *name.parents):

@@ -21,7 +21,7 @@ class Replayed:
     """The run, up to its first status that is not GOING_ON, or else to the end of the listed steps."""
 
     status: Status
-    radius: float  # the least that holds its frames; infinite if no attacker may show one
+    radius: float  # the least that holds its frames; infinite if the spec forbids one at any radius
     intended: Floats  # [steps, size]: this machine's float32 action on each frame
 
 

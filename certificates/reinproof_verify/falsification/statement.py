@@ -70,7 +70,7 @@ def _failure(spec: Spec, path: Counterexample) -> str:
 
 
 def _read(spec: Spec, stated: Stated) -> list[Counterexample]:
-    """None of them, if the evidence is malformed: that is for `verify` to say."""
+    """An empty list if the evidence is malformed, which `verify` reports."""
     from reinproof_verify.falsification.evidence import read_counterexamples
 
     try:

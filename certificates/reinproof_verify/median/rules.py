@@ -107,7 +107,7 @@ def require_fresh_trials(
 
 
 def _shifts(radii: Floats, policy: SmoothedPolicy, errors: PerSensor | None) -> Floats:
-    """How many deviations an attack of each radius can move the center of the noise."""
+    """How many standard deviations an attack of each radius can move the center of the noise."""
     before = policy.before
     if errors and before and isinstance(before[0], Normalize):
         errors, before = replace(errors, values=tuple(np.divide(errors.values, before[0].std))), before[1:]

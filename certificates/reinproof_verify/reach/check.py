@@ -70,7 +70,7 @@ def _checked_boxes(loop: ClosedLoop, proof: Proof, options: ReplayOptions) -> Fl
 def _compare_meanings(
     loop: ClosedLoop, policy: FittedPolicy, radius: float, low: Floats, high: Floats
 ) -> None:
-    """On the frames that an attacker may show at some of these boxes."""
+    """Compare the graph with onnxruntime, on frames that an attacker may show at some of these boxes."""
     stepper, controller = Stepper(loop, radius), Controller(policy)
     for box in np.random.default_rng(0).permutation(len(low))[SpotChecks().due(len(low))]:
         with np.errstate(all="ignore"):

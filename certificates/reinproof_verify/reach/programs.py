@@ -17,7 +17,7 @@ def conditions_of(program: Program) -> list[int]:
 
 
 class Interpreter:
-    """It lets each value go after its last use, and holds at most `most_held` of them."""
+    """Runs one program. It frees each value after its last use, so it holds at most `most_held` at once."""
 
     def __init__(self, program: Program) -> None:
         self._program = program

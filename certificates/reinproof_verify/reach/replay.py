@@ -60,7 +60,7 @@ class Replayed(NamedTuple):
 def replay_proof(
     loop: ClosedLoop, proof: Proof, workers: Executor, boxes: int
 ) -> Iterator[tuple[Forest, Replayed]]:
-    """Each part of the proof in turn, with about so many boxes in all."""
+    """Each part of the proof with its findings. Together they sample about `boxes` of the sets."""
     total, sent = proof.trees.nodes, deque[Forest]()
     nodes = int(np.clip(-(-total // workers.count), *_NODES_IN_A_TASK))
 
@@ -98,7 +98,7 @@ class _Batch(NamedTuple):
 
 
 class _Walk:
-    """Takes many trees down together. Sets wait at `step` nodes for the others, so that batches are large."""
+    """Walks many trees at once. A set waits at a `step` node for the others, so that batches are large."""
 
     def __init__(
         self, loop: ClosedLoop, radius: float, grid: Grid | None, share: float, forest: Forest
@@ -155,7 +155,7 @@ class _Walk:
         )
 
     def _advance(self, batch: _Batch) -> list[_Batch]:
-        """Applies the first rule that any of the nodes has."""
+        """Apply the rule of one kind of node: the first kind that occurs in the batch."""
         kinds = self._forest.kinds[batch.nodes]
         kind = next(kind for kind in self._rules if kind in kinds)
         if (kinds == kind).all():

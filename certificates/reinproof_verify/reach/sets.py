@@ -57,7 +57,7 @@ class Sets(NamedTuple):
         return Sets(*(part.take(which, axis=-1) for part in self))
 
     def aligned(self, symbols: int) -> Sets:
-        """With so many columns. Only the leading zeros may be cut."""
+        """These sets with `symbols` columns, by adding or removing leading columns of zeros."""
         surplus = self.symbols - symbols
         return self._replace(G=self.G[:, surplus:] if surplus >= 0 else pad(self.G, -surplus, 0))
 
@@ -65,7 +65,10 @@ class Sets(NamedTuple):
         return self._replace(G=np.concatenate([self.G, diagonal(self.e)], axis=1), e=np.zeros_like(self.e))
 
     def merged(self, dropped: Integers, partners: Integers) -> Sets:
-        """Both are [pairs, batch]. Any alpha is sound, since e takes the rest of g."""
+        """Fold each dropped symbol's column g into its partner's, h. Both arguments are [pairs, batch].
+
+        Any multiple alpha of h is sound, since the remainder g - alpha h is added to the error e.
+        """
         size, symbols, batch = self.G.shape
         sets, radius = np.arange(batch), self.radius
         g, h = self.G[:, dropped, sets], self.G[:, partners, sets]
@@ -80,7 +83,7 @@ class Sets(NamedTuple):
         return self._replace(G=generators, e=self.e + np.abs(g - alpha * h).sum(axis=1) + rounding)
 
     def shrunk(self, low: Floats, high: Floats) -> Sets:
-        """To the states whose symbols lie in [low, high], which are [symbols, batch]."""
+        """Keep only the states whose symbols lie in [low, high]. Both are [symbols, batch]."""
         return self._replace(
             c=self.c + (self.G * ((low + high) / 2)).sum(axis=1),
             G=self.G * (np.maximum(high - low, 0) / 2),
@@ -98,7 +101,7 @@ def diagonal(entries: Floats) -> Floats:
 
 
 def pad(generators: Floats, before: int, after: int) -> Floats:
-    """With columns of zeros on each side."""
+    """The generators, with columns of zeros added before and after them."""
     if not before + after:
         return generators
     size, symbols, batch = generators.shape

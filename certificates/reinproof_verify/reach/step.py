@@ -116,6 +116,6 @@ class Stepper:
 
 
 def _with_symbol(form: Form, symbol: int, symbols: int) -> Form:
-    """Names the form's error by a symbol that nothing else uses yet."""
+    """Move the form's error into the coefficient of `symbol`, which must be unused so far."""
     g = form.g + np.where(np.arange(symbols)[:, None] == symbol, form.e, 0)
     return form._replace(g=g, e=np.zeros_like(form.e))

@@ -81,7 +81,7 @@ class Forest:
         require_each(is_reached, lambda i: f"{self.name(i)} is the child of no earlier node")
 
     def _sums_above(self, *columns: Array) -> Integers:
-        """Each column's sum over each node's ancestors. Every round doubles the number that it has met."""
+        """Each column's sum over each node's ancestors, by pointer doubling."""
         above = np.arange(len(self.kinds))
         is_child = above != self.starts[self.trees]
         above[is_child] = np.repeat(above, self.children)
@@ -95,7 +95,7 @@ class Forest:
             self.merges < self.symbols[nodes, None, None],
             lambda i: f"{self.name(nodes[i])} merges a symbol that its set does not have",
         )
-        # In this order a dropped symbol comes just before any other use of it.
+        # A dropped symbol s sorts as 2s and a partner as 2s + 1, so a second use of s comes right after it.
         uses = np.sort((2 * self.merges + [0, 1]).reshape(len(nodes), 2 * self.merges.shape[1]))
         is_alone: Booleans = (uses[:, :-1] % 2 == 1) | (np.diff(uses) > 1)
         require_each(is_alone, lambda i: f"{self.name(nodes[i])} drops a symbol that it also uses elsewhere")

@@ -147,7 +147,7 @@ def _caveats(spec: Spec, query: RewardQuery, stated: Stated) -> Iterator[str]:
     if query.at_least <= query.return_range[0] or _TRIVIAL in stated.assumptions:
         yield "Any policy meets that requirement."
     yield conditions.simulator(spec, query.event.predicate if query.event else None)
-    # Any other policy is deployed through load_policy for its noise, or differs only at near-ties.
+    # A randomised policy needs load_policy anyway, and a discrete one differs only at near-ties.
     if not _is_randomised(spec) and not cast(Action, spec.policy[-1]).is_discrete:
         yield "Actions are rounded to a fine grid, as load_policy does and the bare network does not."
     if claims_bound:

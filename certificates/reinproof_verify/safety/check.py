@@ -135,7 +135,7 @@ class SafetyProof:
         return f"{refuted:,} excluded actions are refuted, at {nodes:,} nodes"
 
     def require_draws_declared(self, claim: Claim) -> None:
-        """After the replay. Format 1 had no field for them."""
+        """The claim must declare any random draws that the replay saw. Format 1 had no field for them."""
         is_declared = claim.random_steps or self._format_version == 1
         message = "the simulator's steps draw random numbers, and the claim does not say so"
         require(is_declared or not self.explorer.drew, message, ReplayError)

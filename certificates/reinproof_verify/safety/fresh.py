@@ -21,13 +21,13 @@ from reinproof_verify.safety.evidence import StartEvidence
 from reinproof_verify.wording import rounded_down, rounded_up
 
 LEAST_STARTS = 256
-"""With fewer, a claim that rests on a small sample could hardly fail."""
+"""The least size of a fresh sample. A smaller one could hardly contradict a claim."""
 
 VerifyStarts = Callable[[Problem, Claim, Columns], Sequence[StartEvidence]]
 
 
 def check_fresh_starts(problem: Problem, claim: Claim, prove: Prover, verify: VerifyStarts) -> Answer:
-    """It holds only if the claim would stand even were every undecided start to go against it."""
+    """The test passes only if the claim stands with every undecided start counted against it."""
     query = cast(SafetyQuery, cast(Spec, problem.spec).query)
     sample, bound = cast(SampledStarts, query.starts), claim.bound or 0
     total, alpha = max(sample.count, LEAST_STARTS), (1 - sample.confidence) / 2

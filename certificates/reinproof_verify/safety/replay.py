@@ -36,7 +36,7 @@ class Node:
 
 
 class Arrival(NamedTuple):
-    """Where an edge with this code led. A start counts as an INNER edge."""
+    """An edge's code, and the node that it led to. A start counts as an INNER edge."""
 
     code: int
     node: Node

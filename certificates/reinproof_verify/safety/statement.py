@@ -165,7 +165,7 @@ def _caveats(spec: Spec, stated: Stated, starts: Sequence[StartEvidence]) -> Ite
 
 
 def _read_starts(spec: Spec, stated: Stated) -> list[StartEvidence]:
-    """None of them, if the evidence is malformed: that is for `verify` to say."""
+    """An empty list if the evidence is malformed, which `verify` reports."""
     from reinproof_verify.safety.evidence import read_starts
 
     try:

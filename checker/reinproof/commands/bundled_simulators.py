@@ -20,7 +20,7 @@ from reinproof_spec.simulators.record import SOURCE, SimulatorRecord
 from reinproof_verify.bundles.archive import CERTIFICATE_SUFFIX
 from reinproof_verify.bundles.code import is_code, with_imports
 
-# Imported before the bundle's code, so that it cannot lean on the folders that it came from.
+# Imported first, so that the bundle's code cannot use the folders that it was copied from.
 _LEAVE_HOME = """import os, sys
 os.chdir(os.path.dirname(__file__))
 sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) not in {!a}]
@@ -137,7 +137,7 @@ def try_simulators(
 
 
 def _examine_alone(environment: Environment) -> tuple[SimulatorRecord, dict[str, str]]:
-    """In a worker. A new state, since an auditor will not have the caller's registrations."""
+    """A work unit, run in a new state because an auditor will not have the caller's registrations."""
     return WorkerState().run(_examine, environment)
 
 

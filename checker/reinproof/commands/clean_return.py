@@ -56,7 +56,7 @@ def with_clean_episodes(finding: Finding, episodes: CleanEpisodes) -> Finding:
 
 
 def _episode_count(rollouts: CleanRollouts, facts: SimulatorFacts) -> int:
-    """It depends on no clock, so that equal inputs give equal certificates."""
+    """How many episodes to play. It depends on no clock, so that equal inputs give equal certificates."""
     if find_stage(rollouts.spec.policy, Median) or facts.preferred_batch_size <= _SLOW_BATCH:
         return FEWEST_EPISODES
     if facts.has_array_dynamics:

@@ -70,7 +70,7 @@ def _subject(certificate: "Certificate") -> object:
 
 
 def _supersedes(new: "Certificate", old: "Certificate") -> bool:
-    """Whether it says all that the old one does, of the same things, and by the same signer."""
+    """Whether the new certificate has the old one's spec, subjects and signer, and proves as much."""
 
     def figures(certificate: "Certificate") -> list[float]:
         claim = certificate.claim

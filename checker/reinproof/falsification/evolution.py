@@ -91,7 +91,7 @@ def _smallest(runs: Runs, start: int, strategies: Strategies, radius: float, siz
     found = [(radius, row) for row in range(len(strategies.rows))]
 
     def descend(rows: Integers, shares: tuple[float, float]) -> bool:
-        """Whether one of the lowest rungs failed the run too."""
+        """Try a ladder of smaller radii. Returns whether the run still failed near its bottom."""
         radii = min(found)[0] * np.geomspace(*shares, size)
         failed = runs.play(np.full(size, start), strategies[rows], radii).failed
         found.extend(zip(radii[failed].tolist(), rows[failed].tolist(), strict=True))

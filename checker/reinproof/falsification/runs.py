@@ -71,7 +71,7 @@ class Runs:
             state = with_progress(latest.state, step, latest.terminated)
             scores = np.zeros((len(live), len(Objective)))
             scores[:, Objective.MARGIN] = margin(query.unsafe, state, len(live)) if query.unsafe else -np.inf
-            if query.goal:  # of two runs that arrive at one step, the one that is less far in is later
+            if query.goal:  # ties in the step of arrival go to the run that is less deep in the goal
                 scores[:, Objective.LATENESS] = step - np.tanh(margin(query.goal, state, len(live))) / 4
             if self.envelope:
                 scores[:, Objective.NOVELTY] = self.envelope.excess(frames)
@@ -95,7 +95,7 @@ class Runs:
         return result
 
     def confirm(self, start: int, strategy: Strategies | None, radius: float) -> Counterexample | None:
-        """Play it alone, as its owner runs the policy, and then on the simulator's own library.
+        """Play the attack at batch size 1, as a user would, and then on the simulator's own library.
 
         A batch rounds differently, so a run that only just failed there may not fail here.
         """

@@ -101,7 +101,7 @@ class Search:
                 self._transfer(population.elites[[0]])
 
     def _population(self, number: int, index: int) -> Population:
-        """The first refines the smallest attack. Others take the least tried, most promising starts."""
+        """Population 0 refines the smallest attack. Others take the least tried, most promising starts."""
         objectives, starts = self._objectives(), self._open_starts
         objective = objectives[0 if index % 2 == 0 else (number + index // 2) % len(objectives)]
         random = np.random.default_rng([number, index])
@@ -122,7 +122,7 @@ class Search:
         return [objective for objective, is_used in zip(Objective, uses, strict=True) if is_used]
 
     def _transfer(self, strategy: Strategies | None) -> None:
-        """Try it on every start that is left, which also shows where to search next."""
+        """Try the strategy on every unbroken start. Its scores also show where to search next."""
         starts = self._open_starts
         parts = np.array_split(starts, math.ceil(len(starts) / self._size))
         trial = partial(transfer, self._runs, self._radius, self._size)

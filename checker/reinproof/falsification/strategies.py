@@ -70,7 +70,7 @@ class Strategies:
 
 
 class Perturber:
-    """Gives the frames that strategies show. Its probes fill any history with one frame."""
+    """Turns strategies into perturbed frames. To estimate gradients it fills any history with one frame."""
 
     def __init__(self, policy: FittedPolicy, norm: Norm, limits: FrameLimits, envelope: Envelope) -> None:
         self._fitted, self._norm, self._limits, self._envelope = policy, norm, limits, envelope
@@ -118,14 +118,14 @@ class Perturber:
         push = self._limits.clip(clean, clean + push) - clean
         size = np.abs(push)
         if self._fitted.takes_integers:
-            size = np.floor(size + 2.0**-10)  # gives back what `_INSIDE` took; a replay checks the radius
+            size = np.floor(size + 2.0**-10)  # undoes the shrinking by `_INSIDE`; replay checks the radius
         else:
             size -= _FLOAT32_SPACING * (np.abs(clean) + size)
         return np.where(size > 0, self._fitted.representable(clean + np.copysign(size, push)), clean)
 
 
 def random_strategies(layout: Layout, count: int, random: np.random.Generator) -> Floats:
-    """Each uses only some blocks, and some use few of their parameters, since simple attacks often serve."""
+    """Sparse random parameters: many blocks and gains are 0, since simple attacks often work."""
     blocks = [random.standard_normal((count, size)) for size in layout.blocks]
     blocks[0] += np.tile(random.standard_normal((count, layout.actions)), layout.knots)
     for block in blocks[1:3]:

@@ -114,7 +114,7 @@ def curve_radii(spec: Spec, query: RewardQuery, sensors: int) -> Floats:
 
 
 def _radius_of_one_sigma(spec: Spec, noise: GaussianNoise, sensors: int) -> float:
-    """The largest radius at which a whole episode's attack moves the noise by one deviation, in l2.
+    """The largest radius at which a whole episode's attack moves the noise by one standard deviation, in l2.
 
     Theorem. Over T steps, an attack within r at each step lies in the episode's l2 ball of radius r sqrt(T).
     Under linf every sensor moves at once, so each adds its share of the worst one's shift, in squares.

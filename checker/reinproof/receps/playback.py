@@ -70,7 +70,7 @@ def play_worst(
 def _play_one_of(
     rollouts: Rollouts, models: Mapping[str, Model], sample: FailingSample, tied: list[int]
 ) -> Playback:
-    """The first in which the attack changed an action, since the others would have failed without it."""
+    """Of the tied episodes, the first in which the attack changed an action. The others fail anyway."""
     first, *others = tied
     playback = _play(rollouts, models, sample, first)
     if playback.changed.any() or not sample.attack:

@@ -36,7 +36,7 @@ def require_enough_episodes(query: RewardQuery, budget: Budget) -> None:
 
 
 def cause_of_unknown(query: RewardQuery, budget: Budget, returns: Floats) -> Cause:
-    """An endless sample is taken to be distributed as this one is."""
+    """Why the bound fell short, assuming that a larger sample would be distributed as this one is."""
     if returns.mean() < query.at_least:
         return "samples"  # a larger one would show the shortfall
     survival = np.arange(len(returns), 0, -1) / len(returns)

@@ -61,7 +61,7 @@ def require_enough_starts(query: SafetyQuery) -> None:
 def cause_of_unknown(
     query: SafetyQuery, starts: Sequence[StartEvidence], was_stopped: bool, was_full: bool
 ) -> Cause | None:
-    """None if it is only a matter of effort or of time."""
+    """Why the verdict is `unknown`, or None if the search only ran out of effort or time."""
     radius = query.radius
     undecided = [start for start in starts if not (start.is_proved(radius) or start.is_broken(radius))]
     if isinstance(sample := query.starts, SampledStarts):

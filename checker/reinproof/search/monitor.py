@@ -59,7 +59,7 @@ class Monitor:
         self._left = left
 
     def progress(self, what: str, done: int, total: int | None) -> None:
-        """For a forest's own run: its count of steps gains the standing."""
+        """A forest's progress callback. It adds the radii found so far to the count of steps."""
         if what == STEPS:
             self.report()
         else:

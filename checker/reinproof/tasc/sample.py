@@ -55,7 +55,7 @@ def search_sample(
             if level < (settings.default_top_level if is_limited else settings.highest_level):
                 waiting.append((index, level + 1))
         monitor.count(result.starts, left=len(waiting))
-        # A forest holds little more than half of the limit, so below a third of it one more always fits.
+        # One forest holds just over half of the node limit, so another fits while under a third is used.
         if result.forest.is_full or (found.nodes > settings.max_nodes // 3 and waiting):
             task.remarks.was_full = True
             break
@@ -63,7 +63,7 @@ def search_sample(
             task.keep(found.starts, write_reasons(found.reasons()))
             kept_at = monitor.steps
 
-        # What a stop would waste is kept to a share of the work done, and of the time that is left.
+        # A stop loses the current group, so keep it small beside the work done and the time left.
         growth = min(
             max(_STEPS_A_GROUP, monitor.steps / 4) / max(steps, 1),
             (run.deadline - time.monotonic()) / 4 / max(seconds, 1e-3),

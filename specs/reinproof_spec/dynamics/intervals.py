@@ -81,7 +81,7 @@ def _unary(operator: str, low: Floats, high: Floats) -> Interval:
         case "sin" | "cos":  # the slope is at most 1
             least, most = _hull(getattr(np, operator)(low), getattr(np, operator)(high))
             return np.maximum(least - (high - low), -1), np.minimum(most + (high - low), 1)
-        case "tan":  # between poles it rises, and across one that is close by it falls
+        case "tan":  # on a short interval, tan(low) > tan(high) exactly when a pole lies inside
             rises = (high - low < 1) & (np.tan(low) <= np.tan(high))
             return np.where(rises, np.tan(low), np.nan), np.tan(high)
         case "exp" | "tanh" | "sqrt":

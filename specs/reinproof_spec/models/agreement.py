@@ -1,4 +1,4 @@
-"""Holds a model to one meaning on the inputs that a claim is about.
+"""Checks that onnxruntime and the ONNX standard agree on a model, on the inputs that a claim is about.
 
 Bounds and float64 decisions follow the ONNX standard, and a user runs onnxruntime's default session. Each
 back end compares the two in `check` and in `verify`, on a sample whose size `SpotChecks` bounds.

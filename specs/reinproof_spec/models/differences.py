@@ -1,4 +1,4 @@
-"""Tells a runtime's rounding from another meaning."""
+"""Decides whether two results of a model differ by more than rounding explains."""
 
 from collections.abc import Callable
 

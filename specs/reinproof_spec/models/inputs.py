@@ -37,7 +37,7 @@ def integer_range(dtype: np.dtype[Any]) -> tuple[float, float] | None:
 
 
 def may_be_index(dtype: np.dtype[Any]) -> bool:
-    """A wide integer may pick a row of a short table, so only 0 and 1 are sure to run."""
+    """Whether an input of this type may index a table. If so, only 0 and 1 are sure to be in range."""
     return dtype.kind != "f" and dtype.itemsize > 1
 
 

@@ -85,7 +85,7 @@ def _resize_nearest(program: Program, step: Step, x: Array) -> Array:
         if (policy := step.attributes.get("keep_aspect_ratio_policy", b"stretch")) != b"stretch":
             scales = np.full_like(scales, scales.min() if policy == b"not_larger" else scales.max())
     for axis, scale in zip(axes, scales, strict=True):
-        if is_early:  # which does not say how to round, so this is what runtimes do
+        if is_early:  # early opsets do not say how to round, so follow the runtimes
             places = (np.ceil if scale < 1 else np.floor)(np.arange(shape[axis], dtype=np.float32) / scale)
         else:
             rounding = _NEAREST[step.attributes.get("nearest_mode", b"round_prefer_floor")]

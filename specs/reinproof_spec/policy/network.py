@@ -44,7 +44,7 @@ class NetworkStage(FunctionStage[Network]):
         return run(self.model, values if self._order is None else values.take(self._order, axis=1))
 
     def lower(self, values: Tensor, *, rounded: bool = False, order_only: bool = False) -> Tensor:
-        """`rounded` says that the values are already of the model's type. See `Model.lower` for the other."""
+        """`rounded` says that the values are already of the model's type. `Model.lower` has `order_only`."""
         if self._order is not None:
             values = values.view(values.index[:, self._order])
         if self.model.input_range and not rounded:

@@ -38,7 +38,7 @@ class GlobalGenerators:
 
 @contextmanager
 def no_global_draws(env_id: str) -> Iterator[None]:
-    """It costs about as much as one cheap step, so it belongs around many."""
+    """Refuse a block that touches a global generator. It costs about one step, so wrap many at once."""
     generators = GlobalGenerators()
     yield
     generators.require_untouched(env_id)
@@ -77,7 +77,7 @@ def _members(value: Any) -> Any:
 
 def _state(generator: Any) -> bytes:
     if isinstance(generator, random.SystemRandom):
-        return str(id(generator)).encode()  # it has no state, and no two draw alike
+        return str(id(generator)).encode()  # it has no state to copy, so its identity stands for one
     if isinstance(generator, np.random.Generator):
         return pickle.dumps(generator.bit_generator.state)
     return pickle.dumps(generator.__getstate__())

@@ -82,7 +82,10 @@ def _is_recorded(module: str) -> bool:
 
 
 def _names_in(module: ModuleType) -> Iterator[str]:
-    """Its own name, and the module of each thing that it holds. Its submodules may be there by chance."""
+    """The module's name, and that of the module behind each of its attributes.
+
+    Its own submodules are skipped, since other code may have imported them.
+    """
     yield module.__name__
     for value in list(vars(module).values()):
         if isinstance(value, ModuleType):

@@ -21,7 +21,7 @@ from reinproof_verify.writing import subjects_of
 
 
 def covers(old: Unverified, problem: Problem) -> bool:
-    """The same spec may mean less in an earlier format, so that never covers today's."""
+    """Whether it has this spec and these subjects. An earlier format never does: its spec may mean less."""
     subjects = subjects_of(problem.models, declared_recording(problem.spec))
     return (
         old.spec.format_version == problem.spec.format_version

@@ -95,7 +95,7 @@ def _content(result: Replay, path: Path, session: Session) -> bytes:
 
 
 def _animate(result: Replay, path: Path, session: Session) -> None:
-    """Nobody asked for this file by name, so a simulator that cannot make it is no error."""
+    """Write the animation beside the arrays. It was not asked for, so failing to render is no error."""
     if not is_replaceable(path):
         result.no_animation = f"{path} exists, and `replay` did not write it"
         return

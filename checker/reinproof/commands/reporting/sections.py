@@ -71,7 +71,7 @@ def build_section(auditor: Auditor, certificate: Unverified, audit: Audit | None
 def _models(
     auditor: Auditor, certificate: Unverified, audit: Audit | None
 ) -> tuple[Mapping[str, Model], str]:
-    """None of them if any is missing, with the reason: much can be drawn without."""
+    """The models, or else none and the reason. Much of a report can be drawn without them."""
     try:
         return load_covered(auditor, certificate.path, certificate.contents, auditor.spec).models, ""
     except FAILURES as error:

@@ -103,7 +103,7 @@ class Builder:
         return self.apply(_NAMES.get(operator, operator), *operands)
 
     def count(self, operations: int = 1) -> None:
-        """Shared operations count too, so that the limit bounds the time as well as the program."""
+        """Count operations against the limit. Repeats count too, so that it also bounds the time to lower."""
         self._operations += operations
         if self._operations > MAX_OPERATIONS:
             limit = f"the limit of {MAX_OPERATIONS:,} operations"

@@ -32,7 +32,7 @@ def lower_requirement(query: SafetyQuery, environment: Environment) -> Program:
     ended = builder.apply("or", goal, at_horizon)
     if query.allows_termination:
         ended = builder.apply("or", ended, terminated)
-    # A set that straddles the goal's edge leaves both tests open, so it takes logic to see that they agree.
+    # If terminating implies the goal, no end is early. Bounds cannot show that at the goal's edge.
     elif not _implies(builder.finish([terminated, goal])):
         violated = builder.apply(
             "or", violated, builder.apply("and", terminated, builder.apply("not", ended))

@@ -25,7 +25,7 @@ from reinproof_spec.simulators.simulator import Simulator
 _RESETS = 64
 _RUNS, _STEPS_IN_RUNS = 32, 768
 _POINTS = 256
-_FLOAT32_ROUNDING = 1e-5  # a gap below this, relatively, looks like float32 at work
+_FLOAT32_ROUNDING = 1e-5  # a smaller relative gap suggests that the simulator uses float32
 
 
 def require_agreement(
