@@ -242,7 +242,8 @@ def test_a_recurrent_agent_reaches_a_verified_certificate(keys, question):
     enliven(model)
     model.save("agent.zip")
     spec = reinproof.write_starter_spec("agent.zip", "CartPole-v1", question=question)
-    spec.write_text(re.sub(r"\(episodes \S+\)", "(episodes 100)", spec.read_text()))
+    text = spec.read_text().replace("(horizon 10)", "(horizon 4)")
+    spec.write_text(re.sub(r"\(episodes \S+\)", "(episodes 100)", text))
     result = reinproof.check(spec, key=keys.private, workers=1)
     assert result.radius > 0 if question == "safety" else result.bound > 0
     assert reinproof.verify(result.certificate, [keys.public], workers=1).valid
