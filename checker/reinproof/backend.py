@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.language.dynamics.predicates import dynamics_of
+from reinproof_spec.language.spec import EQUATIONS_ID, NetworkQuery, Spec
 from reinproof_verify.backends import summarize
 from reinproof_verify.output.results import Conclusion
 
@@ -22,7 +24,6 @@ if TYPE_CHECKING:  # too slow to import for `show` or a spec error
     from reinproof.workers import Workers
     from reinproof_spec.arrays import Floats
     from reinproof_spec.graph.nodes import Graph
-    from reinproof_spec.language.spec import NetworkQuery, Spec
     from reinproof_spec.models import Model
     from reinproof_spec.policy import FittedPolicy
     from reinproof_spec.problem import Problem
@@ -88,6 +89,12 @@ class Unverified:
     @property
     def summary(self) -> str:
         return summarize(self.spec, self.contents)
+
+    @property
+    def defines_return(self) -> bool:
+        """Equations with no `reward` pay 0 at every step, which is no figure to show."""
+        environment = self.spec.environment if isinstance(self.spec, Spec) else None
+        return not (environment and environment.id == EQUATIONS_ID and not dynamics_of(environment).reward)
 
     @property
     def clean_return(self) -> float | None:

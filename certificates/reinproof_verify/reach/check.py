@@ -43,7 +43,8 @@ def check_reach(problem: Problem, claim: Claim, columns: Columns, options: Repla
     low, high = _checked_boxes(loop, proof, options)
     with blame(SubjectError):
         _compare_meanings(loop, policy, proof.radius, low, high)
-    yield Answer(True, f"{proof.trees.steps:,} steps of sets hold, from {len(proof.roots.steps):,} roots")
+    held = f"{proof.trees.steps:,} steps of sets hold, from {len(proof.roots.steps):,} roots"
+    yield Answer(True, held if len(proof.roots.steps) else "no start is claimed to be safe")
 
     replayed = []
     with blame(ReplayError):

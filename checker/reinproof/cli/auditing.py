@@ -102,7 +102,7 @@ def _say_contents(terminal: Terminal, shown: "reinproof.Unverified") -> None:
     sections = {
         f"Claim: {contents.claim.verdict}, by {contents.claim.backend}": [
             shown.summary,
-            *filter(None, [clean_return(shown.clean_return), shown.agent_comparison]),
+            *filter(None, [clean_return(shown.clean_return) * shown.defines_return, shown.agent_comparison]),
         ],
         "Assumptions": [f"- {assumption}" for assumption in contents.assumptions],
         "Signer": contents.key_ids,

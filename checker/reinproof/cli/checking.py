@@ -105,8 +105,10 @@ def _print_ending(
         counts = Counter(result.verdict for result in results)
         terminal.say(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()))
     elif certificate := results[0].certificate:
-        trust = checker.signer.public or "KEY.pub"
-        terminal.suggest("verify", certificate, "--trust", trust, "--spec", results[0].spec, *words)
+        trust, files = checker.signer.public or "KEY.pub", ["--spec", results[0].spec, *words]
+        if results[0].verdict == "violated":
+            terminal.suggest("replay", certificate, *files)
+        terminal.suggest("verify", certificate, "--trust", trust, *files)
 
 
 def _junit_case(result: Result) -> Case:

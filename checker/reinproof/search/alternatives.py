@@ -19,7 +19,7 @@ from reinproof_spec.language.syntax import (
 
 
 def other_query(spec: Spec, query: SafetyQuery) -> str:
-    """One or two sentences, for the same horizon and radius."""
+    """Advice for the same horizon and radius."""
     forms = read_forms(Document(str(spec.path), spec.text))
     errors = spec.perturbation.errors
     radius = f"[{', '.join(map(repr, errors.values))}]" if errors else repr(query.radius)
@@ -35,7 +35,8 @@ def other_query(spec: Spec, query: SafetyQuery) -> str:
     kind, head = ("never", "declare-unsafe") if query.unsafe else ("eventually", "declare-goal")
     predicate = next(_text(form) for form in forms if form.head == head)[len(head) + 2 : -1]
     return (
-        f"For the whole horizon, bound the probability: begin the policy with (gaussian-noise SIGMA), and in "
+        f"For the whole horizon, bound the probability: begin the policy with (gaussian-noise SIGMA), where "
+        "SIGMA is many times the radius unless the attack becomes l2 per-episode, and in "
         f"place of {head} and the query write (certify-reward {terms} (return ({kind} {predicate})) "
         f"(episodes 10000) (confidence 0.99) (radius {radius}) (at-least 0.9))"
     )

@@ -22,6 +22,7 @@ from reinproof.search.settings import DEFAULT_SETTINGS
 from reinproof.search.task import SafetyTask
 from reinproof_spec.frame_stack import FrameStack
 from reinproof_spec.language.spec import SampledStarts
+from reinproof_verify.wording import attack_size
 
 _LEAST_SECONDS, _SHARE_OF_TIME = 3.0, 0.25  # that a probe may take
 _FEWEST_NODES, _MOST_NODES, _USUAL_DEPTH = 16, 128, 64
@@ -60,11 +61,12 @@ class Forecaster:
         all_starts = len(task.seeds) if isinstance(query.starts, SampledStarts) else 1
         affordable = min(task.settings.max_nodes // 3, speed * wait) / _MARGIN / all_starts
         horizon = max(1, int(np.searchsorted(sizes, affordable, "right")))
+        radius = attack_size(task.spec, query.radius)
         limit = (
             "in the time left" if most_steps < task.settings.max_nodes // 2 else "within the limit on size"
         )
         return (
-            f"{task.spec.path}: the tree is growing too fast to prove radius {query.radius:g} for "
+            f"{task.spec.path}: the tree is growing too fast to prove radius {radius} for "
             f"{query.horizon:,} steps {limit}: about {float(f'{sizes[-1]:.1g}'):,.0f} states by step "
             f"{len(sizes)}. It can reach (horizon {horizon}), in "
             f"{duration(sizes[horizon - 1] * all_starts / speed)}. {other_query(task.spec, query)}"

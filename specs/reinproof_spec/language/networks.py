@@ -3,12 +3,14 @@
 from reinproof_spec.language import values
 from reinproof_spec.language.clauses import Clauses
 from reinproof_spec.language.spec import InputSource, Network
-from reinproof_spec.language.syntax import Form, Node, quoted
+from reinproof_spec.language.syntax import Form, Node, String, quoted
 
 SOURCE_FORMS = '(constant V), (key "KEY"), (state NAME) or (memory "OUTPUT-NAME")'
 
 
 def read_network(form: Form) -> Network:
+    if form.items and isinstance(form.items[0], String):
+        raise form.items[0].error('a name without quotes comes first: write (network NAME "FILE")')
     name, file = form.items[:2] if len(form.items) > 2 else form.take("NAME", '"FILE"')
     clauses = Clauses(form, "network", form.items[2:], once=("output",), many=("input",))
     output = None

@@ -242,6 +242,8 @@ def _horizon(clauses: Clauses) -> int:
         if "all-starts" not in clauses:
             raise node.error("only certify-safety with (all-starts) can cover an unbounded horizon")
         return UNBOUNDED
+    if isinstance(node, Word) and node.text.lstrip("+")[:1].isalpha():
+        raise node.mismatch("a number of steps", "; for ever is (horizon unbounded), with (all-starts)")
     return values.integer(node, "the horizon", 1, MAX_HORIZON)
 
 

@@ -39,6 +39,11 @@ SPEC_FORMS = (
 _MISPLACED = {
     **dict.fromkeys(("declare-state", "option", "sensors"), "it goes inside (declare-environment ...)"),
     "allow-termination": "it goes inside (certify-safety ...)",
+    # The nearest name is declare-unsafe, and with that alone the spec would say the opposite.
+    **dict.fromkeys(
+        ("declare-safe", "declare-safety", "declare-invariant"),
+        "say what must never hold, as in (declare-unsafe (not PREDICATE))",
+    ),
     "assert": "write (declare-unsafe PREDICATE); only a plain VNN-LIB query has assertions",
 }
 

@@ -59,12 +59,16 @@ def operands(form: Form, arity: Mapping[str, tuple[int, int]] = _ARITY) -> list[
         hint = suggestion(_OTHER_SPELLINGS.get(form.head, form.head), arity)
         if any(isinstance(item, Word) and item.text in _ARITY for item in form.items):
             hint = "; the operator comes first, as in (> speed 35)"
-        raise form.error(f"{form} has no known operator{hint}")
+        elif form.head in ("pow", "^", "**"):
+            hint = "; write a power as a product, as in (* x x)"
+        raise form.error(f"{form} has no known operator{hint or '; choose from ' + ' '.join(arity)}")
     found = terms(form)
     least, most = arity[form.head]
     if not least <= len(found) <= most:
         wanted = f"{'' if least == most else 'at least '}{least} operand{'s' * (least > 1)}"
-        raise form.error(f"{form} takes {wanted}, but has {len(found)}")
+        is_range = form.head in COMPARISONS and len(found) == 3
+        hint = f"; for a range write (and ({form.head} A B) ({form.head} B C))" * is_range
+        raise form.error(f"{form} takes {wanted}, but has {len(found)}{hint}")
     return found
 
 

@@ -38,6 +38,10 @@ def _hint(content: bytes) -> str:
         return "It is a Git LFS pointer: run `git lfs pull`"
     if content.startswith(b"\x1f\x8b"):
         return "It is compressed: unpack it with gunzip"
+    if content.startswith(b"PK\x03\x04"):
+        return (
+            "It is a zip, as checkpoints are: use `reinproof init` (Stable-Baselines3) or torch.onnx.export"
+        )
     return "Export the policy with torch.onnx.export"
 
 

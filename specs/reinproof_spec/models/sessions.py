@@ -1,5 +1,6 @@
 """onnxruntime, on one thread, with its failures turned into ours."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property, lru_cache
@@ -13,6 +14,20 @@ from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError, RunError
 
 __all__ = ["Level", "Runnable", "Session"]
+
+
+def _load_failure(message: str) -> str:
+    """By default, the onnx package may stamp a model with versions that onnxruntime does not know yet."""
+    if newest := re.search(r"is till opset (\d+)", message):
+        return (
+            f"its opset is newer than {newest[1]}. Export it with an earlier one: opset_version in "
+            "torch.onnx.export, or opset_imports in onnx.helper.make_model"
+        )
+    if newest := re.search(r"max supported IR version: (\d+)", message):
+        return (
+            f"its IR version is newer than {newest[1]}. Set model.ir_version = {newest[1]} before saving it"
+        )
+    return message.strip()
 
 
 class Session:
@@ -31,7 +46,7 @@ class Session:
                 model, options, providers=["CPUExecutionProvider"], enable_fallback=False
             )
         except Exception as error:  # onnxruntime's exceptions share no narrower base
-            raise InputError(f"onnxruntime cannot load the model: {error}") from None
+            raise InputError(f"onnxruntime cannot load the model: {_load_failure(str(error))}") from None
 
     def run(self, outputs: Sequence[str], feeds: Mapping[str, Array]) -> list[Array]:
         try:

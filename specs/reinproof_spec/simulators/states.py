@@ -55,7 +55,8 @@ def _follow(state: State, value: Any, names: Sequence[str], also: Sequence[str] 
         except (AttributeError, LookupError):
             members = map(str, value) if isinstance(value, Mapping) else dir(value)
             known = [member for member in (*also, *members) if not member.startswith("_")]
-            raise _refuse(state, f"there is no {quoted(name)}{suggestion(name, known)}") from None
+            hint = "; leave out 'self.'" if name == "self" else suggestion(name, known)
+            raise _refuse(state, f"there is no {quoted(name)}{hint}") from None
         if callable(value) or isinstance(value, ModuleType):
             raise _refuse(state, f"{quoted(name)} is code, and a state is only ever read")
         also = ()

@@ -38,6 +38,12 @@ def test_the_fewest_flags_check_and_verify(project, run):
     assert run(*suggested).status == 0
 
 
+def test_a_violation_offers_a_replay_that_runs(project, run):
+    offered = run("check", "sat.vnnlib", *SUM).out.splitlines()[-2]
+    replayed = run(*offered.removeprefix("Next: reinproof ").split())
+    assert (replayed.status, "This input satisfies" in replayed.out) == (0, True)
+
+
 def test_json_has_one_object_for_each_input_and_errors_stop_no_other(project, run):
     project.write("broken.rlspec", "(spec-version <1.0>)\n(declare-enviroment)")
     ran = run(

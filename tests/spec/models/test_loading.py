@@ -331,10 +331,21 @@ def test_external_data_inside_a_node_is_held_to_the_folder_too(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("opset", "ir_version", "advice"), [(99, 9, "opset_version"), (17, 99, "ir_version =")]
+)
+def test_a_model_too_new_for_onnxruntime_is_told_what_to_change(tmp_path, opset, ir_version, advice):
+    model = onnx.load(write_random_mlp(tmp_path / "net.onnx", [4, 2]))
+    model.opset_import[0].version, model.ir_version = opset, ir_version
+    onnx.save(model, tmp_path / "net.onnx")
+    with pytest.raises(InputError, match=advice):
+        load(tmp_path / "net.onnx")
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         (b"", "not an ONNX model"),
-        (b"PK\x03\x04 a checkpoint", "torch.onnx.export"),
+        (b"PK\x03\x04 a checkpoint", "`reinproof init`.*torch.onnx.export"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"\x1f\x8b\x08", "gunzip"),
     ],

@@ -32,7 +32,8 @@ class Configurable(Line):
     ("env_id", "options", "message"),
     [
         ("CartPol-v1", {}, "did you mean 'CartPole-v1'"),
-        ("CartPole", {}, "no environment is registered"),
+        ("CartPole", {}, "no environment is registered as 'CartPole'; did you mean 'CartPole-v1'"),
+        ("Room-v0", {}, "as 'Room-v0'. If it is your own"),
         ("CartPole-v1", {"sutton_barto": True}, "did you mean 'sutton_barto_reward'"),
         ("CartPole-v1", {"sutton_barto_reward": 3}, "takes true or false, not a number"),
         ("CartPole-v1", {"sutton_barto_reward.on": True}, "no option 'sutton_barto_reward.on'"),
@@ -149,6 +150,7 @@ def test_states_are_read_from_attributes_info_and_the_observation():
     [
         ("Real", (), "positon", "did you mean 'position'"),
         ("Real", (), "info.falen", "did you mean 'fallen'"),
+        ("Real", (), "self.position", "leave out 'self.'"),
         ("Real", (), "_secret", "private"),
         ("Real", (), "position.__class__", "private"),
         ("Real", (), "observe", "is code"),

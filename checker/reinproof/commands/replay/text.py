@@ -27,7 +27,8 @@ def step_lines(playback: Playback, all_steps: bool) -> Iterator[str]:
     yield from table.heading()
     for before, step in zip([-1, *chosen], [*chosen, playback.steps], strict=True):
         if len(skipped := changed[before + 1 : step]):
-            yield f"... {counted(len(skipped), 'step')}, {skipped.sum():,} with a changed action"
+            changes = f", {skipped.sum():,} with a changed action" if changed.any() else ""
+            yield f"... {counted(len(skipped), 'step')}{changes}"
         rows = {"clean": playback.observations[step]}
         if step == playback.steps:
             yield f"step {step:,}   {playback.failure}{'; the episode terminates' * playback.terminated}"

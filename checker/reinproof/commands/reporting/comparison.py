@@ -43,5 +43,7 @@ def _cells(section: Section) -> dict[str, str]:
     if not section.facts:
         return {}
     mean = section.certificate.clean_return
-    clean = {} if mean is None else {"clean return": rounded_down(mean)}
+    clean = (
+        {} if mean is None or not section.certificate.defines_return else {"clean return": rounded_down(mean)}
+    )
     return {**section.figures, "horizon": section.facts["Horizon"], **clean}

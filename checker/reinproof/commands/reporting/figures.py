@@ -7,7 +7,7 @@ from reinproof.backend import Unverified
 from reinproof.output.wording import listed, measured
 from reinproof_spec.language.dispatch import is_smoothed
 from reinproof_spec.language.dynamics.predicates import dynamics_of
-from reinproof_spec.language.spec import EQUATIONS_ID, UNBOUNDED, AllStarts, RewardQuery, SampledStarts, Spec
+from reinproof_spec.language.spec import UNBOUNDED, AllStarts, RewardQuery, SampledStarts, Spec
 from reinproof_verify.expressions import describe_value, short_list
 from reinproof_verify.wording import attack_size, counted, percent, rounded_down, rounded_up
 
@@ -39,7 +39,7 @@ def facts_of(certificate: Unverified) -> dict[str, str]:
         "Starts": _starts(spec),
         "Horizon": _horizon(spec),
         "Attacker": _attacker(spec),
-        "With no attack": _clean_return(spec, certificate.clean_return),
+        "With no attack": _clean_return(certificate),
         "The real agent": certificate.agent_comparison or "not compared",
     }
 
@@ -69,10 +69,10 @@ def _attacker(spec: Spec) -> str:
     )
 
 
-def _clean_return(spec: Spec, mean: float | None) -> str:
-    if spec.environment.id == EQUATIONS_ID and not dynamics_of(spec.environment).reward:
+def _clean_return(certificate: Unverified) -> str:
+    if not certificate.defines_return:
         return "the equations define no return"
-    if mean is None:
+    if (mean := certificate.clean_return) is None:
         return "the return was not recorded"
     return f"a mean return of {rounded_down(mean)}, over whole episodes from reset"
 

@@ -4,6 +4,7 @@ import importlib.util
 import re
 from collections.abc import Callable, Collection
 from contextlib import closing
+from difflib import get_close_matches
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -11,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from reinproof_spec.errors import InputError, ReinproofError, UnregisteredError
 from reinproof_spec.executors import worker_state
 from reinproof_spec.language.spec import EQUATIONS_ID, Environment
-from reinproof_spec.language.syntax import quoted, suggestion
+from reinproof_spec.language.syntax import quoted
 from reinproof_spec.simulators.adapters.classic import ClassicAdapter
 from reinproof_spec.simulators.adapters.equations import EquationsAdapter
 from reinproof_spec.simulators.adapters.generic import Adapter
@@ -92,5 +93,9 @@ def _hint(env_id: str, known: Collection[str]) -> str:
         return "; Atari games need the atari extra: `pip install ale-py`"
     if _HIGHWAY_IDS.match(env_id) and not importlib.util.find_spec("highway_env"):
         return "; highway-env's simulators need the highway extra: `pip install highway-env`"
-    near_miss = suggestion(env_id, known) or "."
+    # Without their versions, or any two short ids would look alike.
+    names = {it: re.sub(r"-v\d+$", "", it).lower() for it in (env_id, *known)}
+    close = get_close_matches(names[env_id], {names[it] for it in known}, n=1, cutoff=0.8)
+    newest = max((it for it in known if names[it] in close), default=None)
+    near_miss = f"; did you mean {quoted(newest)}?" if newest else "."
     return f"{near_miss} If it is your own, name the module that registers it with --import"

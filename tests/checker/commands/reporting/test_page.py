@@ -81,6 +81,11 @@ def test_unlike_figures_share_no_table_and_no_axis(example, report):
     assert "cannot be drawn" not in html
 
 
+def test_equations_with_no_reward_show_no_return(example, report):
+    assert "clean return" not in report(example("pushed"), example("pushed"))
+    assert "clean return" in report(example("pushed"), example("early"))
+
+
 def test_a_reach_report_draws_its_sets_or_its_failure(example, report):
     proved, missed = (dict(charts_of(report(example(name)))) for name in ("plant", "car"))
     for title in ("Where the runs can go", "Against time"):
