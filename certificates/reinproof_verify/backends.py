@@ -53,10 +53,16 @@ BACKENDS = {
     ),
 }
 
+_DOUBTS = {
+    "never-met": "Random play never met the states to avoid, so they may be out of any policy's reach.",
+    "one-start": "Every reset that was tried looked the same, so there may be only one start.",
+}
+
 
 def summarize(spec: Spec | NetworkQuery, stated: Stated) -> str:
     """The claim in one line, with the requirement that it is held to and the conditions that it rests on."""
-    return BACKENDS[spec.backend].sentence(spec, stated)
+    doubts = (text for doubt, text in _DOUBTS.items() if doubt in stated.claim.doubts)
+    return " ".join([BACKENDS[spec.backend].sentence(spec, stated), *doubts])
 
 
 def assumptions_for(spec: Spec | NetworkQuery, facts: SimulatorFacts | None) -> tuple[str, ...]:

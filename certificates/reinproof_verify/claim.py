@@ -25,6 +25,7 @@ Cause = Literal[
     "spread",
     "unprovable",
 ]
+Doubt = Literal["never-met", "one-start"]
 Evidence = Mapping[str, Array]
 
 
@@ -41,6 +42,7 @@ class Claim(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     random_steps: bool = False  # whether a step of the search drew from one of the simulator's generators
     clean_return: float | None = None  # the mean return of whole episodes with no attack
     reference_steps: int | None = None  # on which the policy acts as its recorded agent does
+    doubts: tuple[Doubt, ...] = ()  # signs that it tests little: the checker's account too
 
 
 class Stated(Protocol):

@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from reinproof.commands.watchdog import watch
 from reinproof.devices import require_device
 from reinproof.output.files import PathLike, require_writable_folder, write_file
 from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.executors import StoppedError, wait_for
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import NetworkQuery, SafetyQuery, Spec
 from reinproof_verify.backends import summarize
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     from reinproof.commands.signing import Signer
     from reinproof_spec.problem import Problem
     from reinproof_verify.certificate import Subject
-    from reinproof_verify.claim import Claim
+    from reinproof_verify.claim import Claim, Doubt
     from reinproof_verify.clean_episodes import CleanEpisodes
 
 
@@ -215,6 +217,11 @@ class Checker(Session):
             run.announce(f"{path}: no return of whole episodes is recorded: {clean}")
         else:
             known.clean = clean
+        if isinstance(spec, Spec):
+            from reinproof.preflight.doubts import find_doubts
+
+            with suppress(StoppedError):
+                known.doubts = wait_for(run.workers.submit(find_doubts, spec), run.should_stop)
         known.phase = "the back end was at work"
         return certify(problem, run)
 
@@ -227,6 +234,10 @@ class Checker(Session):
         if known.clean:
             finding = with_clean_episodes(finding, known.clean)
         claim = msgspec.structs.replace(finding.claim, reference_steps=known.reference_steps)
+        if claim.verdict == "certified":
+            # A counterexample beyond the requirement shows that a failure can be reached.
+            doubts = (it for it in known.doubts if it != "never-met" or claim.attack_radius is None)
+            claim = msgspec.structs.replace(claim, doubts=tuple(doubts))
         if claim.verdict == "unknown" and not claim.cause:
             cause = "timeout" if was_stopped else "looseness" if self.timeout else "effort"
             claim = msgspec.structs.replace(claim, cause=cause)
@@ -251,6 +262,7 @@ class _Known:
     subjects: Sequence["Subject"] = ()
     reference_steps: int | None = None
     clean: "CleanEpisodes | None" = None
+    doubts: Sequence["Doubt"] = ()
 
 
 def check(spec_path: PathLike, **options: Unpack[CheckOptions]) -> Result:

@@ -87,7 +87,7 @@ def dry_run(
     deadline = time.process_time() + _SECONDS
     for number, seed in enumerate(seeds):
         policy = fitted and Policy(fitted, FreshNoise(seed), in_float64=False)
-        random_play = _random_actions(simulator, number)
+        random_play = random_actions(simulator, number)
         record.episodes.append(episode := Episode(seed))
         latest = simulator.reset(seed)
         for step in itertools.count():
@@ -123,6 +123,6 @@ def _act(policy: Policy, observation: Array, states: States) -> Array:
     return policy.decoder.for_simulator(policy.execute(policy.intend(observation[None], states)))[0]
 
 
-def _random_actions(simulator: Simulator, number: int) -> Iterator[Any]:
+def random_actions(simulator: Simulator, number: int) -> Iterator[Any]:
     """An action that is held reaches the edges of a state space, where random ones cancel out."""
     return itertools.cycle(trial_actions(simulator.action_space, 1 if number % 2 else 100, number))

@@ -338,3 +338,17 @@ def test_specs_that_once_misled(real_data, tmp_path, keys, name, spec, verdict, 
     if name == "lucky-seed":
         audit = reinproof.verify(result.certificate, keys.public, spec=folder / spec, fresh=True, **options)
         assert (audit.status, "fresh starts" in audit.message) == (Status.FAILED, True)
+
+
+def test_the_line_says_when_nothing_ever_met_the_unsafe_set(check):
+    never_met = "Random play never met the states to avoid"
+    beyond_reach = safety(options='(declare-state x Real [] "x")', unsafe="(> x 2)")
+    assert never_met in check(beyond_reach).summary
+    assert never_met not in check(safety()).summary
+
+
+def test_the_line_says_when_the_sampled_starts_are_all_one(check):
+    sampled = "(sample-starts 30) (confidence 0.9) (at-least 0.5)"
+    one_start = equations(sampled).replace("(<= (abs x) 0.1)", "(== x 0)")
+    assert "there may be only one start" in check(one_start).summary
+    assert "there may be only one start" not in check(equations(sampled)).summary

@@ -65,7 +65,7 @@ NEAR_MISSES = [
     (SAFETY, "search-up-to", "search_up_to", "(search_", "did you mean 'search-up-to'"),
     (SAFETY, "linf", "l-inf", "l-inf", "did you mean 'linf'"),
     (SAFETY, "clipped", "clip", "clip", "did you mean 'clipped'"),
-    (SAFETY, "argmax", "greedy", "greedy", "choose from 'argmax', 'continuous', 'rescaled'"),
+    (SAFETY, "argmax", "greedy", "greedy", "choose from 'argmax', 'threshold', 'continuous', 'rescaled'"),
     (SAFETY, "> speed", "> sped", "sped", "did you mean 'speed'"),
     (SAFETY, "(> speed", "(= speed", "(=", "did you mean '=='"),
     (SAFETY, "(> speed", "(speed >", "(speed", "operator comes first"),
