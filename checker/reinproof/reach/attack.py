@@ -159,7 +159,7 @@ class _Search:
         return int(np.clip(_STEPS_A_GENERATION // self._length(generation), _FEWEST_LAWS, _MOST_LAWS))
 
     def _features(self) -> Features:
-        """Scales from a few runs under constant pushes."""
+        """Features whose scales are measured on a few runs under constant perturbations."""
         loop, size = self._loop, len(self._loop.start_low)
         moves = self._generator.choice([-1.0, 1.0], (1, 32, loop.sensors + len(loop.dynamics.disturbances)))
         runs = Schedules(self._generator.uniform(-1, 1, (32, size)), loop.project(moves))
@@ -180,7 +180,7 @@ class _Search:
 
 
 def _failing(attackers: Attackers, outcome: Outcome) -> tuple[Attackers, Floats] | None:
-    """The few that fail soonest, and so have most to spare."""
+    """The few attackers that fail the run soonest, with those steps. They are the likeliest to replay."""
     order = np.lexsort((-outcome.fitness.max(axis=0), outcome.failed_at))[: 2 * _TRIED]
     order = order[np.isfinite(outcome.failed_at[order])]
     return (attackers.take(order), outcome.failed_at[order]) if len(order) else None

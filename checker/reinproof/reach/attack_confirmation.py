@@ -1,4 +1,4 @@
-"""Takes an attacker that wins on the batched loop to the real one."""
+"""Confirms on the real loop an attack that succeeded on the batched copy."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from reinproof_spec.arrays import Floats
 from reinproof_spec.errors import ReinproofError
 from reinproof_spec.traces import Replay, Replayer
 
-# Frames keep this share of the radius in hand, for a machine whose rounding moves the observations.
+# Frames leave this share of the radius unused, in case another machine's rounding moves the observations.
 HEADROOM = 2.0**-11
 _NUDGE = 1e-14
 

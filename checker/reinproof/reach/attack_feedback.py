@@ -19,7 +19,7 @@ _NEWCOMERS = 0.25  # of each generation
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """A constant, the time, the state, its way from the start and its last change, all of about size 1."""
+    """A constant, the time, the state, its offset from the start and its last change, scaled to about 1."""
 
     spread: Floats
     pace: Floats

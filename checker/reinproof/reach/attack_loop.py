@@ -64,7 +64,7 @@ class PolicyGraph:
         return values
 
     def gradient(self, values: list[Array], weights: Array) -> Array:
-        """Of each row's weighted sum of outputs, with respect to its input."""
+        """The gradient of each row's weighted sum of outputs, with respect to its input."""
         gradients = {len(self._nodes) - 1: weights.astype(self._dtype)}
         for index in range(len(self._nodes) - 1, 0, -1):
             if index not in gradients:

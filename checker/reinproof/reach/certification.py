@@ -47,7 +47,7 @@ class Budget:
     first_level: float = 3.0
     """Each level of the search for the radius gives each try four times the effort of the last."""
     search: float = 50.0
-    """For the whole search, or twice the cost of the first proof if that is more. A timeout lifts it."""
+    """The whole search's effort, or twice the first proof's if that is more. A timeout lifts this limit."""
     patience: int = 16
 
 
@@ -163,7 +163,7 @@ class _Search:
         if bracket.radius is None:
             return False
         ceiling = bracket.attack_radius or cap
-        # Where the bounds are nearly exact, the first try all but ends the search.
+        # Try just below the attack first: if the bounds are nearly exact, that closes the bracket.
         goal = float(round_down(ceiling / _GAP**2)) if bracket.attack_radius else cap
         while self._spent < until:
             if goal > max(bracket.radius, LEAST_RADIUS):

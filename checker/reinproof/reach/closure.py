@@ -60,7 +60,7 @@ def prove_with_cells(dispatcher: Dispatcher, landing: Landing, proof: Proof, *, 
 
 
 def _outermost(waiting: Integers, landing: Landing) -> tuple[Integers, Integers]:
-    """The next round's cells, and the rest. Too coarse a grid fails at its rim, so that comes first."""
+    """The next round's cells, and the rest. A grid that is too coarse fails soonest at its outer cells."""
     indices = landing.grid.indices(waiting).astype(np.float64)
     distance = np.square(indices / (indices.std(axis=1, keepdims=True) + 1)).sum(axis=0)
     ordered = waiting[np.argsort(-distance, kind="stable")]

@@ -18,7 +18,7 @@ _GREATEST_CONDITION = 1e4
 def canonical(loop: ClosedLoop, runs: Survey, units: Floats) -> Floats:
     """The controllable canonical form: chains of differences, of which an action moves only the last.
 
-    A set that a switch of action has torn along that one coordinate still has a tight box.
+    A change of discrete action then splits a set along that coordinate alone, so its box stays tight.
     """
     drift, inputs = _linearise(loop, runs, units)
     size = len(drift)
@@ -65,7 +65,7 @@ def slowest_rate(runs: Survey, units: Floats) -> float:
 
 
 def _fit(runs: Survey, units: Floats) -> Floats:
-    """The matrix that best takes each row of states to the next, once the noises have had their share."""
+    """The least-squares map from a state to the next, with the errors and disturbances regressed out."""
     live = runs.is_live[1:]
     before, after = runs.states[:-1][live] / units, runs.states[1:][live] / units
     causes = np.column_stack([before, runs.noises[:-1][live], np.ones(len(before))])

@@ -19,7 +19,7 @@ _ERROR_SHARE = 2.0**-7  # of a state's radius, beyond which its error gets a sym
 
 @dataclass(frozen=True, eq=False)
 class Landing:
-    """Where branches may stop. After `patience` steps they do, and their cells are wanted as new roots."""
+    """The grid in which branches end, or land. After `patience` steps their cells become new roots."""
 
     grid: Grid
     patience: int
@@ -36,23 +36,23 @@ class Landing:
 class Plan:
     radius: float
     symbols: int
-    """A set with more is merged."""
+    """The most symbols that a set may have before some are merged."""
     merges: int
     most_steps: int
-    """Set steps for each root."""
+    """The limit, for each root, on the steps summed over all its sets."""
     landing: Landing | None = None
 
 
 class Exploration(NamedTuple):
     is_proved: Booleans
-    """For each root. It may rest on the wanted cells."""
+    """Whether each root is proved, provided that the `wanted` cells are."""
     trees: Trees
-    """Of the proved roots."""
+    """The trees of the proved roots."""
     wanted: Integers
     steps: int
     batches: int
     cells: int
-    """How many were looked up. It measures effort, with the steps and the batches."""
+    """How many cells were looked up. It measures effort, with the steps and the batches."""
     looseness: Floats
     """[steps, roots]: the log of how much of its sets a smaller root might save; NaN once it stops."""
     boxes: Floats
@@ -105,7 +105,7 @@ class _Explorer:
         waiting = [
             (0, _Branches(self._roots, np.arange(count), np.arange(count), cases, np.zeros(count, int)))
         ]
-        # One cell that fails is the end of its grid.
+        # If one cell fails, the whole grid does, so stop at once.
         while waiting and len(self._log) < _MOST_NODES and not (self._are_cells and self._has_failed.any()):
             age, branches = waiting.pop()
             if (size := len(branches.node)) > 1 and size * branches.sets.symbols > _NUMBERS_AT_ONCE:
@@ -150,7 +150,7 @@ class _Explorer:
         return self._land(landing, age, branches) if landing and age and len(branches.node) else branches
 
     def _land(self, landing: Landing, age: int, branches: _Branches) -> _Branches:
-        """A branch lands when its patience is up, or before that if it needs no new cell."""
+        """End branches in cells: after `patience` steps, or sooner if all their cells are known."""
         is_due = age == landing.patience
         if not (is_due or (len(landing.known) and not landing.overlap)):
             return branches

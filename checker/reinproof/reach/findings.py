@@ -17,7 +17,7 @@ from reinproof_verify.claim import Claim
 class Bracket:
     required: float
     proof: Proof
-    """Whole, or else at the required radius."""
+    """The proof for every start, or else a partial one at the required radius."""
     attack: Replay | None = None
 
     @property
@@ -34,7 +34,7 @@ class Bracket:
         return min(rounded, self.required) if exact <= self.required else rounded
 
     def add_attack(self, attack: Replay) -> None:
-        """A real failure outranks a proof, which the simulator can contradict by leaving its equations."""
+        """Keep the smallest attack. It voids a proof that it contradicts: the equations may be wrong."""
         if self.attack is None or attack.radius < self.attack.radius:
             self.attack = attack
         if attack.radius <= (self.required if self.radius is None else self.radius):

@@ -108,7 +108,7 @@ def multiply(a: Form, b: Form) -> Form:
 
 
 def _product_range(a: Form, b: Form) -> tuple[Floats, Floats]:
-    """An end that underflows is kept off 0, where rounding would leave it."""
+    """The range of a * b. An end that underflows to 0 is moved outward, so that it keeps its sign."""
     pairs = [(left, right) for left in (a.lower, a.upper) for right in (b.lower, b.upper)]
     ends = np.array([left * right for left, right in pairs])
     lower, upper = ends.min(axis=0), ends.max(axis=0)

@@ -37,7 +37,7 @@ class Family(NamedTuple):
 
     @property
     def coarsest(self) -> float:
-        """Divisions of `whole`. With an overlap, one large cell may do."""
+        """How many cells span `whole` in the first grid. With an overlap, one large cell may do."""
         return 1 / 16 if self.overlap else 3
 
     def landing(self, divisions: float) -> Landing:

@@ -13,7 +13,7 @@ from reinproof_spec.arrays import Floats, Integers
 from reinproof_spec.limits import MAX_REACH_NODES
 
 MOST_BYTES = MAX_REACH_NODES * 3 // 4
-"""Of trees in one proof, which leaves room for one more round under the limits on evidence."""
+"""The most that one proof's trees may take. It leaves room for one more round under the limits."""
 
 _FEWEST_IN_A_ROUND, _MOST_IN_A_ROUND = 64, 2**14
 _ROUND_SECONDS, _ROUND_SHARE = 2.0, 0.25  # a round takes about that long, or that share of the effort so far

@@ -45,7 +45,7 @@ class Prover:
         self._dispatcher, self._radius, self._experience = dispatcher, radius, experience
         self._divisions = dict(experience.divisions)
         self.proof = Proof(radius)
-        """Whole once one is found. Until then, it holds the pieces that are proved without cells."""
+        """The proof for every start, once found. Until then, the pieces that are proved without cells."""
         self.spent = 0.0
         self._ways: list[_Way] = []
         self._has_surveyed = False

@@ -24,7 +24,7 @@ class Regions:
     """Every view is a slice through `anchor`: the coordinates that it does not show keep those values."""
 
     def __init__(self, spec: Spec, anchors: Sequence[Floats], step: int) -> None:
-        """It takes the first of the anchors that has not failed, or else the last."""
+        """The anchor is the first of these states that meets the requirement, or else the last."""
         self._query, self._dynamics = cast(SafetyQuery, spec.query), dynamics_of(spec.environment)
         self._declared, self.step = DeclaredStates(spec.environment), step
         for anchor in anchors:

@@ -29,7 +29,7 @@ class Successors(NamedTuple):
     action: Integers
     """0 for continuous actions."""
     jumps: Booleans
-    """As the interpreter gives them."""
+    """Which `ite` conditions are undecided, with branches far enough apart to follow separately."""
 
 
 class _Outputs(NamedTuple):

@@ -1,4 +1,4 @@
-"""Hands roots to the workers. The work is cut alike for any number of them, so the proof is the same."""
+"""Hands roots to the workers. The work units, and so the proof, do not depend on their number."""
 
 import uuid
 from dataclasses import replace

@@ -80,7 +80,7 @@ def _sources(
     states: Sequence[State],
     given: Sequence[str],
 ) -> dict[str, Line]:
-    """Of the inputs that matter, all but the one that takes the observation."""
+    """A source for each input that the output depends on, except the one that takes the observation."""
     sources = {}
     for option in given:
         name, separator, source = option.partition("=")

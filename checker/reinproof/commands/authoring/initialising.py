@@ -90,7 +90,7 @@ class StarterWriter:
 
 @contextmanager
 def _without_places() -> Iterator[None]:
-    """The text that an error points into is in no file yet."""
+    """Errors must not point into the draft's text, which is in no file yet."""
     try:
         yield
     except InputError as error:

@@ -54,7 +54,7 @@ def known_outcome(facts: SimulatorFacts, states: Sequence[State]) -> Outcome | N
 def guessed_outcome(
     facts: SimulatorFacts, states: Sequence[State], nominal: DryRun, random_play: DryRun
 ) -> Outcome:
-    """An end is a goal if it pays more than a step does, or if it is no worse and steps cost something."""
+    """Termination is a goal if its reward beats a usual step's, or is no worse and steps cost something."""
     episodes = [it for it in (*nominal.episodes, *random_play.episodes) if it.rewards]
     lasts = [it.rewards[-1] for it in episodes if it.terminated]
     if not lasts:

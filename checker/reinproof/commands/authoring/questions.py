@@ -71,7 +71,7 @@ class Reward:
 
     @property
     def budget(self) -> Floats:
-        """A small sample loses so much to its confidence that it can afford less to the attack."""
+        """A small sample has a wide confidence interval, so it gets a smaller attack."""
         return self.sigmas / (2 if self.episodes == max(_PROBABILITY_OF_EPISODES) else 4)
 
 
@@ -106,7 +106,7 @@ def _every_start(study: Study, graph: Graph) -> EveryStart | None:
         shipped_equations(study.environment)
     except (InputError, KeyError):
         return None
-    # Sets that close on themselves cost less than those of a long horizon, but a slow drift breaks them.
+    # An unbounded proof costs less than a long horizon, but fails if the policy drifts slowly.
     if any(episode.terminated for episode in study.play(episodes=3, past_the_limit=_LONG_RUN).episodes):
         return None
     return EveryStart(UNBOUNDED, _errors(study, _ALL_STARTS_SHARE))
@@ -184,7 +184,7 @@ def _mean_return(run: DryRun, horizon: int) -> float:
 
 
 def _bearable_noise(study: Study) -> Floats:
-    """The most noise on a ladder that costs little of the return, or else its first rung."""
+    """The largest of the noise levels that costs little of the return, or else the smallest."""
     bearable, *ladder = (_errors(study, share) for share in _NOISE_SHARES)
     clean = study.nominal.returns
     for sigmas in ladder if len(clean) >= 3 else ():

@@ -1,6 +1,6 @@
 """A checkpoint's actor as an ONNX model, with the stages that stand for its wrappers.
 
-This is our reading of the library. The reference comes from the library itself, and is held against it.
+This reimplements the library's policies, so `init` checks it against a recording of the library itself.
 """
 
 import io
