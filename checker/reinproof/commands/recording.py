@@ -60,6 +60,11 @@ def recording_bytes(
 ) -> bytes:
     if not isinstance(env, gymnasium.Env):
         raise InputError(f"record needs one Gymnasium environment, and not a {type(env).__name__}")
+    if not callable(agent):
+        raise InputError(
+            f"record needs a function from observation to action, and not a {type(agent).__name__}; "
+            "wrap it, as in `lambda observation: model.predict(observation, deterministic=True)[0]`"
+        )
     if episodes < 1 or (steps is not None and steps < 1):
         raise InputError("a recording needs at least one episode, of at least one step")
     observations: list[Array] = []

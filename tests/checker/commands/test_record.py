@@ -81,6 +81,11 @@ def test_a_fault_leaves_no_file(tmp_path, pole, action, name, options, words):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_agent_that_cannot_be_called_is_shown_how_to_wrap_it(tmp_path, pole):
+    with pytest.raises(reinproof.InputError, match="lambda observation"):
+        reinproof.record(object(), pole, tmp_path / "a.npz")
+
+
 def test_a_vector_of_environments_is_refused(tmp_path):
     with pytest.raises(reinproof.InputError, match="one Gymnasium environment"):
         reinproof.record(lambda _: 0, gymnasium.make_vec("CartPole-v1"), tmp_path / "a.npz")
