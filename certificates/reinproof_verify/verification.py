@@ -150,7 +150,12 @@ def _inspect(problem: Problem, workers: Executor) -> "SimulatorFacts | None":
 def _subject_answer(problem: Problem, recording: Recording | None) -> Answer:
     paths = [model.path.parent / file.name for model in problem.models.values() for file in model.files]
     paths += [recording.path] if recording else []
-    return Answer(True, f"the spec, the assumptions and the digests of {', '.join(map(str, paths))} match")
+    meaning = " (in its format 1 meaning, which may ask less than today's)" * (
+        problem.spec.format_version == 1
+    )
+    return Answer(
+        True, f"the spec{meaning}, the assumptions and the digests of {', '.join(map(str, paths))} match"
+    )
 
 
 def _check(

@@ -21,3 +21,4 @@ def test_a_stored_claim_keeps_its_meaning(name, verdict, words):
     audit = reinproof.verify(FOLDER / f"{name}.cert.json", FOLDER / "key.pub", workers=1)
     assert (audit.valid, audit.verdict) == (True, verdict), audit.message
     assert words in audit.summary
+    assert "in its format 1 meaning" in audit.answers["subject"].detail

@@ -75,6 +75,12 @@ def test_a_faithful_simulator_and_a_declared_disturbance_pass(desk):
     desk.accepts(forever(desk, walk(desk, "gust", "(declare-disturbance w Real [] 0 0)")))
 
 
+def test_a_sample_of_resets_is_not_taken_for_all_of_them(desk):
+    summary = desk.verify(forever(desk, walk(desk, "none"))).summary
+    assert "from every start (x in [-0.1, 0.1])" in summary
+    assert "a rare one may not" in summary
+
+
 def test_the_checker_knows_the_observations_keys(desk):
     spec = walk(desk, "keys").replace("(network", '(for-key "x" (scale 0.5)) (network')
     assert certify(desk.problem(spec), Run(InProcess())).claim.verdict == "certified"

@@ -103,16 +103,18 @@ def _plant(spec: Spec, stated: Stated) -> Iterator[str]:
 
 def _starts(spec: Spec) -> str:
     starts = cast(AllStarts, cast(SafetyQuery, spec.query).starts)
-    is_reset = starts.is_reset and spec.environment.id != EQUATIONS_ID
     which = "the one start" if starts.box.low == starts.box.high else "every start"
-    return f"{which} {'that reset can give ' * is_reset}{_coordinates(spec, starts.box.low, starts.box.high)}"
+    which += " that reset can give" * starts.is_reset
+    return f"{which} {_coordinates(spec, starts.box.low, starts.box.high)}"
 
 
 def _other_starts(spec: Spec) -> str:
     box = cast(AllStarts, cast(SafetyQuery, spec.query).starts).box
-    reset = dynamics_of(spec.environment).starts
-    is_covered = all(map(le, box.low, reset.low)) and all(map(le, reset.high, box.high))
-    return "" if is_covered else "A reset can give other starts, which are not covered."
+    dynamics = dynamics_of(spec.environment)
+    if not (all(map(le, box.low, dynamics.starts.low)) and all(map(le, dynamics.starts.high, box.high))):
+        return "A reset can give other starts, which are not covered."
+    is_known = dynamics.is_shipped or spec.environment.id == EQUATIONS_ID
+    return "" if is_known else "Only a sample of resets was found to lie in that box, and a rare one may not."
 
 
 def _coordinates(spec: Spec, low: Iterable[float], high: Iterable[float]) -> str:

@@ -89,3 +89,5 @@ class Dynamics:
     reward: Program | None
     """From the inputs of `step`, and then the result of `terminates`, to the step's reward."""
     precision: Precision
+    is_shipped: bool = False
+    """Only in our own equations is `starts` known, and not merely tested, to hold every reset."""

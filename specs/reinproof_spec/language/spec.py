@@ -266,7 +266,7 @@ class SampledStarts:
 
 @dataclass(frozen=True)
 class AllStarts:
-    """Every state in a box over the coordinates of the equations. `is_reset` if it is their `starts`."""
+    """Every state in a box over the coordinates of the equations. `is_reset` if it holds every reset."""
 
     box: Box
     is_reset: bool

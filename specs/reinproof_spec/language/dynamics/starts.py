@@ -1,5 +1,7 @@
 """`(all-starts)`: a box of start states, and the equations that a claim about all of them needs."""
 
+from dataclasses import replace
+
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.clauses import Clauses
 from reinproof_spec.language.dynamics.boxes import read_box
@@ -37,7 +39,8 @@ def read_plant(clauses: Clauses) -> Environment:
             f"(declare-dynamics ...), or use (seeds ...). We ship those of {', '.join(SHIPPED)}"
         )
     form, parameters = shipped_equations(simulator)
-    return read_dynamics(form, simulator, parameters)
+    ours = dynamics_of(read_dynamics(form, simulator, parameters))
+    return replace(simulator, dynamics=replace(ours, is_shipped=True))
 
 
 def read_all_starts(clauses: Clauses, environment: Environment) -> AllStarts:
@@ -48,7 +51,7 @@ def read_all_starts(clauses: Clauses, environment: Environment) -> AllStarts:
         clauses.forbid(head, f"(all-starts) proves every start safe, and samples nothing: drop {head}")
     form, dynamics = clauses.form("all-starts"), dynamics_of(environment)
     if not form.items:
-        return AllStarts(dynamics.starts, is_reset=True)
+        return AllStarts(dynamics.starts, is_reset=dynamics.is_shipped)
 
     def coordinate(variable: Variable) -> int:
         source = source_of(variable, environment)
