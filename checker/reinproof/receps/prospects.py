@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,19 +19,22 @@ _LARGEST_CALIBRATED = 5_000
 
 
 def require_enough_episodes(query: RewardQuery, budget: Budget) -> None:
-    """Refuse a sample that would miss the requirement even if every return were the greatest."""
+    """Refuse a sample that would miss the requirement even if every return were the greatest.
+
+    If no sample could bear the radius, the noise is too small, and the attack may still show a violation.
+    """
     best = _best_bound(query, budget, query.episodes)
     if best >= query.at_least:
         return
     unattacked, needed = (_episodes_needed(query, each) for each in (GaussianBudget(0), budget))
-    too_many = f"more than the limit of {MAX_EPISODES:,}"
-    amounts = [f"at least {count:,}" if count else too_many for count in (unattacked, needed)]
-    attacked = f" with no attack, and {amounts[1]} at this radius" * (needed != unattacked)
-    way_out = "add noise, or lower the radius" if unattacked else "lower the requirement"
+    if unattacked and not needed:
+        return
+    amount = f"at least {unattacked:,}" if unattacked else f"more than the limit of {MAX_EPISODES:,}"
+    attacked = f" with no attack, and at least {needed:,} at this radius" if needed != unattacked else ""
     raise InputError(
-        f"{amounts[0]} episodes are needed to prove (at-least {query.at_least!r}) at this confidence"
+        f"{amount} episodes are needed to prove (at-least {query.at_least!r}) at this confidence"
         f"{attacked}; {query.episodes:,} could prove at most {rounded_down(best)}: "
-        + (f"write (episodes {needed}) or more" if needed else way_out),
+        + (f"write (episodes {needed}) or more" if needed else "lower the requirement"),
         query.place,
     )
 
@@ -40,7 +44,9 @@ def cause_of_unknown(query: RewardQuery, budget: Budget, returns: Floats) -> Cau
     if returns.mean() < query.at_least:
         return "samples"  # a larger one would show the shortfall
     survival = np.arange(len(returns), 0, -1) / len(returns)
-    if bands.Band(query.return_range, np.sort(returns), survival).bound(budget) < query.at_least:
+    of_endless_sample = bands.Band(query.return_range, np.sort(returns), survival).bound(budget)
+    of_largest_sample = _best_bound(replace(query, divergence="exact"), budget, MAX_EPISODES)
+    if min(of_endless_sample, of_largest_sample) < query.at_least:
         return "noise"
     if query.divergence != "exact":
         exact = bands.exact_bound(returns, query.return_range, query.confidence, budget)

@@ -143,7 +143,7 @@ def test_one_set_of_workers_serves_a_whole_command(project, run, monkeypatch):
     made, workers = [], reinproof.workers.Workers
     monkeypatch.setattr(reinproof.workers, "Workers", lambda *given: made.append(given) or workers(1))
     run("check", "unsat.vnnlib", "sat.vnnlib", *SUM, "--workers", 3, "--import", "mine", "--ray", "cluster")
-    assert made == [(3, ["mine"], "cluster")]
+    assert made == [(3, ("mine",), "cluster")]
 
 
 def test_a_sampled_replay_establishes_nothing(issued, run, keys):

@@ -260,7 +260,6 @@ REFUSED = {
         "already holds at each of the 64 starts",
     ),
     "certainty": (safety(SHARE.format(16, 1, 0)), "more than the limit"),
-    "noise": (reward("(episodes 100) (radius 9) (at-least 0.5)"), "add noise"),
 }
 
 
@@ -352,3 +351,9 @@ def test_the_line_says_when_the_sampled_starts_are_all_one(check):
     one_start = equations(sampled).replace("(<= (abs x) 0.1)", "(== x 0)")
     assert "there may be only one start" in check(one_start).summary
     assert "there may be only one start" not in check(equations(sampled)).summary
+
+
+def test_a_radius_that_no_sample_could_bear_is_still_attacked(check):
+    assert check(reward("(episodes 100) (radius 9) (at-least 0.5)")).verdict == "violated"
+    beyond_the_noise = check(reward("(episodes 100) (radius 0.09) (at-least 0.5)", sigma=0.001))
+    assert (beyond_the_noise.verdict, beyond_the_noise.claim.cause) == ("unknown", "noise")

@@ -70,7 +70,7 @@ def test_the_deepest_nesting_is_usable():
     text = edit(SAFETY, "(or crashed (> speed 35))", "(not " * depth + "crashed" + ")" * depth)
     spec = parse_spec(text, "a.rlspec")
     assert spec == parse_spec(text, "b.rlspec")
-    assert describe(spec).count("not") == depth
+    assert describe(spec).count("not (") == depth - 1
 
 
 GROWING = {
