@@ -72,7 +72,7 @@ def test_securesystemslib_verifies_the_envelope(path):
 def test_the_shipped_schema_is_that_of_the_structs():
     schema = json.loads(SHIPPED.read_text())
     jsonschema.Draft202012Validator.check_schema(schema)
-    assert schema == generated_schema()
+    assert schema == json.loads(json.dumps(generated_schema()))
 
 
 ONE = b'"shape":[1],"data":"AAAAAAAA8D8="'

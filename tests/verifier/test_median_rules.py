@@ -148,3 +148,9 @@ def test_a_fresh_sample_exposes_a_lucky_one(desk, honest, monkeypatch):
     )
     desk.accepts(violated(desk, 0.5, risk=0.5))
     desk.rejects(violated(desk, 0.5, risk=0.5), "only 0 fresh trials follow", "replay", fresh=True)
+
+
+def test_a_claim_must_declare_the_simulators_draws(desk, safe):
+    silent = certified(desk, smoothed().replace('-v0"', '-v0" (option "wind" 0.001)'))
+    desk.rejects(silent, "draw random numbers, and the claim does not say so", "replay")
+    desk.accepts(with_claim(silent, random_steps=True))

@@ -287,6 +287,13 @@ def test_wide_levels_are_replayed_in_parts(desk, safe, monkeypatch):
     desk.accepts(safe)
 
 
+def test_a_claim_must_declare_the_simulators_draws(desk, issue):
+    text = walk("(seeds 0) (radius 0.25)", horizon=1, options='(option "wind" 0.001)')
+    silent = issue(text, tree_columns([0, 2, 0], (), 0.25), 0.25)
+    desk.rejects(silent, "draw random numbers, and the claim does not say so", "replay")
+    desk.accepts(with_claim(silent, random_steps=True))
+
+
 def test_a_horizon_past_the_time_limit_is_rejected(desk, issue):
     desk.rejects(issue(walk(horizon=1001)), "cuts every episode off", "subject")
 
