@@ -1,17 +1,22 @@
 """Break each of the verifier's checks in turn, and see that a test fails: `python -m tests.verifier.mutate`.
 
-A check is a call of a function whose name starts with `require` or `_require`. The mutants drop the call,
-negate its condition, or drop one part of it: an operand of `and` or `&`, one side of a chained comparison,
-or one figure. A mutant replaces one function's code in memory, and runs only the tests that reach its check.
-To mutate only some files of the package, name them: `python -m tests.verifier.mutate reward/rules.py`.
+A check is a call of `require`, or of a function whose name starts with `require_` or `_require_`. The mutants
+drop the call, negate its condition, or drop one part of it: an operand of `and` or `&`, one side of a chained
+comparison, or one figure. A mutant replaces one function's code in memory.
+
+The tests first run once as they are, to find which reach each check and which break it. A mutant that accepts
+more must then fail a test that breaks its check, and a negated one any test that reaches it.
 """
 
+import argparse
 import ast
 import copy
 import importlib
+import re
 import sys
+import time
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -20,15 +25,18 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 import reinproof_verify
-from reinproof_verify import answers
 
 PACKAGE = Path(reinproof_verify.__file__).parent
 PRIMITIVES = ("require", "require_each")
 RULE_TESTS = [
+    "test_array_dynamics.py",
+    "test_bundles.py",
     "test_certificate.py",
+    "test_extreme_numbers.py",
+    "test_format1_*.py",
+    "test_long_runs.py",
     "test_signer_and_subject.py",
     "test_*_rules.py",
-    "test_array_dynamics.py",
 ]
 
 
@@ -41,8 +49,8 @@ class Mutant:
 
 
 def called(node):
-    name = isinstance(node, ast.Call) and getattr(node.func, "id", getattr(node.func, "attr", ""))
-    return name if name and name.lstrip("_").startswith("require") else None
+    name = getattr(node.func, "id", getattr(node.func, "attr", "")) if isinstance(node, ast.Call) else ""
+    return name if re.fullmatch(r"_?require(_\w+)?", name) else None
 
 
 def weaker(condition):
@@ -75,93 +83,125 @@ def changed_calls(call, is_statement):
             yield f"without {figure.arg}", ast.Call(call.func, call.args, others)
 
 
-def mutants_of(module):
+def checking_functions(module):
+    """Each function or method that makes a check, with its definition."""
     tree = ast.parse(Path(module.__file__).read_text())
     scopes = [([], tree), *(([node.name], node) for node in tree.body if isinstance(node, ast.ClassDef))]
     for path, scope in scopes:
-        for definition in (node for node in scope.body if isinstance(node, ast.FunctionDef)):
-            statements = [node.value for node in ast.walk(definition) if isinstance(node, ast.Expr)]
-            for call in filter(called, ast.walk(definition)):
-                function = reduce(getattr, [*path, definition.name], module)
-                for change, replacement in changed_calls(call, call in statements):
-                    # Seeding deepcopy's memo makes the copy hold the replacement in the call's place.
-                    mutated = copy.deepcopy(definition, {id(call): ast.copy_location(replacement, call)})
-                    yield Mutant((module.__file__, call.lineno), change, function, mutated)
+        for definition in scope.body:
+            if isinstance(definition, ast.FunctionDef) and any(map(called, ast.walk(definition))):
+                yield reduce(getattr, [*path, definition.name], module), definition
+
+
+def mutants_of(function, definition):
+    statements = [node.value for node in ast.walk(definition) if isinstance(node, ast.Expr)]
+    for call in filter(called, ast.walk(definition)):
+        for change, replacement in changed_calls(call, call in statements):
+            # Seeding deepcopy's memo makes the copy hold the replacement in the call's place.
+            mutated = copy.deepcopy(definition, {id(call): ast.copy_location(replacement, call)})
+            yield Mutant((function.__code__.co_filename, call.lineno), change, function, mutated)
+
+
+def watched(definition):
+    """The definition with each check `f(...)` turned into `_watch(f, __file__, line)(...)`."""
+    definition = copy.deepcopy(definition)
+    for call in list(filter(called, ast.walk(definition))):
+        arguments = [call.func, ast.Name("__file__", ast.Load()), ast.Constant(call.lineno)]
+        call.func = ast.Call(ast.Name("_watch", ast.Load()), arguments, [])
+    return definition
 
 
 @contextmanager
-def applied(mutant):
-    tree = ast.fix_missing_locations(ast.Module([mutant.definition], []))
-    defined = {}
-    exec(compile(tree, mutant.site[0], "exec"), mutant.function.__globals__, defined)
-    original, mutant.function.__code__ = mutant.function.__code__, defined[mutant.definition.name].__code__
+def redefined(function, definition):
+    tree, defined, original = ast.fix_missing_locations(ast.Module([definition], [])), {}, function.__code__
+    exec(compile(tree, original.co_filename, "exec"), function.__globals__, defined)
+    function.__code__ = defined[definition.name].__code__
     try:
         yield
     finally:
-        mutant.function.__code__ = original
+        function.__code__ = original
 
 
 class Mutation:
     """A pytest plugin that takes over the run."""
 
-    def __init__(self, only):
-        self.only = {str(PACKAGE / name) for name in only}
-        paths = (path.relative_to(PACKAGE.parent) for path in sorted(PACKAGE.rglob("[a-z]*.py")))
-        self.modules = [importlib.import_module(".".join(path.with_suffix("").parts)) for path in paths]
-        self.reaching, self.raising = defaultdict(dict), defaultdict(dict)
+    def __init__(self, files):
+        paths = [PACKAGE / name for name in files] or sorted(PACKAGE.rglob("[a-z]*.py"))
+        names = (".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts) for path in paths)
+        modules = map(importlib.import_module, names)
+        self.functions = [each for module in modules for each in checking_functions(module)]
+        self.reaching, self.breaking, self.seconds = defaultdict(set), defaultdict(set), {}
+        self.running, self.around_test = None, nullcontext()
 
     def pytest_runtestloop(self, session):
-        for item in session.items:
-            with self.traced(item):
-                if self.fails(item):
-                    pytest.exit(f"{item.nodeid} fails with no mutation", 1)
-        chosen = [module for module in self.modules if not self.only or module.__file__ in self.only]
-        mutants, survivors = [mutant for module in chosen for mutant in mutants_of(module)], 0
-        for mutant in mutants:
-            tests = self.raising[mutant.site] | self.reaching[mutant.site] or session.items
-            with applied(mutant):
-                killer = next(filter(self.fails, tests), None)
-            # A test that fails without the mutant too has shown nothing.
-            if killer is None or self.fails(killer):
+        self.trace(session.items)
+        mutants, survivors = [mutant for each in self.functions for mutant in mutants_of(*each)], 0
+        for done, mutant in enumerate(mutants, 1):
+            if why := self.survival(mutant):
                 survivors += 1
-                print(f"survived: {mutant.site[0]}:{mutant.site[1]}: {mutant.change}", flush=True)
+                print(f"survived: {mutant.site[0]}:{mutant.site[1]}: {mutant.change} ({why})", flush=True)
+            show_progress(done, len(mutants), "mutants")
         checks = len({mutant.site for mutant in mutants})
         pytest.exit(f"{len(mutants)} mutants of {checks} checks, {survivors} survived", min(survivors, 1))
 
-    def fails(self, item):
-        # With the session as the next item, its fixtures outlive each test.
-        return any(report.failed for report in runtestprotocol(item, log=False, nextitem=item.session))
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item):
+        """Only the test itself meets a mutant: its fixtures outlive it."""
+        self.running, start = item, time.process_time()
+        try:
+            with self.around_test:
+                return (yield)
+        finally:
+            self.running = None
+            self.seconds.setdefault(item, time.process_time() - start)
 
-    @contextmanager
-    def traced(self, item):
-        """Note the lines on the stack whenever this test makes a check, and whenever one fails."""
+    def trace(self, items):
+        with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+            for function, definition in self.functions:
+                patch.setitem(function.__globals__, "_watch", self.watch)
+                stack.enter_context(redefined(function, watched(definition)))
+            for done, item in enumerate(items, 1):
+                if self.fails(item):
+                    pytest.exit(f"{item.nodeid} fails with no mutation", 1)
+                show_progress(done, len(items), "tests")
 
-        def noting(primitive):
-            def check(*arguments):
-                sites, frame = [], sys._getframe(1)
-                while frame.f_code.co_filename.startswith(str(PACKAGE)):
-                    sites.append((frame.f_code.co_filename, frame.f_lineno))
-                    frame = frame.f_back
-                for site in sites:
-                    self.reaching[site][item] = None
-                try:
-                    primitive(*arguments)
-                except Exception:
-                    for site in sites:
-                        self.raising[site][item] = None
-                    raise
+    def watch(self, check, *site):
+        def noting(*arguments, **keywords):
+            self.reaching[site].add(self.running)
+            try:
+                return check(*arguments, **keywords)
+            except Exception:
+                self.breaking[site].add(self.running)
+                raise
 
-            return check
+        return noting
 
-        with pytest.MonkeyPatch.context() as patch:
-            for name in PRIMITIVES:
-                check = noting(getattr(answers, name))
-                for module in self.modules:
-                    if hasattr(module, name):
-                        patch.setattr(module, name, check)
-            yield
+    def survival(self, mutant):
+        """Why the mutant survives, if it does."""
+        tests = (self.reaching if mutant.change == "flip" else self.breaking)[mutant.site] - {None}
+        if not tests:
+            return f"no test {'breaks' if self.reaching[mutant.site] else 'reaches'} the check"
+        for test in sorted(tests, key=self.seconds.get):
+            if self.fails(test, mutant):
+                return f"{test.nodeid} now fails with no mutation" if self.fails(test) else None
+        return f"{len(tests)} tests pass"
+
+    def fails(self, item, mutant=None):
+        self.around_test = redefined(mutant.function, mutant.definition) if mutant else nullcontext()
+        # A module's fixtures last until a test of another module runs.
+        item.session._setupstate.teardown_exact(item.parent)
+        return any(report.failed for report in runtestprotocol(item, log=False, nextitem=item.parent))
+
+
+def show_progress(done, total, what):
+    if done % 50 == 0 or done == total:
+        print(f"{done} of {total} {what}, after {time.process_time():.0f} s of CPU", flush=True)
 
 
 if __name__ == "__main__":
-    files = [str(path) for pattern in RULE_TESTS for path in sorted(Path(__file__).parent.glob(pattern))]
-    sys.exit(pytest.main([*files, "-q", "-s", "--tb=no"], [Mutation(sys.argv[1:])]))
+    every = [str(path) for pattern in RULE_TESTS for path in sorted(Path(__file__).parent.glob(pattern))]
+    parser = argparse.ArgumentParser(description="Break each of the verifier's checks, and see a test fail.")
+    parser.add_argument("files", nargs="*", help="mutate only these, such as reward/rules.py")
+    parser.add_argument("--tests", nargs="+", default=every, help="run only these test files")
+    chosen = parser.parse_args()
+    sys.exit(pytest.main([*chosen.tests, "-q", "-s", "--tb=no"], [Mutation(chosen.files)]))
