@@ -147,13 +147,13 @@ class Mutation:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item):
         """Only the test itself meets a mutant: its fixtures outlive it."""
-        self.running, start = item, time.process_time()
+        self.running, start = item, time.perf_counter()
         try:
             with self.around_test:
                 return (yield)
         finally:
             self.running = None
-            self.seconds.setdefault(item, time.process_time() - start)
+            self.seconds.setdefault(item, time.perf_counter() - start)
 
     def trace(self, items):
         with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:

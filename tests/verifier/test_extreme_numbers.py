@@ -41,7 +41,7 @@ FIGURES = ("radius", "attack_radius", "bound", "confidence", "clean_return")
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def issued(desk, keys):
     write_mlp(desk.folder / "homing.onnx", [HOMING])
     write_mlp(desk.folder / "cliff.onnx", [([[0], [1]], [0, -1])])

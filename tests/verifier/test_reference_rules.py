@@ -21,7 +21,7 @@ def record(folder, gains=BALANCING, steps=12, env=None):
     return reinproof.record(lambda x: x @ gains > 0, env, path, episodes=3, steps=steps, overwrite=True)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def issued(tmp_path_factory, keys):
     project = Project(tmp_path_factory.mktemp("issued"))
     record(project.folder)

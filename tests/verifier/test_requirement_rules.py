@@ -46,7 +46,7 @@ def ledge(norm, errors):
         (certify-safety (horizon 1) (seeds 0) (radius {errors}) (search-up-to 9))"""
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(scope="session", autouse=True)
 def _sum_model(desk):
     write_mlp(desk.folder / "sum.onnx", [([[0, 0], [1, 1], [0, 0]], [1, 0, -1])])
 
