@@ -6,14 +6,14 @@ The networks have their float64 meaning, so a near-tie falls the same way on eve
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from reinproof_spec.arrays import Booleans, Floats, Integers
 from reinproof_spec.episodes.streams import require_known_streams
-from reinproof_spec.language.spec import Spec
+from reinproof_spec.language.spec import Median, Spec
 from reinproof_spec.limits import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.policy import FittedPolicy, fit_policy
 from reinproof_spec.policy.pipeline import Policy
@@ -23,6 +23,8 @@ from reinproof_spec.simulators.batch import open_batch
 if TYPE_CHECKING:
     from reinproof_spec.problem import Problem
     from reinproof_spec.simulators import SimulatorFacts
+
+MOST_DRAWS = 101  # of a median: with thousands, whole episodes would cost far more than the proof
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,11 @@ class CleanRollouts:
         cls, problem: Problem, facts: SimulatorFacts, adapt: AdapterFactory = adapter_for
     ) -> CleanRollouts:
         spec = cast(Spec, problem.spec)
-        policy = fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space)
+        stages = [
+            replace(stage, draws=min(stage.draws, MOST_DRAWS)) if isinstance(stage, Median) else stage
+            for stage in spec.policy
+        ]
+        policy = fit_policy(stages, problem.models, facts.observation_space, facts.action_space)
         return cls(spec, policy, facts.time_limit or STEPS_WITHOUT_A_LIMIT, facts.has_array_dynamics, adapt)
 
     def split(self, seeds: Sequence[int], workers: int) -> list[Integers]:

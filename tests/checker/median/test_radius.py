@@ -8,7 +8,7 @@ from scipy.stats import binom
 import reinproof
 from reinproof.commands.deployment import load_policy
 from testkit.models import Net, write_mlp
-from tests.checker.median.worlds import DECIDE, PICTURE, SEE, true_radius
+from tests.checker.median.worlds import DECIDE, LINE, PICTURE, SEE, true_radius
 
 NOISE, MEDIAN = "(gaussian-noise 0.5)", "(median 101)"
 AROUND = f"{NOISE} {SEE} {MEDIAN}"
@@ -99,6 +99,7 @@ def test_the_radius_passes_the_truth_no_more_often_than_the_confidence_allows(de
                 f"(radius {truth * 1.0001}) (seed {seed})",
                 terms="(samples 1000) (confidence 0.8) (risk 0.4)",
                 scope="(horizon 1) (seeds 0)",
+                world=LINE.replace('"toy/Line-v0"', '"toy/Line-v0" (option "max_episode_steps" 1)'),
             )
             passed += checker.check(spec).claim.verdict == "certified"
     assert 0 < passed <= 0.2 * runs
