@@ -2,7 +2,7 @@
 
 A check is a call of `require`, or of a function whose name starts with `require_` or `_require_`. The mutants
 drop the call, negate its condition, or drop one part of it: an operand of `and` or `&`, one side of a chained
-comparison, or one figure. A mutant replaces one function's code in memory.
+comparison, or one figure, also where a variable holds it. A mutant replaces one function's code in memory.
 
 The tests first run once as they are, to find which reach each check and which break it. A mutant that accepts
 more must then fail a test that breaks its check, and a negated one any test that reaches it.
@@ -12,6 +12,7 @@ import argparse
 import ast
 import copy
 import importlib
+import inspect
 import re
 import sys
 import time
@@ -56,21 +57,28 @@ def called(node):
 def weaker(condition):
     """The condition without each of its parts."""
     match condition:
-        case ast.BoolOp(ast.And(), parts):
+        case ast.BoolOp(operator, parts):
+            dropped = [ast.Constant(True)] if isinstance(operator, ast.And) else []
             for at, part in enumerate(parts):
-                for replacement in ast.Constant(True), *weaker(part):
-                    yield ast.BoolOp(ast.And(), [*parts[:at], replacement, *parts[at + 1 :]])
-        case ast.BinOp(left, ast.BitAnd(), right):
-            yield from (left, right)
+                for replacement in *dropped, *weaker(part):
+                    yield ast.BoolOp(operator, [*parts[:at], replacement, *parts[at + 1 :]])
+        case ast.BinOp(left, ast.BitAnd() | ast.BitOr() as operator, right):
+            yield from (left, right) if isinstance(operator, ast.BitAnd) else ()
+            yield from (ast.BinOp(each, operator, right) for each in weaker(left))
+            yield from (ast.BinOp(left, operator, each) for each in weaker(right))
+        case ast.Call(ast.Attribute(_, "where") as where, [choice, first, second]):
+            always = ast.Constant(True)
+            yield from (ast.Call(where, [choice, each, second], []) for each in (always, *weaker(first)))
+            yield from (ast.Call(where, [choice, first, each], []) for each in (always, *weaker(second)))
         case ast.Compare(low, [first, second], [middle, high]):
             yield from (ast.Compare(low, [first], [middle]), ast.Compare(middle, [second], [high]))
         case ast.Call(ast.Attribute(inner, "all"), []):
             yield from (ast.Call(ast.Attribute(each, "all", ast.Load()), [], []) for each in weaker(inner))
 
 
-def changed_calls(call, is_statement):
-    if is_statement:
-        yield "drop", ast.Constant(None)
+def changed_calls(call):
+    # Some checks yield their progress, so a dropped one must be iterable.
+    yield "drop", ast.Tuple([], ast.Load())
     if called(call) in PRIMITIVES:
         condition, *rest = call.args
         negation = ast.Not() if called(call) == "require" else ast.Invert()
@@ -93,12 +101,22 @@ def checking_functions(module):
                 yield reduce(getattr, [*path, definition.name], module), definition
 
 
+def changed_variables(call, definition):
+    """The value of each variable that the check's condition names, without each of its parts."""
+    condition = ast.walk(call.args[0]) if called(call) in PRIMITIVES else ()
+    names = {node.id for node in condition if isinstance(node, ast.Name)}
+    for node in ast.walk(definition):
+        match node:
+            case ast.Assign([ast.Name(name)], value) if name in names:
+                yield from ((f"{name} = {ast.unparse(each)}", value, each) for each in weaker(value))
+
+
 def mutants_of(function, definition):
-    statements = [node.value for node in ast.walk(definition) if isinstance(node, ast.Expr)]
     for call in filter(called, ast.walk(definition)):
-        for change, replacement in changed_calls(call, call in statements):
-            # Seeding deepcopy's memo makes the copy hold the replacement in the call's place.
-            mutated = copy.deepcopy(definition, {id(call): ast.copy_location(replacement, call)})
+        changes = [(change, call, new) for change, new in changed_calls(call)]
+        for change, old, new in *changes, *changed_variables(call, definition):
+            # Seeding deepcopy's memo makes the copy hold the new node in the old one's place.
+            mutated = copy.deepcopy(definition, {id(old): ast.copy_location(new, old)})
             yield Mutant((function.__code__.co_filename, call.lineno), change, function, mutated)
 
 
@@ -166,15 +184,20 @@ class Mutation:
                 show_progress(done, len(items), "tests")
 
     def watch(self, check, *site):
-        def noting(*arguments, **keywords):
+        @contextmanager
+        def noting():
             self.reaching[site].add(self.running)
             try:
-                return check(*arguments, **keywords)
+                yield
             except Exception:
                 self.breaking[site].add(self.running)
                 raise
 
-        return noting
+        def stepwise(*arguments, **keywords):
+            with noting():
+                yield from check(*arguments, **keywords)
+
+        return stepwise if inspect.isgeneratorfunction(check) else noting()(check)
 
     def survival(self, mutant):
         """Why the mutant survives, if it does."""

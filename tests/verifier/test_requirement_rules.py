@@ -41,14 +41,14 @@ def homeward(horizon, goal="(== x 0)"):
 def ledge(norm, errors):
     """The observation is (0, 0), and the policy falls once its two sensors sum to 1."""
     return f"""(spec-version <1.0>) (declare-environment "RewardLedge-v0" (option "actions" 3))
-        (declare-policy (network q "sum.onnx") (action argmax)) (declare-unsafe terminated)
+        (declare-policy (network q "both_sensors.onnx") (action argmax)) (declare-unsafe terminated)
         (declare-perturbation observation {norm} per-step)
         (certify-safety (horizon 1) (seeds 0) (radius {errors}) (search-up-to 9))"""
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _sum_model(desk):
-    write_mlp(desk.folder / "sum.onnx", [([[0, 0], [1, 1], [0, 0]], [1, 0, -1])])
+    write_mlp(desk.folder / "both_sensors.onnx", [([[0, 0], [1, 1], [0, 0]], [1, 0, -1])])
 
 
 def test_an_early_end_is_no_leaf(desk):
