@@ -211,6 +211,11 @@ def test_an_undefined_state_proves_nothing(desk, change, tree, cause):
     desk.rejects(certified(desk, spec, proof(0, tree)), cause)
 
 
+def test_an_undefined_state_is_found_at_the_step_that_starts_from_it(desk):
+    spec = text(0, 2, WALK.replace("(+ x u)", "(sqrt x)"), "(declare-unsafe (> step 5))")
+    desk.rejects(certified(desk, spec, proof(0, "sse")), "node 1 of tree 0, at step 1: its set is not finite")
+
+
 def test_an_undefined_goal_proves_nothing(desk):
     spec = text(0, 1, requirement="(declare-goal (ite (> step 0) (< x 1) (> (sqrt x) 5)))")
     desk.rejects(certified(desk, spec, proof(0, "se")), "at step 0: .*(unsafe|undefined)")
