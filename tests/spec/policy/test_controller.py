@@ -92,7 +92,7 @@ def test_a_float_input_is_rounded_to_float32(tmp_path):
     ("stages", "actions", "message"),
     [
         ([History(2), Q, ARGMAX], 2, "takes 4 numbers"),
-        ([Q, ARGMAX], 3, "needs 3 numbers"),
+        ([Q, ARGMAX], 3, "the action space needs 3"),
         ([Normalize((0, 0), (1,), 5), Q, ARGMAX], 2, "2 numbers in MEAN"),
         ([GaussianNoise(1), Q, ARGMAX], 2, "cannot be part"),
     ],
