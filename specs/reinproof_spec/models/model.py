@@ -141,6 +141,10 @@ class Model:
             rows = np.where(kept, np.reshape(inputs, rows.shape), rows)
         return self._finite(self.in_float64.run(rows), "an output")
 
+    @property
+    def has_graph(self) -> bool:
+        return isinstance(self._graph, Graph)
+
     @cached_property
     def in_float64(self) -> Float64Meaning:
         """The graph form if there is one. Its functions take received rows, and may give NaN."""

@@ -176,6 +176,9 @@ class Policy:
         return values
 
     def _median(self, start: int, stop: int, draws: int, values: Floats, precise: bool) -> Floats:
+        # Without a graph form, float64 runs one row at a time, which is too slow for so many draws.
+        networks = (stage for stage in self._stages[start:stop] if isinstance(stage, NetworkStage))
+        precise = precise and all(stage.model.has_graph for stage in networks)
         at_once = max(1, _MEDIAN_NUMBERS_AT_ONCE // values.size)
         samples = [
             self._run(

@@ -104,6 +104,7 @@ def freeway(folder):
     """A few steps of a linear policy on 84x84 grey frames."""
     pytest.importorskip("ale_py")
     options = '(option "difficulty" 1) (option "obs_type" "grayscale") (option "screen_size" 84)'
+    options += ' (option "max_episode_steps" 20)'
     return write_spec(
         folder,
         (np.random.default_rng(0).normal(size=(3, 84 * 84)), np.zeros(3)),
