@@ -49,7 +49,14 @@ def plan_families(loop: ClosedLoop, radius: float) -> tuple[list[Family], bool]:
     """A work unit: the families, and whether every simulated run ended."""
     with np.errstate(all="ignore"):
         runs = survey(loop, radius)
-        return _families(loop, runs), runs.all_end
+        families = _families(loop, runs)
+        if loop.decode is None and loop.horizon != UNBOUNDED:
+            # Lasting cells must hold for ever, so runs that stop at the horizon misjudge their proportions.
+            longer = survey(loop, radius, past_horizon=True)
+            if len(longer.states) > len(runs.states) and longer.is_live[-1].all():
+                timed = [family for family in families if family.lasting_from is None]
+                families = [it for it in _families(loop, longer) if it.lasting_from is not None] + timed
+        return families, runs.all_end
 
 
 def _families(loop: ClosedLoop, runs: Survey) -> list[Family]:

@@ -23,21 +23,23 @@ class Survey(NamedTuple):
     all_end: bool
 
 
-def survey(loop: ClosedLoop, radius: float) -> Survey:
+def survey(loop: ClosedLoop, radius: float, *, past_horizon: bool = False) -> Survey:
+    """With `past_horizon`, runs go on as if the horizon were always one step away."""
     generator, dynamics = np.random.default_rng(0), loop.dynamics
     reach = radius * loop.sensor_scale
     noises = Box((*-reach, *dynamics.disturbances.low), (*reach, *dynamics.disturbances.high))
     states, noise = _draw(loop.starts, generator, spread=2), _draw(noises, generator, spread=1e9)
     holds = np.geomspace(_SHORTEST_HOLD, _LONGEST_HOLD, _RUNS)[:, None]
     is_live, log = np.ones(_RUNS, bool), []
-    for step in range(min(loop.horizon, _STEPS) + 1):
+    for step in range((_STEPS if past_horizon else min(loop.horizon, _STEPS)) + 1):
         noise = np.where(
             generator.random((_RUNS, 1)) * holds < 1, _draw(noises, generator, spread=1e9), noise
         )
         clean = run(dynamics.observe, states)
         outputs = evaluate(loop.graph, loop.limits.clip(clean, clean + noise[:, : len(reach)]))
         actions = run(loop.decode, outputs) if loop.decode else outputs.argmax(axis=1)[:, None]
-        status = run(loop.requirement, np.column_stack([states, np.full(_RUNS, step)]))
+        judged_at = min(step, loop.horizon - 1) if past_horizon else step
+        status = run(loop.requirement, np.column_stack([states, np.full(_RUNS, judged_at)]))
         is_live = is_live & (status[:, 0] == 0) & np.isfinite(states).all(axis=1)
         log.append((states, noise, actions, is_live))
         is_live = is_live & (status[:, 1] == 0)
