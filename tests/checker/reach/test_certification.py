@@ -7,6 +7,7 @@ import pytest
 
 from reinproof.backend import Run
 from reinproof.reach.certification import Budget, ReachTask, certify
+from reinproof.reach.grids import plan_families
 from reinproof.reach.prover import Experience, Prover
 from reinproof.reach.work import Dispatcher
 from reinproof.workers import Workers
@@ -102,14 +103,26 @@ def test_discrete_actions_chatter_within_a_step_of_the_radius(linear, horizon):
     assert proves_only_the_first(spec, 0.88, 0.901)
 
 
-def test_bang_bang_control_holds_a_double_integrator_for_ever(linear):
+def bang_bang(linear, horizon):
     plant = """(declare-state x Real []) (declare-state v Real []) (declare-action a Int [] 0 1)
     (starts (and (<= (abs x) 0.3) (<= (abs v) 0.1)))
     (next x (+ x (* 0.1 v))) (next v (+ v (ite (== a 1) 0.1 -0.1))) (observe x v)"""
-    spec = linear([[1, 1], [-1, -1]], plant, FAR, query("unbounded", "(radius 0.1)"), action="argmax")
-    proof = prove(spec, effort=5)
+    return linear([[1, 1], [-1, -1]], plant, FAR, query(horizon, "(radius 0.1)"), action="argmax")
+
+
+def test_bang_bang_control_holds_a_double_integrator_for_ever(linear):
+    proof = prove(bang_bang(linear, "unbounded"), effort=5)
     assert proof.share == 1
     assert proof.is_lasting
+
+
+def test_a_near_horizon_gets_the_lasting_cells_of_an_unbounded_one(linear):
+    def lasting_grids(horizon):
+        loop = ReachTask.inspect(load_problem(bang_bang(linear, horizon)), Run(InProcess())).loop
+        families, _ = plan_families(loop, 0.1)
+        return [family.whole.basis.tolist() for family in families if family.lasting_from]
+
+    assert lasting_grids(5) == lasting_grids("unbounded") != []
 
 
 @pytest.mark.parametrize("horizon", [3, "unbounded"])
