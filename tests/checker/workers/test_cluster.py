@@ -14,6 +14,7 @@ import pytest
 import reinproof
 from reinproof.workers import Workers
 from reinproof_spec.errors import InputError, RunError
+from testkit.folders import EXAMPLES
 from testkit.models import write_mlp
 from tests.checker.workers.test_workers import wait_until
 
@@ -138,6 +139,17 @@ def test_a_cluster_issues_a_local_runs_certificates_even_if_it_loses_a_node(
         wait_until(hung.running)
     assert isinstance(hung.exception(), RunError)
     assert not ray.is_initialized()
+
+
+def test_a_cluster_proves_every_start_as_a_local_run_does(cluster, tmp_path, keys):
+    def certificate(out, **options):
+        result = reinproof.check(
+            EXAMPLES / "lane-keeping.rlspec", key=keys.private, out=tmp_path / out, **options
+        )
+        assert result.verdict == "certified"
+        return result.certificate.read_bytes()
+
+    assert certificate("cluster", ray=cluster.address) == certificate("local", workers=1)
 
 
 def test_a_node_gets_a_copy_of_a_file_that_it_lacks_and_must_have_the_drivers_versions(ray, tmp_path):
