@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from reinproof_spec.language.dynamics.predicates import dynamics_of
+from reinproof_spec.language.predicates import variables
 from reinproof_spec.language.spec import (
     EQUATIONS_ID,
     Action,
@@ -18,7 +19,7 @@ from reinproof_spec.language.spec import (
 from reinproof_spec.limits import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.sensors import MOST_SENSORS_LISTED, sensors_of
 from reinproof_verify.assumptions import ONE_HOT, PIXELS, SEED
-from reinproof_verify.expressions import describe_value, short_list, variables_of
+from reinproof_verify.expressions import describe_value, short_list
 
 if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorFacts
@@ -57,7 +58,7 @@ def simulator(spec: Spec, *predicates: Expression | None) -> str:
         drawn = ", with the disturbances that each seed draws, and not the worst" if is_drawn else ""
         return f"The simulator is {environment.id}{drawn}."
     options = [f"{option.key} = {describe_value(option.value)}" for option in environment.options]
-    used = {variable.name for predicate in predicates if predicate for variable in variables_of(predicate)}
+    used = {variable.name for predicate in predicates if predicate for variable in variables(predicate)}
     sources = [
         f"{state.name} is its {describe_value(state.source)}"
         for state in environment.states

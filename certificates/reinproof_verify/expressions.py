@@ -1,6 +1,6 @@
 """Predicates and option values in the usual notation. The user's strings are not escaped."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from reinproof_spec.language.spec import Constant, Expression, Operation, OptionValue, Variable
 
@@ -59,14 +59,6 @@ def describe_value(value: OptionValue) -> str:
         case _:
             # The shortest digits that identify the number, so that nothing is rounded up to a stronger claim.
             return repr(value).removesuffix(".0")
-
-
-def variables_of(expression: Expression) -> Iterator[Variable]:
-    if isinstance(expression, Variable):
-        yield expression
-    elif isinstance(expression, Operation):
-        for operand in expression.operands:
-            yield from variables_of(operand)
 
 
 def _is_function(operator: str) -> bool:

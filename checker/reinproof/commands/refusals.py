@@ -17,6 +17,7 @@ from reinproof.preflight.findings import Topic
 from reinproof_spec.errors import InputError
 from reinproof_spec.executors import StoppedError, wait_for
 from reinproof_spec.language.evaluate import holds
+from reinproof_spec.language.predicates import variables
 from reinproof_spec.language.spec import (
     Constant,
     Environment,
@@ -34,7 +35,7 @@ from reinproof_spec.simulators import Simulator, SimulatorFacts, inspect_simulat
 from reinproof_spec.simulators.adapters import adapter_for
 from reinproof_spec.simulators.facts import examine
 from reinproof_spec.simulators.trials import first_episode
-from reinproof_verify.expressions import describe_expression, variables_of
+from reinproof_verify.expressions import describe_expression
 from reinproof_verify.requirements import is_built_in
 from reinproof_verify.wording import attack_size
 
@@ -90,7 +91,7 @@ class _Case:
     def _observed_ranges(self, predicate: Expression) -> dict[str, Range]:
         space, ranges = self.facts.observation_space, {}
         sources = {state.name: state.source.split(".") for state in self.spec.environment.states}
-        for variable in variables_of(predicate):
+        for variable in variables(predicate):
             first, *rest = sources.get(variable.name, [""])
             if first == "observation" and all(name.isdecimal() for name in rest):
                 index = (*map(int, rest), *variable.index)

@@ -6,8 +6,8 @@ import numpy as np
 
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.language.evaluate import evaluate, holds
+from reinproof_spec.language.predicates import variables
 from reinproof_spec.language.spec import Expression, Operation
-from reinproof_verify.expressions import variables_of
 
 
 def margin(predicate: Expression, state: Mapping[str, Array], count: int) -> Floats:
@@ -19,7 +19,7 @@ def margin(predicate: Expression, state: Mapping[str, Array], count: int) -> Flo
             parts = [margin(operand, state, count) for operand in operands]
             return np.min(parts, axis=0) if operator == "and" else np.max(parts, axis=0)
         case Operation(operator="<" | "<=" | ">" | ">=" as operator, operands=(left, right)) if any(
-            variable.name != "step" for variable in variables_of(predicate)
+            variable.name != "step" for variable in variables(predicate)
         ):
             excess = evaluate(left, state, count) - evaluate(right, state, count)
             return excess if operator.startswith(">") else -excess
