@@ -10,7 +10,10 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePath
 
+from reinproof_spec.compression import GZIP_SUFFIX, open_unpacked, unpacked_name
+from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Network, NetworkQuery, Spec
+from reinproof_spec.limits import MAX_MODEL_BYTES
 from reinproof_spec.models import Model
 from reinproof_spec.problem import Problem, load_problem, networks_of
 from reinproof_verify.answers import MissingModelError, SubjectError, require
@@ -19,6 +22,7 @@ from reinproof_verify.certificate import Certificate
 Loader = Callable[[Network, Path], Model]
 
 _BESIDE = ("*", "*/*", "*/*/*", "*/*/*/*")
+_CHUNK_BYTES = 2**20
 
 
 def load_subjects(
@@ -70,8 +74,13 @@ def _named_model(network: Network, certificate: Certificate, folder: Path, load:
     name = next(subject.name for subject in certificate.subjects if subject.network == network.name)
     others = {subject.sha256 for subject in certificate.subjects} - {digests[0]}
     found = None
-    for path in files_named(folder, [network.file, PurePath(network.file).name, name]):
-        digest = sha256_of(path)
+    names = [network.file, PurePath(network.file).name, name]
+    packed = (each + GZIP_SUFFIX for each in names if each)
+    for path in [*files_named(folder, names)] or files_named(folder, [*packed]):
+        try:
+            digest = model_digest(path)
+        except OSError as error:
+            raise InputError(f"{path}: cannot read the model: {error.strerror}") from None
         if digest not in others or path == folder / network.file:  # two networks' files may share a name
             require(
                 digest == digests[0] and _digests(load(network, path)) == digests,
@@ -89,7 +98,8 @@ def files_named(folder: Path, names: Sequence[str]) -> Iterator[Path]:
         if PurePath(name).is_absolute() or ".." in path.relative_to(folder).parts or not _is_file(path):
             continue
         # The auditor's own link to a model would be followed by the search by digest too.
-        file = path.parent.resolve() / path.name if path.suffix == ".onnx" else path.resolve()
+        is_model = unpacked_name(path).suffix == ".onnx"
+        file = path.parent.resolve() / path.name if is_model else path.resolve()
         if file.is_relative_to(folder.resolve()):
             yield path
 
@@ -104,23 +114,37 @@ def find_model(network: Network, certificate: Certificate, folder: Path, load: L
     """The certified model in or below the folder, whatever its name."""
     digests = signed_digests(network, certificate)
     # Two exports can have the same graph file, and differ only in their external weights.
-    for path in files_with_digest(folder, next(iter(digests), ""), ".onnx"):
-        if _digests(load(network, path)) == digests:
-            return path
+    for suffix in (".onnx", ".onnx" + GZIP_SUFFIX):
+        for path in files_with_digest(folder, next(iter(digests), ""), suffix, model_digest):
+            if _digests(load(network, path)) == digests:
+                return path
     raise MissingModelError(
         f"no model in {folder} is the certified {network.name!r}, with SHA-256 {', '.join(digests)}. "
         "Give it with --network NAME=FILE, or give your own spec with --spec"
     )
 
 
-def files_with_digest(folder: Path, digest: str, suffix: str) -> Iterator[Path]:
-    for pattern in _BESIDE:
-        for path in sorted(filter(Path.is_file, folder.glob(pattern + suffix))):
-            with suppress(OSError):
-                if sha256_of(path) == digest:
-                    yield path
-
-
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def model_digest(path: Path) -> str | None:
+    """The SHA-256 of an ONNX file as if unpacked, or None if it is too large to be one."""
+    digest = hashlib.sha256()
+    with open_unpacked(path) as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            if file.tell() > MAX_MODEL_BYTES:
+                return None
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def files_with_digest(
+    folder: Path, digest: str, suffix: str, digest_of: Callable[[Path], str | None] = sha256_of
+) -> Iterator[Path]:
+    for pattern in _BESIDE:
+        for path in sorted(filter(Path.is_file, folder.glob(pattern + suffix))):
+            with suppress(OSError):
+                if digest_of(path) == digest:
+                    yield path

@@ -148,7 +148,7 @@ def _inspect(problem: Problem, workers: Executor) -> "SimulatorFacts | None":
 
 
 def _subject_answer(problem: Problem, recording: Recording | None) -> Answer:
-    paths = [model.path.parent / file.name for model in problem.models.values() for file in model.files]
+    paths = [path for model in problem.models.values() for path in model.paths]
     paths += [recording.path] if recording else []
     meaning = " (in its format 1 meaning, which may ask less than today's)" * (
         problem.spec.format_version == 1

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _COLLECTOR = "reinproof-specs"
 
+_SUFFIXES = (".rlspec", ".rlspec.gz")
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("reinproof").addoption
@@ -42,7 +44,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "rlspec: a reinproof spec")
     if hasattr(pytest, "version_tuple"):  # new in 7.0, like the collector's hook
         config.pluginmanager.register(SpecCollector(config), _COLLECTOR)
-    elif config.option.rlspec or any(word.endswith(".rlspec") for word in config.args):
+    elif config.option.rlspec or any(word.endswith(_SUFFIXES) for word in config.args):
         raise pytest.UsageError(f"running specs needs pytest 7 or later, and this is {pytest.__version__}")
 
 
@@ -52,7 +54,7 @@ class SpecCollector:
         self._checker: reinproof.Checker | None = None
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> SpecFile | None:
-        if file_path.suffix == ".rlspec" and (
+        if file_path.name.endswith(_SUFFIXES) and (
             parent.config.option.rlspec or parent.session.isinitpath(file_path)
         ):
             from reinproof_verify.output.escapes import printable

@@ -9,6 +9,8 @@ MAX_TENSOR_RANK = 32
 MAX_TENSOR_SIZE = 10_000_000
 SENSOR_RANGE = (1e-30, 1e30)  # of a listed error or sigma, so that squares neither overflow nor vanish
 
+MAX_MODEL_BYTES = 2**31 - 1  # with its external weights: the most that one protobuf message holds
+
 # The first run of a model. Each limit grows with the size of its weights.
 MAX_MODEL_SECONDS = 10
 MAX_MODEL_MEMORY = 2 * 2**30

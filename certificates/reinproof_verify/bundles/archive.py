@@ -5,10 +5,13 @@ import stat
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from reinproof_spec import limits
+from reinproof_spec.compression import is_packed, open_unpacked
 from reinproof_spec.errors import InputError
 
 CERTIFICATE_SUFFIX = ".cert.json"
@@ -81,12 +84,21 @@ def check_distinct(names: Iterable[PurePosixPath]) -> None:
 
 
 def _write(archive: zipfile.ZipFile, files: dict[str, zipfile.ZipInfo], folder: Path, allowed: int) -> None:
-    written = 0
+    unpacked = 0
+
+    def chunks(source: IO[bytes]) -> Iterator[bytes]:
+        nonlocal unpacked
+        while chunk := source.read(_CHUNK_BYTES):
+            unpacked += len(chunk)
+            if unpacked > allowed:
+                raise InputError(f"it unpacks to more than its limit of {allowed:,} bytes")
+            yield chunk
+
     for name, entry in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with archive.open(entry) as source, (folder / name).open("xb") as target:
-            while chunk := source.read(_CHUNK_BYTES):
-                written += len(chunk)
-                if written > allowed:
-                    raise InputError(f"it unpacks to more than its limit of {allowed:,} bytes")
-                target.write(chunk)
+            target.writelines(chunks(source))
+        if is_packed(folder / name):  # the search for a model would unpack it
+            with suppress(OSError), open_unpacked(folder / name) as source:
+                for _ in chunks(source):
+                    pass

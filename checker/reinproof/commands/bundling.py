@@ -15,6 +15,7 @@ from types import MappingProxyType
 from reinproof.commands.bundled_simulators import SimulatorFiles, find_simulator_files, try_simulators
 from reinproof.commands.session import Session
 from reinproof.output.files import PathLike, Paths, as_paths, write_file
+from reinproof_spec.compression import is_packed, open_unpacked, unpacked_name
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import NetworkQuery, Spec
@@ -118,7 +119,7 @@ def _subjects(
     ).models.values():
         # Two exports can differ only in their external weights, whose names the graph fixes.
         home = f"models/{hashlib.sha256(''.join(it.sha256 for it in model.files).encode()).hexdigest()[:12]}"
-        yield BundledFile(f"{home}/{_findable(model.path, '.onnx')}", model.path, "model")
+        yield BundledFile(f"{home}/{_findable(unpacked_name(model.path), '.onnx')}", model.path, "model")
         for weights in model.files[1:]:
             yield BundledFile(f"{home}/{weights.name}", model.path.parent / weights.name, "model")
     if recording := load_reference(contents, covered, folder):
@@ -142,13 +143,21 @@ def _archive(files: Sequence[BundledFile]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for file in files:
-            content = file.source.read_bytes()
+            content = _content(file)
             if _PRIVATE_KEY.search(content):
                 raise InputError(f"{file.source} holds a private key, which never goes into a bundle")
             entry = zipfile.ZipInfo(file.name)
             entry.create_system, entry.external_attr = 3, (stat.S_IFREG | 0o644) << 16  # 3 is Unix
             archive.writestr(entry, content)
     return buffer.getvalue()
+
+
+def _content(file: BundledFile) -> bytes:
+    """A packed model goes in unpacked, so that either form of it gives the same bundle."""
+    if file.role == "model" and not is_packed(Path(file.name)):
+        with open_unpacked(file.source) as source:
+            return source.read()
+    return file.source.read_bytes()
 
 
 def _read_back(session: Session, archive: bytes, target: Path, simulator: SimulatorFiles) -> None:

@@ -16,6 +16,7 @@ from reinproof.commands.session import Session, SessionOptions
 from reinproof.commands.watchdog import watch
 from reinproof.devices import require_device
 from reinproof.output.files import PathLike, require_writable_folder, write_file
+from reinproof_spec.compression import unpacked_name
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.executors import StoppedError, wait_for
 from reinproof_spec.language import read_spec
@@ -129,7 +130,7 @@ class Checker(Session):
 
     def reserve(self, certificate: Path, spec_path: Path) -> None:
         """Keep the certificate's name for this spec, and set an earlier certificate aside."""
-        if spec_path.suffix not in (".rlspec", ".vnnlib"):
+        if unpacked_name(spec_path).suffix not in (".rlspec", ".vnnlib"):
             read_spec(spec_path)  # a slip such as `check policy.onnx` must not displace policy.cert.json
         owner = self._spec_of_certificate.setdefault(certificate.resolve(), spec_path)
         if owner.resolve() != spec_path.resolve():
@@ -275,7 +276,7 @@ def check(spec_path: PathLike, **options: Unpack[CheckOptions]) -> Result:
 
 
 def certificate_name(spec_path: Path) -> str:
-    return f"{spec_path.stem}.cert.json"
+    return f"{unpacked_name(spec_path).stem}.cert.json"
 
 
 def _may_improve(spec: Spec | NetworkQuery, claim: "Claim") -> bool:

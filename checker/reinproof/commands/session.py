@@ -138,7 +138,7 @@ class Session:
         from reinproof_spec.models import load_model
 
         model = self._models.pop((network, path), None)
-        if model is None or not _is_current(model, path):
+        if model is None or not _is_current(model):
             model = load_model(network, path)
         self._models[network, path] = model
         if len(self._models) > _MODELS_KEPT:
@@ -146,10 +146,11 @@ class Session:
         return model
 
 
-def _is_current(model: "Model", path: Path) -> bool:
-    from reinproof_verify.model_files import sha256_of
+def _is_current(model: "Model") -> bool:
+    from reinproof_verify.model_files import model_digest, sha256_of
 
     try:
-        return all(sha256_of(path.parent / file.name) == file.sha256 for file in model.files)
+        found = [model_digest(model.path), *map(sha256_of, model.paths[1:])]
     except OSError:
         return False
+    return found == [file.sha256 for file in model.files]

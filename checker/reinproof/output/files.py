@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from reinproof_spec.compression import unpacked_name
 from reinproof_spec.errors import InputError, RunError
 
 PathLike = str | os.PathLike[str]
@@ -36,7 +37,7 @@ def create_file(path: Path, content: bytes, mode: int = 0o666) -> None:
 
 def write_output(path: Path, content: bytes) -> None:
     """Write a page or a table. `--junit a.rlspec b.rlspec` is a forgotten name, and must not cost a spec."""
-    if path.name.lower().endswith(_INPUT_SUFFIXES):
+    if unpacked_name(path).name.lower().endswith(_INPUT_SUFFIXES):
         raise InputError(f"{path}: this is the name of a spec, model, key or certificate; choose another")
     write_file(path, content)
 

@@ -1,7 +1,9 @@
 """The spec language and plain VNN-LIB queries. Reading one imports no numerical library."""
 
+from io import TextIOWrapper
 from pathlib import Path
 
+from reinproof_spec.compression import open_unpacked
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.rlspec import SPEC_FORMS, read_rlspec
 from reinproof_spec.language.spec import FORMAT_VERSION, NetworkQuery, Spec
@@ -19,7 +21,7 @@ def read_spec(path: Path | str, format_version: int = FORMAT_VERSION) -> Spec | 
     """
     try:
         # A byte that is not UTF-8 is harmless in a comment, and the reader refuses it anywhere else.
-        with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+        with open_unpacked(Path(path)) as raw, TextIOWrapper(raw, "utf-8-sig", "replace") as file:
             text = file.read(MAX_SPEC_CHARACTERS + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot read the spec: {error.strerror}") from error

@@ -7,15 +7,17 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 import onnx
 from google.protobuf.message import DecodeError, Message
 
+from reinproof_spec.compression import holds_more_than, is_packed, open_unpacked, unpacked_name
 from reinproof_spec.errors import InputError
+from reinproof_spec.limits import MAX_MODEL_BYTES
 from reinproof_spec.models.model import ModelFile
 
-MAX_BYTES = 2**31 - 1  # the most that one protobuf message holds
+_UNPACKED_ON_TRUST = 2**29  # a larger model is measured first, so that a bomb cannot fill the memory
 
 
 def read_model(path: Path) -> tuple[onnx.ModelProto, tuple[ModelFile, ...]]:
     """The model with its external weights moved inside, and the digest of each file that was read."""
-    content = _read(path, "the model")
+    content = _read(path, "the model", is_packed(path))
     try:
         model = onnx.ModelProto.FromString(content)
     except DecodeError:
@@ -27,9 +29,9 @@ def read_model(path: Path) -> tuple[onnx.ModelProto, tuple[ModelFile, ...]]:
     for tensor in _tensors(model):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             size += _move_inside(tensor, path.parent, files)
-            if size > MAX_BYTES:
+            if size > MAX_MODEL_BYTES:
                 raise InputError("the model and its weights exceed the limit of 2 GiB")
-    named = [(path.name, content), *sorted(files.items())]
+    named = [(unpacked_name(path).name, content), *sorted(files.items())]
     return model, tuple(ModelFile(name, hashlib.sha256(data).hexdigest()) for name, data in named)
 
 
@@ -37,7 +39,7 @@ def _hint(content: bytes) -> str:
     if content.startswith(b"version https://git-lfs"):
         return "It is a Git LFS pointer: run `git lfs pull`"
     if content.startswith(b"\x1f\x8b"):
-        return "It is compressed: unpack it with gunzip"
+        return "It is compressed: unpack it with gunzip, or end its name in .gz"
     if content.startswith(b"PK\x03\x04"):
         return (
             "It is a zip, as checkpoints are: use `reinproof init` (Stable-Baselines3) or torch.onnx.export"
@@ -45,15 +47,26 @@ def _hint(content: bytes) -> str:
     return "Export the policy with torch.onnx.export"
 
 
-def _read(path: Path, what: str) -> bytes:
+def _read(path: Path, what: str, unpack: bool = False) -> bytes:
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"cannot read {what}: it is not a regular file")
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"cannot read {what}: it exceeds the limit of 2 GiB")
-        return path.read_bytes()
+        if path.stat().st_size <= MAX_MODEL_BYTES:
+            content = _unpack(path) if unpack else path.read_bytes()
+            if content is not None:
+                return content
+        raise InputError(f"cannot read {what}: it exceeds the limit of 2 GiB")
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {what}: {getattr(error, 'strerror', error)}") from None
+
+
+def _unpack(path: Path) -> bytes | None:
+    """None if there are more than MAX_MODEL_BYTES."""
+    with open_unpacked(path) as file:
+        content = file.read(_UNPACKED_ON_TRUST)
+        if len(content) < _UNPACKED_ON_TRUST:
+            return content
+        return None if holds_more_than(file, MAX_MODEL_BYTES) else file.read(MAX_MODEL_BYTES)
 
 
 def _tensors(message: Message) -> Iterator[onnx.TensorProto]:

@@ -51,7 +51,7 @@ class Model:
 
     network: Network
     path: Path
-    files: tuple[ModelFile, ...]  # the .onnx file, then its external weights
+    files: tuple[ModelFile, ...]  # the .onnx file, as if unpacked, then its external weights
     inputs: tuple[ModelInput, ...]  # in the file's order, without the constants
     output_shape: Shape  # of the scores, at batch 1
     head_sizes: tuple[int, ...]  # how many scores each final ArgMax chooses among
@@ -63,6 +63,11 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def paths(self) -> list[Path]:
+        """Where each of the `files` was read from."""
+        return [self.path, *(self.path.parent / file.name for file in self.files[1:])]
 
     @property
     def ends_in_argmax(self) -> bool:

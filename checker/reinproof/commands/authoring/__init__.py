@@ -11,6 +11,7 @@ from typing import Literal, Unpack
 from reinproof.commands.session import Session, SessionOptions
 from reinproof.output.files import PathLike
 from reinproof.preflight.findings import LintFinding, Preflight
+from reinproof_spec.compression import unpacked_name
 from reinproof_spec.errors import InputError
 from reinproof_spec.language import read_spec
 from reinproof_spec.limits import MAX_HISTORY
@@ -60,7 +61,7 @@ def write_starter_spec(
         `NAME=SOURCE`, the output's name, and the kind of action, all as a spec writes them.
     announce: receives signs that a checkpoint's statistics are missing.
     """
-    source, path = Path(model), Path(f"{Path(model).stem}.rlspec" if out is None else out)
+    source, path = Path(model), Path(f"{unpacked_name(Path(model)).stem}.rlspec" if out is None else out)
     from reinproof.commands.authoring.inference import Hints
     from reinproof.commands.authoring.initialising import StarterWriter
 
