@@ -9,12 +9,34 @@ from reinproof_spec.graph.matrices import apply, map_weights
 from reinproof_spec.graph.nodes import Activation, Affine, Function, Graph
 from reinproof_spec.graph.rounding import LARGEST
 
+
+def _product(x: Floats) -> Floats:
+    return x * np.roll(x, x.shape[-1] // 2, axis=-1) / 2
+
+
+def _gelu(x: Floats) -> Floats:
+    from scipy.special import ndtr  # slow to import
+
+    return np.asarray(x * ndtr(x))
+
+
 FUNCTIONS: dict[Function, Callable[[Floats], Floats]] = {
     "relu": lambda x: np.maximum(x, 0),
-    "tanh": np.tanh,
-    "exp": np.exp,
+    "step": lambda x: np.heaviside(x, 0),
+    "product": _product,
     "square": np.square,
+    "cube": lambda x: x * x * x,
+    "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / np.sqrt(x),
+    "exp": np.exp,
+    "tanh": np.tanh,
+    "sin": np.sin,
+    "cos": np.cos,
+    "softplus": lambda x: np.logaddexp(x, 0),
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "gelu": _gelu,
+    "gelu_tanh": lambda x: x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x * x * x))) / 2,
+    "mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
 }
 _NUMBERS_AT_ONCE = 2**15
 
@@ -47,8 +69,7 @@ def rounding_scale(graph: Graph, inputs: Array) -> Floats:
                 )
             elif isinstance(node, Activation):
                 magnitude = np.abs(value)
-                ends = values[node.source] + np.multiply.outer([-1, 1], errors[node.source])
-                carried = np.abs(FUNCTIONS[node.function](ends) - value).max(axis=0)
+                carried = _carried(node, values[node.source], errors[node.source])
             else:
                 continue
             magnitudes.append(magnitude)
@@ -57,6 +78,14 @@ def rounding_scale(graph: Graph, inputs: Array) -> Floats:
             )
             errors.append(carried + own)
     return errors[-1]
+
+
+def _carried(node: Activation, argument: Floats, error: Floats) -> Floats:
+    function = FUNCTIONS[node.function]
+    if node.function == "product":
+        return function(np.abs(argument) + error) - function(np.abs(argument))
+    moved = function(argument + np.multiply.outer([-1, 1], error)) - function(argument)
+    return np.asarray(np.abs(moved).max(axis=0) + node.argument_error * np.abs(argument))
 
 
 def _node_values(graph: Graph, inputs: Array) -> list[Floats]:

@@ -3,6 +3,9 @@
 Invariants:
 - Node 0 is the one `Input`. Every node's sources come before it.
 - An `Activation`'s source is an `Affine` node, and so is the last node, which is the output.
+- A `product` pairs coordinate i of its source's first half with coordinate i of the second, and gives half of
+  their product at both. Whatever reads it weights both alike. Every other function is elementwise.
+- Nothing else reads the source of a `step`.
 - Every stored number is a finite float64.
 
 A runtime's value at a node differs from the node's exact function of its sources' runtime values by at most
@@ -11,6 +14,9 @@ A runtime's value at a node differs from the node's exact function of its source
 
 The magnitude of an `Input` or an `Activation` is the absolute value of its exact result. That of an `Affine`
 node is taken before cancellation: the sum of |matrix| @ (the source's magnitude), plus `bias_magnitude`.
+
+An `Activation` may be off by `argument_error` times the absolute value of its argument as well, and its
+magnitude then includes that.
 """
 
 from dataclasses import dataclass
@@ -18,7 +24,10 @@ from typing import Literal
 
 from reinproof_spec.arrays import Floats, Integers
 
-Function = Literal["relu", "tanh", "exp", "square", "rsqrt"]
+Function = Literal[
+    "relu", "step", "product", "square", "cube", "reciprocal", "rsqrt", "exp", "tanh", "sin", "cos",
+    "softplus", "silu", "gelu", "gelu_tanh", "mish",
+]  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +88,7 @@ class Activation:
     size: int
     relative_error: float
     absolute_error: float
+    argument_error: float = 0.0
 
 
 Node = Input | Affine | Activation
