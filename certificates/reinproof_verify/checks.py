@@ -7,16 +7,18 @@ simulator and the policy, which gives plain data) and rules (pure functions that
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from reinproof_spec.arrays import Integers
+from reinproof_spec.arrays import Array, Integers
 from reinproof_spec.errors import InputError, ReinproofError
 from reinproof_spec.executors import Executor
 from reinproof_spec.problem import Problem
-from reinproof_verify.answers import Answer, InvalidError, require
+from reinproof_verify.answers import Answer, InvalidError, ReplayError, require
 from reinproof_verify.claim import Claim
 from reinproof_verify.columns import Column, Columns
+from reinproof_verify.requirements import FINDINGS
 
 Progress = Callable[[str, int, int | None], None]
 Prover = Callable[[Problem], tuple[Claim, Mapping[str, Column]]]
@@ -32,6 +34,22 @@ class ReplayOptions:
     fresh: bool
     progress: Progress
     prover: Prover | None = None
+
+
+class _ClaimedRun(Protocol):
+    @property
+    def actions(self) -> Array: ...
+    @property
+    def failure(self) -> int: ...
+    @property
+    def radius(self) -> float: ...
+
+
+class _ReplayedRun(Protocol):
+    @property
+    def status(self) -> int: ...
+    @property
+    def radius(self) -> float: ...
 
 
 # A check yields the `evidence` answer and then the `replay` answer, or raises InvalidError.
@@ -51,6 +69,17 @@ def require_figures(claim: Claim, **expected: object) -> None:
         require(
             actual == value, f"the claim's {name} is {actual}, but the spec and the evidence give {value}"
         )
+
+
+def require_same_failure(name: str, end: str, claimed: _ClaimedRun, run: _ReplayedRun, steps: int) -> None:
+    """A counterexample's replay, which took `steps` steps, fails where and as it says, within its radius."""
+    require(steps == len(claimed.actions), f"{end}: the run is already over", ReplayError)
+    message = f"{end}: it claims that {FINDINGS[claimed.failure]}, but {FINDINGS[run.status]}"
+    require(run.status == claimed.failure, message, ReplayError)
+    fault = f"needs the radius {run.radius}, not {claimed.radius}"
+    if np.isinf(run.radius):
+        fault = "has a frame that no attacker may show"
+    require(run.radius <= claimed.radius, f"{name} {fault}", ReplayError)
 
 
 @contextmanager

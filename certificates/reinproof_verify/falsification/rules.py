@@ -6,13 +6,12 @@ import numpy as np
 
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts
 from reinproof_spec.policy.actions import ContinuousDecoder
-from reinproof_verify.answers import ReplayError, require, require_each
+from reinproof_verify.answers import ReplayError, require_each
 from reinproof_verify.binomial import lower_limit
-from reinproof_verify.checks import require_figures
+from reinproof_verify.checks import require_figures, require_same_failure
 from reinproof_verify.claim import Claim
 from reinproof_verify.falsification.evidence import Counterexample
 from reinproof_verify.falsification.replay import Replayed
-from reinproof_verify.requirements import FINDINGS
 
 _ROUNDING = 2.0**-14
 
@@ -45,10 +44,4 @@ def require_counterexample(path: Counterexample, run: Replayed, decoder: Continu
         lambda i: f"{at(i)}: the policy takes {run.intended[i].tolist()}, not {path.actions[i].tolist()}",
         ReplayError,
     )
-    require(steps == len(path.actions), f"{at(steps)}: the run is already over", ReplayError)
-    message = f"{at(steps)}: it claims that {FINDINGS[path.failure]}, but {FINDINGS[run.status]}"
-    require(run.status == path.failure, message, ReplayError)
-    fault = f"needs the radius {run.radius}, not {path.radius}"
-    if np.isinf(run.radius):
-        fault = "has a frame that no attacker may show"
-    require(run.radius <= path.radius, f"the counterexample from seed {path.seed} {fault}", ReplayError)
+    require_same_failure(f"the counterexample from seed {path.seed}", at(steps), path, run, steps)

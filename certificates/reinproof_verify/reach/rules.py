@@ -6,18 +6,15 @@ overlap on, and the tree that passed it does so until then. So at every step som
 `violated`, up to one that finds it `ended`.
 """
 
-import numpy as np
-
 from reinproof_spec.language.spec import SafetyQuery
 from reinproof_spec.limits import MAX_BLOCK_ROWS, MAX_WAITING_NUMBERS
 from reinproof_spec.traces import Replay
 from reinproof_verify.answers import ReplayError, require, require_each
-from reinproof_verify.checks import require_figures
+from reinproof_verify.checks import require_figures, require_same_failure
 from reinproof_verify.claim import Claim
 from reinproof_verify.reach.evidence import Counterexample, Proof
 from reinproof_verify.reach.replay import Findings
 from reinproof_verify.reach.trees import COVERED, END, STEP, Forest
-from reinproof_verify.requirements import FINDINGS
 
 
 def require_claim(claim: Claim, query: SafetyQuery, proof: Proof, attack: Counterexample | None) -> None:
@@ -72,10 +69,4 @@ def require_counterexample(attack: Counterexample, run: Replay) -> None:
         lambda i: f"{at(i)}: the policy takes {run.actions[i].tolist()}, not {attack.actions[i].tolist()}",
         ReplayError,
     )
-    require(steps == len(attack.actions), f"{at(steps)}: the run is already over", ReplayError)
-    message = f"{at(steps)}: it claims that {FINDINGS[attack.failure]}, but {FINDINGS[run.status]}"
-    require(run.status == attack.failure, message, ReplayError)
-    fault = f"needs the radius {run.radius}, not {attack.radius}"
-    if np.isinf(run.radius):
-        fault = "has a frame that no attacker may show"
-    require(run.radius <= attack.radius, f"the counterexample {fault}", ReplayError)
+    require_same_failure("the counterexample", at(steps), attack, run, steps)

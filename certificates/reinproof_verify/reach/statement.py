@@ -10,9 +10,10 @@ from reinproof_spec.language.dynamics.predicates import dynamics_of
 from reinproof_spec.language.spec import EQUATIONS_ID, UNBOUNDED, AllStarts, SafetyQuery, Spec
 from reinproof_verify import conditions
 from reinproof_verify.assumptions import ARITHMETIC, WITNESS
+from reinproof_verify.bracket import bracket_sentences, cause_of_failure
 from reinproof_verify.expressions import describe_value, short_list
 from reinproof_verify.requirements import FAILURES, definitions, promise
-from reinproof_verify.wording import against, attack_size, attacks, percent
+from reinproof_verify.wording import percent
 
 if TYPE_CHECKING:
     from reinproof_spec.simulators import SimulatorFacts
@@ -60,29 +61,16 @@ def assumptions(spec: Spec, facts: SimulatorFacts) -> tuple[str, ...]:
 
 def _verdict(spec: Spec, stated: Stated) -> Iterator[str]:
     query, claim = cast(SafetyQuery, spec.query), stated.claim
-    scope = f"{promise(query, query.allows_termination)} from {_starts(spec)}"
     failure, effect = _failure(spec, stated)
-    required = f"(required: {attack_size(spec, query.radius, up=claim.verdict != 'certified')})"
-    proved = broken = ""
-    if claim.radius is not None:
-        limit = ", the most that the spec searches" if claim.radius == query.search_up_to else ""
-        proved = f"{scope} {against(spec, claim.radius)}{limit}"
-    if claim.attack_radius is not None:
-        broken = f"attack of {attack_size(spec, claim.attack_radius, up=True)} {effect}"
-    if claim.verdict == "certified":
-        yield f"{proved[:1].upper()}{proved[1:]}{broken and f'; an {broken}'} {required}."
-        return
-    if claim.verdict == "violated":
-        size = claim.attack_radius
-        cause = f"under {attacks(spec, size, up=True)}" if size else "with no attack"
-        yield f"{failure}, {cause} {required}."
-    else:
-        asked = against(spec, query.radius, up=True)
-        yield f"Unknown whether the policy is {scope} {asked}: {conditions.why_unknown(claim)}."
-        if claim.bound is not None:
-            yield f"That is proved for {percent(claim.bound)} of the starts, by volume."
-        yield broken and f"An {broken}."
-    yield proved and f"It is only proved {proved}."
+    share = "" if claim.bound is None else percent(claim.bound)
+    return bracket_sentences(
+        spec,
+        claim,
+        scope=f"{promise(query, query.allows_termination)} from {_starts(spec)}",
+        failure=f"{failure}, {cause_of_failure(spec, claim)}",
+        effect=effect,
+        partly_proved=share and f"That is proved for {share} of the starts, by volume.",
+    )
 
 
 def _plant(spec: Spec, stated: Stated) -> Iterator[str]:

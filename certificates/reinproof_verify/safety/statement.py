@@ -9,12 +9,11 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
 from reinproof_verify import conditions
 from reinproof_verify.assumptions import ARITHMETIC, SEED, SIMULATOR, WITNESS
+from reinproof_verify.bracket import bracket_sentences, cause_of_failure
 from reinproof_verify.requirements import FAILURES, definitions, promise
 from reinproof_verify.wording import (
     OF_STARTS,
     against,
-    attack_size,
-    attacks,
     counted,
     percent,
     requirement,
@@ -77,25 +76,14 @@ def _of_seeds(
     spec: Spec, claim: Claim, starts: Sequence[StartEvidence], safe: str, if_safe: str, if_broken: str
 ) -> Iterator[str]:
     query, (_, path) = cast(SafetyQuery, spec.query), _smallest_counterexample(starts)
-    scope = f"{safe} from {listed_seeds(query)}"
-    required = f"(required: {attack_size(spec, query.radius, up=claim.verdict != 'certified')})"
-    proved = broken = ""
-    if claim.radius is not None:
-        limit = ", the most that the spec searches" if claim.radius == query.search_up_to else ""
-        proved = f"{if_safe}{scope} {against(spec, claim.radius)}{limit}"
-    if claim.attack_radius is not None:
-        effect = FAILURES[path.failure if path else 0][1]
-        broken = f"an attack of {attack_size(spec, claim.attack_radius, up=True)} {effect}{if_broken}"
-    if claim.verdict == "certified":
-        yield _capital(f"{'; '.join(filter(None, (proved, broken)))} {required}.")
-        return
-    if claim.verdict == "violated":
-        yield f"{_failure(spec, claim, starts)}{if_broken} {required}."
-    else:
-        asked = against(spec, query.radius, up=True)
-        yield f"Unknown whether the policy is {scope} {asked}: {conditions.why_unknown(claim)}."
-        yield broken and _capital(f"{broken}.")
-    yield proved and f"It is only proved {'that, ' * bool(if_safe)}{proved}."
+    return bracket_sentences(
+        spec,
+        claim,
+        scope=f"{safe} from {listed_seeds(query)}",
+        failure=_failure(spec, claim, starts) + if_broken,
+        effect=FAILURES[path.failure if path else 0][1] + if_broken,
+        if_safe=if_safe,
+    )
 
 
 def _of_share(
@@ -123,9 +111,7 @@ def _of_share(
 def _failure(spec: Spec, claim: Claim, starts: Sequence[StartEvidence]) -> str:
     """The counterexample with the smallest attack."""
     seed, path = _smallest_counterexample(starts)
-    cause = (
-        f"under {attacks(spec, claim.attack_radius, up=True)}" if claim.attack_radius else "with no attack"
-    )
+    cause = cause_of_failure(spec, claim)
     if path is None:
         return f"Not safe {cause}"
     return f"{FAILURES[path.failure][0]} at step {len(path.actions):,} from seed {seed}, {cause}"
@@ -184,7 +170,3 @@ def listed_seeds(query: SafetyQuery) -> str:
     if len(seeds) > _MOST_SEEDS_LISTED:
         return counted(len(seeds), "listed seed")
     return f"seed{'s' if len(seeds) > 1 else ''} {', '.join(map(str, seeds))}"
-
-
-def _capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
