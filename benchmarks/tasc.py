@@ -87,7 +87,7 @@ class Bench:
 
     def paper(self, preamble, actions_for, seeds, horizon, grid) -> dict[int, Certified]:
         """The paper's result for each seed that is safe with no attack."""
-        text = f"{preamble} (certify-safety (horizon 1) (seeds 0) (radius 0))"
+        text = f"{preamble} (certify-safety (horizon {horizon}) (seeds 0) (radius 0))"
         spec = parse_spec(text, self.folder / "paper.rlspec")
         with Workers(1) as workers:
             explorer = AsyncExplorer(spec.environment, spec.query, workers)

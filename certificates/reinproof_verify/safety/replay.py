@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,10 @@ import numpy as np
 from reinproof_spec.arrays import Array, Floats, States
 from reinproof_spec.frame_stack import FrameStack
 from reinproof_spec.language.status import Status
-from reinproof_spec.simulators import Explorer, Visit
-from reinproof_verify.safety.evidence import INNER, MERGED, Tree
+from reinproof_spec.simulators import Explorer, Request, Visit
+from reinproof_spec.simulators.simulator import Step
+from reinproof_spec.simulators.visits import Guide
+from reinproof_verify.safety.evidence import EXCLUDED, INNER, MERGED, Tree
 
 _NODES_AT_ONCE = 512
 _STARTS_AT_ONCE = 256
@@ -47,7 +50,7 @@ def replay_trees(trees: Sequence[tuple[int, Tree]], explorer: Explorer, frames: 
     """Step every edge that is not excluded, level by level. Each tree comes with its seed."""
     for first in range(0, len(trees), _STARTS_AT_ONCE):
         group = trees[first : first + _STARTS_AT_ONCE]
-        roots = zip(group, explorer.visit([(seed, ()) for seed, _ in group]), strict=True)
+        roots = zip(group, _visit([((seed, ()), tree, 0) for seed, tree in group], explorer), strict=True)
         level = [Node(seed, tree, 0, (), (it.observation,), (it.states,), it) for (seed, tree), it in roots]
         yield from (Arrival(INNER, root) for root in level)
         while level:
@@ -62,7 +65,11 @@ def _expand(
 ) -> Iterator[Arrival]:
     """Adds the inner children to `following`, which is the next level."""
     steps = [(node, int(action)) for node in nodes for action in np.flatnonzero(node.tree.edges[node.number])]
-    visits = explorer.visit([(node.seed, (*node.actions, action)) for node, action in steps])
+    children = [
+        ((node.seed, (*node.actions, action)), node.tree, node.tree.children[node.number, action])
+        for node, action in steps
+    ]
+    visits = _visit(children, explorer)
     finished = list(nodes)
     for (parent, action), visit in zip(steps, visits, strict=True):
         tree, edge = parent.tree, (parent.number, action)
@@ -78,9 +85,30 @@ def _expand(
     explorer.forget([(node.seed, node.actions) for node in finished])
 
 
+def _visit(nodes: Sequence[tuple[Request, Tree, int]], explorer: Explorer) -> list[Visit]:
+    """Each request comes with its node in a tree, below which a replay goes on by the first edges."""
+    places = {request: (tree, number) for request, tree, number in nodes}
+
+    def guide_from(request: Request) -> Guide:
+        (tree, number), path = places[request], list(request[1])
+        while number >= 0:
+            path.append(int((tree.edges[number] != EXCLUDED).argmax()))
+            number = tree.children[number, path[-1]] if tree.edges[number, path[-1]] == INNER else -1
+        return partial(_next_on, path)
+
+    explorer.guide_from = guide_from
+    return explorer.visit([request for request, _, _ in nodes])
+
+
+def _next_on(path: Sequence[int], taken: tuple[int, ...], _: Sequence[Step]) -> int | None:
+    return path[len(taken)] if len(taken) < len(path) else None
+
+
 def replay_paths(paths: Sequence[tuple[int, tuple[int, ...]]], explorer: Explorer) -> list[list[Visit]]:
     """For each seed and its actions, the states from the start to the last action or the run's end."""
     visits: list[list[Visit]] = [[] for _ in paths]
+    whole = dict(paths)
+    explorer.guide_from = lambda request: partial(_next_on, whole[request[0]])
     running, step = list(range(len(paths))), 0
     while running:
         found = explorer.visit([(paths[i][0], paths[i][1][:step]) for i in running])

@@ -33,12 +33,13 @@ class AsyncExplorer(Explorer):
     def submit(self, requests: Sequence[Request]) -> Future[list[Visit]]:
         """The visits, in the order of `requests`. Cancelling the future drops the work not yet begun."""
         asked = [(int(seed), tuple(map(int, actions))) for seed, actions in requests]
-        nodes = sorted(set(asked))
+        with self._lock:
+            known, nodes = self.recall(asked)
         fair_share = len(nodes) / (4 * self._workers.count) if self._workers.count > 1 else math.inf
         size = math.ceil(
             min(max(fair_share, _SHORTEST_UNIT_SECONDS / self._seconds_a_visit, 1), LARGEST_UNIT)
         )
-        collector, futures = _Collector(asked), []
+        collector, futures = _Collector(asked, known), []
         for start in range(0, len(nodes), size):
             with self._lock:
                 unit = self.unit(nodes[start : start + size])
@@ -73,12 +74,12 @@ def _timed_visit(exploration: Exploration, unit: WorkUnit) -> _TimedResult:
 class _Collector:
     """Completes its future once every node that was asked for has been visited."""
 
-    def __init__(self, asked: list[Request]) -> None:
+    def __init__(self, asked: list[Request], known: dict[Request, Visit]) -> None:
         self.future: Future[list[Visit]] = Future()
         self._asked = asked
         self._distinct = len(set(asked))
         self._visits: dict[Request, Visit] = {}
-        self.add({})
+        self.add(known)
 
     def add(self, visits: dict[Request, Visit]) -> None:
         self._visits.update(visits)

@@ -11,6 +11,7 @@ from reinproof.search.claims import cause_of_unknown, claim_for
 from reinproof.search.columns import write_starts
 from reinproof.search.explorer import AsyncExplorer
 from reinproof.search.forest import Forest
+from reinproof.search.guides import PolicyGuides
 from reinproof.search.monitor import Monitor
 from reinproof.search.protocols import ActionBounder, PathAttacker
 from reinproof.search.schedule import Schedule, SearchResult
@@ -88,6 +89,7 @@ class SafetyTask:
         """
         query, monitor = self.query, monitor or Monitor(self.query, self.run, len(self.seeds))
         stepper = AsyncExplorer(self.spec.environment, query, self.run.workers)
+        stepper.guide_from = PolicyGuides(frame_stack)
         run = replace(self.run, progress=monitor.progress)
         forest = Forest(stepper, bounder, frame_stack, self.seeds, query.horizon, run, self.settings)
         schedule = Schedule(forest, bounder, attacker, self.settings)

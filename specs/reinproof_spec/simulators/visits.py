@@ -1,10 +1,13 @@
 """The explorer's work unit: visit some nodes in a worker, each from its nearest saved ancestor."""
 
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from reinproof_spec.arrays import Array, States
+from reinproof_spec.errors import ReinproofError
 from reinproof_spec.executors import worker_state
 from reinproof_spec.language.spec import Environment, SafetyQuery
 from reinproof_spec.language.status import Status, judge
@@ -29,6 +32,13 @@ class Visit:
     states: States = None  # those that the policy reads
 
 
+Guide = Callable[[tuple[int, ...], Sequence[Step]], int | None]
+"""From a node's actions and the latest steps to it, to the action most likely to be asked for next, if any.
+
+It runs in a worker. It changes what a visit costs, and never what a visit finds.
+"""
+
+
 @dataclass(frozen=True)
 class Exploration:
     """What all the work units of one explorer have in common."""
@@ -44,11 +54,14 @@ class Exploration:
 class WorkUnit:
     nodes: list[Request]
     origins: dict[Request, Snapshot]
+    guides: dict[Request, Guide]  # for the nodes that may get no snapshot
+    most_ahead: int  # how many steps a guide may take
 
 
 @dataclass(frozen=True)
 class UnitResult:
     visits: dict[Request, Visit]
+    foreseen: dict[Request, Visit]  # those that the guides led to
     snapshots: dict[Request, Snapshot]
     steps: int
     drew: bool  # whether a step advanced one of the simulator's own generators
@@ -61,6 +74,7 @@ class _Walker:
         self._exploration = exploration
         self._simulator = Simulator(exploration.adapt(exploration.environment))
         self._node: Request | None = None
+        self._trail: list[Step] = []  # the steps to that node, since the last reset or restore
         self._steps, self._drew = 0, False
         self._has_snapshots = exploration.has_snapshots
         self._shared: list[bytes | None] | None = None
@@ -70,57 +84,77 @@ class _Walker:
             first_episode(self._simulator)  # which fills its caches
             self._shared = shared_state(self._simulator)
 
-    def visit(self, nodes: list[Request], origins: dict[Request, Snapshot]) -> UnitResult:
+    def visit(self, unit: WorkUnit) -> UnitResult:
         self._steps, self._globals = 0, GlobalGenerators()
-        reached, fingerprints, taken = [], [], {}
-        for node in nodes:
-            reached.append(latest := self._walk_to(node, origins))
-            snapshot, fingerprint = self._capture(latest)
+        reached, fingerprints, taken, foreseen = [], [], {}, dict[Request, Visit]()
+        for node in unit.nodes:
+            reached.append(latest := self._walk_to(node, unit.origins))
+            is_last = latest.terminated or len(node[1]) == self._exploration.query.horizon
+            snapshot, fingerprint = (None, None) if is_last else self._capture(latest)
             fingerprints.append(fingerprint)
             if snapshot is not None:
-                origins[node] = taken[node] = snapshot
+                unit.origins[node] = taken[node] = snapshot
+            elif node in unit.guides and not is_last:
+                foreseen |= self._look_ahead(node, unit.guides[node], unit.most_ahead)
         self._globals.require_untouched(self._exploration.environment.id)
         if self._shared is not None and self._shared != shared_state(self._simulator):
             # It changed a global or a class attribute, which its trial missed: start again without snapshots.
             self._has_snapshots, self._shared, self._node = False, None, None
-            return self.visit(nodes, {})
+            return self.visit(unit)
+        visits = dict(zip(unit.nodes, self._judged(unit.nodes, reached, fingerprints), strict=True))
+        return UnitResult(visits, foreseen, taken, self._steps, self._drew)
+
+    def _judged(
+        self, nodes: list[Request], reached: list[Step], fingerprints: Sequence[bytes | None]
+    ) -> list[Visit]:
         states = self._exploration.environment.states
         values = {state.name: np.array([step.state[state.name] for step in reached]) for state in states}
         depths = np.array([len(actions) for _, actions in nodes])
         terminated = np.array([step.terminated for step in reached])
         statuses = judge(self._exploration.query, values, depths, terminated).tolist()
         read = self._exploration.environment.policy_states
-        visits = {
-            node: Visit(
+        return [
+            Visit(
                 step.observation,
                 Status(status),
                 step.terminated,
                 fingerprint,
                 {name: step.state[name] for name in read} or None,
             )
-            for node, step, status, fingerprint in zip(nodes, reached, statuses, fingerprints, strict=True)
-        }
-        return UnitResult(visits, taken, self._steps, self._drew)
+            for step, status, fingerprint in zip(reached, statuses, fingerprints, strict=True)
+        ]
+
+    def _look_ahead(self, node: Request, guide: Guide, most: int) -> dict[Request, Visit]:
+        """Go on from a state that cannot be saved, since coming back to it means a replay."""
+        found: dict[Request, Visit] = {}
+        with suppress(ReinproofError):  # a step that fails will fail again if it is ever asked for
+            (visit,) = self._judged([node], self._trail[-1:], [None])
+            while len(found) < most and visit.status == Status.GOING_ON:
+                if (action := guide(node[1], self._trail)) is None:
+                    break
+                node = node[0], (*node[1], action)
+                (visit,) = self._judged([node], [self._walk_to(node, {})], [None])
+                found[node] = visit
+        return found
 
     def _walk_to(self, node: Request, snapshots: dict[Request, Snapshot]) -> Step:
         seed, actions = node
         here, self._node = self._node, None  # unknown, should a step fail
-        for depth in reversed(range(len(actions))):
-            ancestor = (seed, actions[:depth])
-            if ancestor == here:
+        is_ancestor = here and len(here[1]) < len(actions) and here == (seed, actions[: len(here[1])])
+        depth = len(here[1]) if here and is_ancestor else -1
+        for saved in range(len(actions) - 1, depth, -1) if self._has_snapshots else ():
+            if (snapshot := snapshots.get((seed, actions[:saved]))) is not None:
+                restore(self._simulator, snapshot)
+                depth, self._trail = saved, []
                 break
-            if self._has_snapshots and ancestor in snapshots:
-                restore(self._simulator, snapshots[ancestor])
-                break
-        else:
-            depth, latest = 0, self._start(seed)
+        if depth < 0:
+            depth, self._trail = 0, [self._start(seed)]
         before = None if self._drew else held_generators(self._simulator)
-        for action in actions[depth:]:
-            latest = self._simulator.step(action)
+        self._trail.extend(map(self._simulator.step, actions[depth:]))
         self._drew = self._drew or before != held_generators(self._simulator)
         self._node = node
         self._steps += len(actions) - depth
-        return latest
+        return self._trail[-1]
 
     def _start(self, seed: int) -> Step:
         """A user's `reset` may forget an attribute, which would carry one path's events into the next."""
@@ -140,4 +174,4 @@ class _Walker:
 
 def visit_unit(exploration: Exploration, unit: WorkUnit) -> UnitResult:
     walker = worker_state().cache.get("walker", exploration.identity, lambda: _Walker(exploration))
-    return walker.visit(unit.nodes, unit.origins)
+    return walker.visit(unit)
