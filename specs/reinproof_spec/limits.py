@@ -70,3 +70,7 @@ MAX_PIECE_NUMBERS = 2**24  # the pieces of the start set, times the coordinates 
 MAX_SYMBOLS = 1_024
 MAX_BLOCK_ROWS = 2**16  # of the cells that cover one set
 MAX_WAITING_NUMBERS = 2**26  # in the sets that one worker has yet to follow
+
+# A graph that is refuted by quadratic forms, which take memory in the square of its size.
+MAX_QUADRATIC_INPUTS = 32
+MAX_QUADRATIC_VALUES = 2_048  # the sum of its nodes' sizes
