@@ -66,7 +66,9 @@ class _ZonotopeBounds(Bounds):
         self._slope: dict[int, Tensor] = {}
         radius = self._generators.abs().sum(1)
         self._size = [inputs.center.abs() + radius]  # of the terms that a node's form is summed from
-        super().__init__(network, Region(inputs.center - radius, inputs.center + radius), "ibp")
+        super().__init__(
+            network, Region(inputs.center - radius, inputs.center + radius), "ibp", engine="torch"
+        )
 
     def substituted_error(self, index: int, rows: Tensor) -> Tensor:
         """The most by which the own errors of a node and of those before it move `rows @ its value`."""

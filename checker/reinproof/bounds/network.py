@@ -44,6 +44,13 @@ class Activation:
     relative_error: float = 0.0
     absolute_error: float = 0.0
 
+    def enclose(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """From the source's interval to this node's, with its magnitude and its rounding allowance."""
+        lower, upper = self.relaxation.image(lower, upper)
+        magnitude = torch.maximum(-lower, upper)
+        error = self.relative_error * magnitude + self.absolute_error
+        return lower - error, upper + error, magnitude + error, error
+
 
 Node = Input | Affine | Activation
 
@@ -57,11 +64,14 @@ def _sum_terms(terms: tuple[tuple[int, maps.Map], ...], values: list[Tensor]) ->
 class Network:
     nodes: tuple[Node, ...]
     graph: Graph | None = None
+    is_estimate: bool = False  # a graph in less than float64, whose bounds are only approximate
 
     @staticmethod
     def from_graph(graph: Graph, device: str = "cpu", dtype: torch.dtype = torch.float64) -> "Network":
         """Return a network whose bounds cover a float32 runtime, provided that `dtype` is float64."""
-        return Network(tuple(_convert(node, dtype, device) for node in graph.nodes), graph)
+        return Network(
+            tuple(_convert(node, dtype, device) for node in graph.nodes), graph, dtype != torch.float64
+        )
 
     @staticmethod
     def from_modules(modules: nn.Sequential, input_shape: tuple[int, ...]) -> "Network":
@@ -135,6 +145,10 @@ class Network:
         for node in self.activations.values():
             fed.setdefault(node.source, []).append(node.relaxation)
         return fed
+
+    def unstable(self, index: int, lower: Tensor, upper: Tensor) -> Tensor:
+        """Say at which of a node's neurons some activation that it feeds is not linear."""
+        return torch.stack([it.unstable(lower, upper) for it in self.pre_activations[index]]).any(0)
 
     @cached_property
     def linear_nodes(self) -> frozenset[int]:

@@ -9,18 +9,27 @@ It assumes float64 tensors. Where a value might overflow float32, or anything is
 """
 
 from collections.abc import Mapping
-from typing import Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 import torch
 from torch import Tensor
 
 from reinproof.bounds.activation_relaxation import Lines
 from reinproof.bounds.backward_crown import ActivationStep, AffineStep, Steps, backward_bound
+from reinproof.bounds.compiled import layout
 from reinproof.bounds.network import OWN_ROUNDING, Activation, Affine, Network
 from reinproof.bounds.neurons import extremes, row_norms
 from reinproof.bounds.region import Region, dot
 from reinproof_spec.graph.rounding import LARGEST
 
+if TYPE_CHECKING:
+    from reinproof.bounds.compiled.tables import Tables
+
+_NEURONS_AT_ONCE = 2**17  # whose tables stay in cache
+
+Engine = Literal["fastest", "torch", "reference"]
+"""The fastest is compiled/ where it applies, and else torch. The reference is torch with no shortcuts."""
 Method = Literal["ibp", "crown-ibp", "crown"]
 Assumed = Mapping[int, tuple[Tensor, Tensor]]
 """For some nodes, the [batch, size] intervals that one case of a proof assumes."""
@@ -36,35 +45,71 @@ class Bounds:
         method: Method,
         assumed: Assumed | None = None,
         *,
-        receptive_fields: bool = True,
+        engine: Engine = "fastest",
     ) -> None:
         self.network = network
         self.region = region
-        self._receptive_fields = receptive_fields
+        self._engine = engine
+        self._lines: dict[int, Lines] = {}
+        self._tables: Tables | None = None
+        if engine == "fastest" and _is_compiled(network, region):
+            from reinproof.bounds.compiled import tables  # which imports numba
+
+            self._tables = tables.Tables(network, region)
+            self._tables.propagate(method == "crown", assumed or {})
+        else:
+            self._propagate(method, assumed or {})
+
+    # The torch pass assigns these four. The compiled one leaves them to be looked up on demand.
+    @cached_property
+    def lower(self) -> list[Tensor]:
+        return self._by_node(layout.LOWER)
+
+    @cached_property
+    def upper(self) -> list[Tensor]:
+        return self._by_node(layout.UPPER)
+
+    @cached_property
+    def magnitude(self) -> list[Tensor]:
+        return self._by_node(layout.MAGNITUDE)
+
+    @cached_property
+    def rounding_error(self) -> list[Tensor]:
+        return self._by_node(layout.ROUNDING_ERROR)
+
+    def _by_node(self, row: int) -> list[Tensor]:
+        assert self._tables
+        return [self._tables.of(row, index) for index in range(len(self.network.nodes))]
+
+    def _propagate(self, method: Method, assumed: Assumed) -> None:
+        network, region = self.network, self.region
         self.lower = [region.lower]
         self.upper = [region.upper]
         self.magnitude = [torch.maximum(-region.lower, region.upper)]
         self.rounding_error = [torch.zeros_like(region.lower)]
         self._middle = [(region.upper + region.lower) / 2]
         self._half_width = [(region.upper - region.lower) / 2]
-        self._lines: dict[int, Lines] = {}
         if region.l2 is not None:
             self._at_center = [region.l2.center]
             self._linear_error = [self.rounding_error[0]]
         for index, node in enumerate(network.nodes):
             if isinstance(node, Affine):
-                self._add_affine(index, node, method, (assumed or {}).get(index))
+                self._add_affine(index, node, method, assumed.get(index))
             elif isinstance(node, Activation):
                 self._add_activation(node)
 
     def finite(self) -> Tensor:
         """Say which regions keep every value clear of overflow and NaN."""
+        if self._tables:
+            return self._tables.largest_magnitude() <= LARGEST
         largest = torch.stack([magnitude.amax(-1) for magnitude in self.magnitude]).amax(0)
         return largest <= LARGEST
 
     def lines(self, index: int) -> Lines:
         """Return an activation's default lines, moved apart by its rounding allowance."""
-        if index not in self._lines:
+        if self._tables and index not in self._lines:
+            self._lines[index] = self._tables.lines(index)
+        elif index not in self._lines:
             node = self.network.activations[index]
             lines = node.relaxation.lines(self.lower[node.source], self.upper[node.source])
             self._lines[index] = lines.widened(self.rounding_error[index])
@@ -84,9 +129,18 @@ class Bounds:
 
     def minimum(self, rows: Tensor) -> Tensor:
         """Bound [batch, rows, outputs] combinations of the outputs from below, by back-substitution."""
+        if self._tables:
+            return self._tables.minima(rows, by_intervals=False, by_substitution=True)
         return backward_bound(self.steps(), self.region, {len(self.network.nodes) - 1: rows})
 
-    def interval_minimum(self, rows: Tensor) -> Tensor:
+    def best_minimum(self, rows: Tensor, method: Method) -> Tensor:
+        """The better of the method's own bound and the interval bound."""
+        if self._tables:
+            return self._tables.minima(rows, by_intervals=True, by_substitution=method != "ibp")
+        minimum = self._interval_minimum(rows)
+        return minimum if method == "ibp" else minimum.maximum(self.minimum(rows))
+
+    def _interval_minimum(self, rows: Tensor) -> Tensor:
         """Bound the same combinations by IBP, with the rows folded into the last layer."""
         last = self.network.nodes[-1]
         if not isinstance(last, Affine):
@@ -99,16 +153,16 @@ class Bounds:
 
     def with_margin(self, minimum: Tensor, rows: Tensor) -> Tensor:
         """Subtract a margin that covers the verifier's own rounding, and map overflow and NaN to -inf."""
-        minimum = minimum - OWN_ROUNDING * dot(rows.abs(), self.magnitude[-1])
+        last = len(self.network.nodes) - 1
+        magnitude = self._tables.of(layout.MAGNITUDE, last) if self._tables else self.magnitude[last]
+        minimum = minimum - OWN_ROUNDING * (rows.abs() * magnitude.unsqueeze(1)).sum(-1)
         return torch.where(self.finite().unsqueeze(-1) & minimum.isfinite(), minimum, -torch.inf)
 
     def _add_activation(self, node: Activation) -> None:
-        lower, upper = node.relaxation.image(self.lower[node.source], self.upper[node.source])
-        magnitude = torch.maximum(-lower, upper)
-        rounding_error = node.relative_error * magnitude + node.absolute_error
-        self.rounding_error.append(rounding_error)
-        self.magnitude.append(magnitude + rounding_error)
-        self._keep(lower - rounding_error, upper + rounding_error)
+        lower, upper, magnitude, error = node.enclose(self.lower[node.source], self.upper[node.source])
+        self.rounding_error.append(error)
+        self.magnitude.append(magnitude)
+        self._keep(lower, upper)
 
     def _add_affine(
         self, index: int, node: Affine, method: Method, assumed: tuple[Tensor, Tensor] | None
@@ -158,19 +212,22 @@ class Bounds:
 
     def _tighten(self, index: int, node: Affine, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
         """Tighten the unstable neurons' intervals by CROWN. A stable neuron's relaxation is exact."""
-        unstable = torch.stack(
-            [relaxation.unstable(lower, upper) for relaxation in self.network.pre_activations[index]]
-        ).any(0)
+        unstable = self.network.unstable(index, lower, upper)
         if not unstable.any():
             return lower, upper
         least, greatest = extremes(
-            self.network, index, node, self.steps(), self.region, unstable, self._receptive_fields
+            self.network, index, node, self.steps(), self.region, unstable, self._engine != "reference"
         )
         rounding_error = self.rounding_error[index]
         return (
             torch.where(unstable, lower.maximum(least + node.bias - rounding_error), lower),
             torch.where(unstable, upper.minimum(greatest + node.bias + rounding_error), upper),
         )
+
+
+def _is_compiled(network: Network, region: Region) -> bool:
+    """The kernels need a graph on the CPU, and give no gradients."""
+    return network.graph is not None and region.lower.is_cpu and not region.lower.requires_grad
 
 
 def interval_bounds(network: Network, region: Region) -> tuple[Tensor, Tensor]:
@@ -186,8 +243,9 @@ def lower_bounds(network: Network, region: Region, rows: Tensor, method: Method 
     The bound holds at every input of the region, by the module's theorem and under its assumptions. Each
     method gives the better of its own bound and the interval bound on the same intermediate bounds.
     """
+    at_once = max(1, _NEURONS_AT_ONCE // (network.input_size + 2 * network.neuron_count))
+    if len(region) > at_once and _is_compiled(network, region):
+        parts = (slice(start, start + at_once) for start in range(0, len(region), at_once))
+        return torch.cat([lower_bounds(network, region[part], rows[part], method) for part in parts])
     bounds = Bounds(network, region, method)
-    minimum = bounds.interval_minimum(rows)
-    if method != "ibp":
-        minimum = minimum.maximum(bounds.minimum(rows))
-    return bounds.with_margin(minimum, rows)
+    return bounds.with_margin(bounds.best_minimum(rows, method), rows)

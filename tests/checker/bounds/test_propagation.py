@@ -111,7 +111,7 @@ def test_receptive_fields_give_the_same_bounds_as_whole_images(norm):
 
     assert receptive_fields_of(Network.from_modules(module, (2, 13, 6)), 5) is not None
     in_fields = intervals()
-    assert torch.allclose(in_fields, intervals(receptive_fields=False), atol=1e-12, rtol=0)
+    assert torch.allclose(in_fields, intervals(engine="reference"), atol=1e-12, rtol=0)
 
 
 def test_receptive_fields_reach_through_a_choice_of_frame(tmp_path):
@@ -126,5 +126,5 @@ def test_receptive_fields_reach_through_a_choice_of_frame(tmp_path):
     assert receptive_fields_of(network, len(graph.nodes) - 3) is not None
     in_fields = Bounds(network, region, "crown").upper[-1]
     assert torch.allclose(
-        in_fields, Bounds(network, region, "crown", receptive_fields=False).upper[-1], atol=1e-12
+        in_fields, Bounds(network, region, "crown", engine="reference").upper[-1], atol=1e-12
     )
