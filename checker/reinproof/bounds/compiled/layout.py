@@ -41,7 +41,7 @@ _TERM = _record("source", "height", "stride", "first_block", "stop_block", "firs
 
 
 class Layout(NamedTuple):
-    """Neurons are numbered by their columns in a table. The last column stands for a convolution's padding."""
+    """Neurons are numbered by their columns in a table. The last stands for a convolution's padding."""
 
     nodes: Numbers
     terms: Numbers

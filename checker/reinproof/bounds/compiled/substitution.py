@@ -59,7 +59,7 @@ def through_lines(layout: Layout, work: Workspace, table: Numbers, index: int) -
 
 @kernel
 def pull_back(layout: Layout, work: Workspace, table: Numbers, index: int, term: Any) -> None:
-    """Add the product of a node's coefficients and a term's matrix to the coefficients of its live sources."""
+    """Add the product of a node's coefficients and a term's matrix to those of the source's live neurons."""
     tile, slots, reached, heads, lists = work.tile, work.slots, work.reached, work.heads, work.lists
     blocks, homes, columns, weights = layout.blocks, layout.homes, layout.columns, layout.weights
     start, height = layout.nodes[index].start, term.height

@@ -10,7 +10,7 @@ from reinproof.bounds.compiled.layout import LANE_BYTES, Layout, Numbers, aligne
 class Workspace(NamedTuple):
     """Back-substitution bounds one row in each lane, and holds coefficients only for the neurons it reaches.
 
-    So it stays within receptive fields, whatever the graph's shape. Between passes, every slot and count is 0.
+    So it stays within receptive fields, whatever the graph's shape. Between passes, no neuron has a slot.
     """
 
     tile: Numbers  # the coefficients, as lanes. The first lanes are spare
