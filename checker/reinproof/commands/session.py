@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from reinproof.workers import Workers
     from reinproof_spec.models import Model
 
-_MODELS_KEPT = 8
+_MODELS_KEPT, _MODEL_BYTES_KEPT = 64, 2**26
 
 Done = TypeVar("Done")
 
@@ -139,11 +139,16 @@ class Session:
 
         model = self._models.pop((network, path), None)
         if model is None or not _is_current(model):
+            self._make_room()
             model = load_model(network, path)
         self._models[network, path] = model
-        if len(self._models) > _MODELS_KEPT:
-            del self._models[next(iter(self._models))]
         return model
+
+    def _make_room(self) -> None:
+        """Forget the models that were used longest ago. Each holds several copies of its weights."""
+        sizes = [len(model.exported.content) for model in self._models.values()]
+        while len(sizes) >= _MODELS_KEPT or sum(sizes) > _MODEL_BYTES_KEPT:
+            del sizes[0], self._models[next(iter(self._models))]
 
 
 def _is_current(model: "Model") -> bool:

@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 
 from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.graph.merging import shorten
-from reinproof_spec.graph.nodes import Activation, Function, Graph, Input, LinearMap, Sparse
+from reinproof_spec.graph.nodes import Activation, Dense, Function, Graph, Input, LinearMap, Sparse
 from reinproof_spec.graph.rounding import UNDERFLOW, Draft, DraftNode, with_allowances
+
+_LARGE_LAYER, _MOSTLY_ZERO = 2**15, 1 / 32  # entries, and the share of them that are not 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +115,22 @@ def rows_of(tensor: Tensor, columns: Integers, values: ArrayLike) -> Sparse:
     weights = np.broadcast_to(np.asarray(values, np.float64), columns.shape)
     rows, places = np.nonzero(weights)
     return Sparse(rows, columns[rows, places], weights[rows, places], (len(columns), tensor.node_size))
+
+
+def layer_of(tensor: Tensor, weight: Array) -> Dense | Sparse:
+    """The map `tensor @ weight`, for a tensor of distinct coordinates and a weight [its size, outputs]."""
+    columns, shape = tensor.index.ravel(), (weight.shape[1], tensor.node_size)
+    if (
+        weight.size >= _LARGE_LAYER
+        and np.count_nonzero(is_entry := weight != 0) <= weight.size * _MOSTLY_ZERO
+    ):
+        inputs, rows = np.divmod(np.flatnonzero(is_entry), shape[0])
+        order = np.lexsort((columns[inputs], rows))
+        inputs, rows = inputs[order], rows[order]
+        return Sparse(rows, columns[inputs], weight[inputs, rows].astype(np.float64), shape, is_layer=True)
+    matrix = np.zeros(shape)
+    matrix[:, columns] = weight.T
+    return Dense(matrix)
 
 
 def distinct(tensor: Tensor) -> Tensor:

@@ -4,9 +4,11 @@ An affine node with one reader is merged into it only where that keeps the allow
 cancel, so magnitudes are unchanged, and an overflow in the lost node still shows in one that remains.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 
@@ -105,7 +107,13 @@ def _growth(outer: LinearMap, inner: Draft) -> float:
     over_sources = sum(gain(term) for _, term in inner.terms) + inner.bias_magnitude.max() / LARGEST
     if isinstance(outer, Convolution):
         return over_sources
-    weights = np.abs(outer.values) if isinstance(outer, Sparse) else np.abs(outer.weight).max(axis=0)
+    if isinstance(outer, Dense):
+        weights = np.abs(outer.weight).max(axis=0)
+    elif outer.is_layer:
+        weights = np.zeros(outer.shape[1])
+        np.maximum.at(weights, outer.columns, np.abs(outer.values))
+    else:
+        weights = np.abs(outer.values)
     least = weights.min(initial=np.inf)
     return min(over_sources, 1 / least) if least > 0 else over_sources
 
@@ -118,18 +126,29 @@ def _compose(outer: LinearMap, inner: LinearMap) -> LinearMap | None:
     if isinstance(outer, Convolution):
         factors = _channel_factors(inner, 1)
         return None if factors is None else replace(outer, weight=outer.weight * factors)
-    one_path = (isinstance(outer, Sparse) and np.bincount(outer.rows).max(initial=0) <= 1) or (
-        isinstance(inner, Sparse) and np.bincount(inner.columns).max(initial=0) <= 1
+    one_path = (_is_wiring(outer) and np.bincount(outer.rows).max(initial=0) <= 1) or (
+        _is_wiring(inner) and np.bincount(inner.columns).max(initial=0) <= 1
     )
     if not (one_path or (_one_sign(outer) and _one_sign(inner))):
         return None
-    if isinstance(outer, Sparse) and isinstance(inner, Sparse):
+    if _is_wiring(outer) and _is_wiring(inner):
         entries = np.bincount(inner.rows, minlength=inner.shape[0])[outer.columns].sum()
     else:
         entries = shape_of(outer)[0] * shape_of(inner)[1]
-    if entries > weights_of(outer).size + weights_of(inner).size + _SMALL:
+    if entries > _entries(outer) + _entries(inner) + _SMALL:
         return None
-    return from_matrix(as_matrix(outer) @ as_matrix(inner))
+    product = from_matrix(as_matrix(outer) @ as_matrix(inner))
+    is_layer = not (_is_wiring(outer) and _is_wiring(inner))
+    return replace(product, is_layer=True) if isinstance(product, Sparse) and is_layer else product
+
+
+def _is_wiring(linear_map: LinearMap) -> TypeGuard[Sparse]:
+    """Whether it is sparse by its operator. How a layer is stored must not change the graph's nodes."""
+    return isinstance(linear_map, Sparse) and not linear_map.is_layer
+
+
+def _entries(linear_map: Dense | Sparse) -> int:
+    return linear_map.values.size if _is_wiring(linear_map) else math.prod(shape_of(linear_map))
 
 
 def _one_sign(linear_map: Dense | Sparse) -> bool:
@@ -139,7 +158,7 @@ def _one_sign(linear_map: Dense | Sparse) -> bool:
 
 def _channel_factors(linear_map: LinearMap, channels: int) -> Floats | None:
     """One factor a channel, if the map does nothing but scale whole channels."""
-    if not isinstance(linear_map, Sparse):
+    if not _is_wiring(linear_map):
         return None
     diagonal = np.arange(max(linear_map.shape))
     if not (np.array_equal(linear_map.rows, diagonal) and np.array_equal(linear_map.columns, diagonal)):
@@ -153,7 +172,7 @@ def _join_terms(node: Draft) -> Draft:
     terms: list[tuple[int, LinearMap]] = []
     for source, term in node.terms:
         for position, (earlier_source, earlier) in enumerate(terms):
-            if earlier_source == source and isinstance(earlier, Sparse) and isinstance(term, Sparse):
+            if earlier_source == source and _is_wiring(earlier) and _is_wiring(term):
                 first, second = as_matrix(earlier), as_matrix(term)
                 if not node.roundings or (first.sign() * second.sign()).min() >= 0:
                     terms[position] = source, from_matrix(first + second)

@@ -43,6 +43,7 @@ class Sparse:
     columns: Integers
     values: Floats
     shape: tuple[int, int]
+    is_layer: bool = False  # a dense layer whose weights are mostly 0, which is merged as a `Dense` would be
 
 
 @dataclass(frozen=True, eq=False)

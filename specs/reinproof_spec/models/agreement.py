@@ -23,6 +23,7 @@ Function = Callable[[Floats, Runner], object]
 """Takes one flat input through some networks, and evaluates each with the runner."""
 
 _POINTS_A_REGION, _POINTS_A_QUERY_BOX = 5, 32
+_BYTES_A_QUERY_BOX = 2**30  # each point reads all the weights, so a model of over 32 MiB gets fewer
 _FAR, _MOST_FAR_ROWS = 0.01, 0.25  # shares of the largest output, and of the sample
 
 
@@ -41,12 +42,15 @@ def require_one_meaning(function: Function, inputs: Iterable[Floats]) -> None:
 
 
 def require_one_meaning_in_cases(model: Model, cases: Iterable[Case]) -> None:
-    """The same for a VNN-LIB query, in its boxes."""
+    """The same for a VNN-LIB query, in its boxes. Its verdict does not rest on the batched form."""
     boxes = list(dict.fromkeys((case.lower, case.upper) for case in cases))
+    count = int(
+        np.clip(_BYTES_A_QUERY_BOX // len(model.single.content), _POINTS_A_REGION, _POINTS_A_QUERY_BOX)
+    )
     for at in SpotChecks().due(len(boxes)):
         lower, upper = np.array(boxes[at])
-        points = points_of(lower, upper, _POINTS_A_QUERY_BOX, seed=at)
-        require_one_meaning(lambda rows, run: run(model, rows), [points])
+        with suppress(RunError):
+            _compare(model, model.receive(points_of(lower, upper, count, seed=at)), is_batched=False)
 
 
 def points_of(lower: Floats, upper: Floats, count: int = _POINTS_A_REGION, seed: int = 0) -> Floats:
@@ -102,10 +106,10 @@ class MetValues:
                 _compare(model, np.concatenate(parts), model in well_conditioned)
 
 
-def _compare(model: Model, rows: Array, well_conditioned: bool) -> None:
+def _compare(model: Model, rows: Array, well_conditioned: bool = False, is_batched: bool = True) -> None:
     exact = model.in_float64.run(rows)
     with about(model.network, model.path):
-        for found in model.results_in_onnxruntime(rows):
+        for found in model.results_in_onnxruntime(rows, is_batched):
             if fault := unexplained(rows, found, exact, model.in_float64.rounding_scale):
                 raise TwoMeaningsError(
                     f"it has two meanings: {fault}, which the ONNX standard gives. Upgrade onnx and "

@@ -301,3 +301,6 @@ _RULES = {operator: rule for rule, operators in _FAMILIES.items() for operator i
 
 STATICALLY_SHAPED = frozenset(_RULES)
 """Operators whose results' shapes do not depend on the values of their first input."""
+
+ONE_STEP_A_RESULT = frozenset(it for it, rule in _RULES.items() if rule in (_reshape, _pointwise, _broadcast))
+"""Those that read one value of each input for each value of the result."""

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError, Message
@@ -15,8 +16,13 @@ from reinproof_spec.models.model import ModelFile
 _UNPACKED_ON_TRUST = 2**29  # a larger model is measured first, so that a bomb cannot fill the memory
 
 
-def read_model(path: Path) -> tuple[onnx.ModelProto, tuple[ModelFile, ...]]:
-    """The model with its external weights moved inside, and the digest of each file that was read."""
+class ReadModel(NamedTuple):
+    proto: onnx.ModelProto  # with its external weights moved inside
+    content: bytes  # the same, serialised
+    files: tuple[ModelFile, ...]
+
+
+def read_model(path: Path) -> ReadModel:
     content = _read(path, "the model", is_packed(path))
     try:
         model = onnx.ModelProto.FromString(content)
@@ -32,7 +38,8 @@ def read_model(path: Path) -> tuple[onnx.ModelProto, tuple[ModelFile, ...]]:
             if size > MAX_MODEL_BYTES:
                 raise InputError("the model and its weights exceed the limit of 2 GiB")
     named = [(unpacked_name(path).name, content), *sorted(files.items())]
-    return model, tuple(ModelFile(name, hashlib.sha256(data).hexdigest()) for name, data in named)
+    digests = tuple(ModelFile(name, hashlib.sha256(data).hexdigest()) for name, data in named)
+    return ReadModel(model, model.SerializeToString() if files else content, digests)
 
 
 def _hint(content: bytes) -> str:

@@ -20,7 +20,8 @@ import onnx
 from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError, ReinproofError
 from reinproof_spec.limits import MAX_MODEL_MEMORY, MAX_MODEL_SECONDS
-from reinproof_spec.models.batching import STATICALLY_SHAPED
+from reinproof_spec.models.batching import ONE_STEP_A_RESULT, STATICALLY_SHAPED
+from reinproof_spec.models.program import LARGE_TENSOR
 
 _SMALL_NUMBERS = 2**25
 _SMALL_PRODUCTS = 2**32
@@ -30,11 +31,8 @@ _OUT_OF_MEMORY = ("Failed to allocate", "bad_alloc")
 _WAY_OUT = "Look for a huge Loop, Pad, Expand, Tile or ConstantOfShape"
 
 
-def is_statically_small(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> bool:
-    """Whether every shape follows from the inputs', and all are small.
-
-    None of these operators takes more steps than the size of its output times that of its largest input.
-    """
+def is_statically_small(model: onnx.ModelProto, feeds: Mapping[str, Array], file_bytes: int) -> bool:
+    """Whether every shape follows from the inputs', and all are small but for the weights in the file."""
     graph, known = model.graph, {*STATICALLY_SHAPED, "Constant"}
     if model.functions or graph.sparse_initializer:
         return False
@@ -42,21 +40,39 @@ def is_statically_small(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> b
         return False
     if any(node.op_type in ("GRU", "LSTM") and not any(node.output[:1]) for node in graph.node):
         return False  # only the first output's size shows how long the sequence is
-    sizes = _inferred_sizes(model, feeds)
+    shapes = _inferred_shapes(model, feeds)
+    if any(name not in shapes for node in graph.node for name in (*node.input, *node.output) if name):
+        return False
+    numbers = sum(map(math.prod, shapes.values()))
     products = sum(
-        sizes.get(output, math.inf)
-        * max((sizes.get(name, math.inf) for name in node.input if name), default=1)
+        math.prod(shapes[output]) * _steps_for_each_result(node, shapes)
         for node in graph.node
         for output in filter(None, node.output)
     )
-    return sum(sizes.values()) <= _SMALL_NUMBERS and products <= _SMALL_PRODUCTS
+    return numbers <= _SMALL_NUMBERS + file_bytes // 4 and products <= _SMALL_PRODUCTS
 
 
-def _inferred_sizes(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> dict[str, int]:
+def _steps_for_each_result(node: onnx.NodeProto, shapes: Mapping[str, list[int]]) -> int:
+    """No statically shaped operator takes more than the size of its largest input."""
+    inputs = [shapes[name] for name in node.input if name]
+    if node.op_type in ONE_STEP_A_RESULT:
+        return len(inputs)
+    if node.op_type in ("Gemm", "MatMul"):
+        return max((length for shape in inputs for length in shape), default=1)
+    return max(map(math.prod, inputs[1:] if node.op_type == "Conv" else inputs), default=1)
+
+
+def _inferred_shapes(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> dict[str, list[int]]:
     """From the nodes alone, since the shapes that a file declares could be false."""
     bare = onnx.ModelProto(ir_version=10, opset_import=model.opset_import)
     bare.graph.node.extend(model.graph.node)
-    bare.graph.initializer.extend(model.graph.initializer)
+    for tensor in model.graph.initializer:
+        if math.prod(tensor.dims) < LARGE_TENSOR:
+            bare.graph.initializer.append(tensor)
+        else:  # no shape depends on its values
+            bare.graph.input.append(
+                onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+            )
     for name, value in feeds.items():
         element = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
         bare.graph.input.append(onnx.helper.make_tensor_value_info(name, element, value.shape))
@@ -69,7 +85,7 @@ def _inferred_sizes(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> dict[
         shapes[tensor.name] = [length.dim_value for length in tensor.type.tensor_type.shape.dim]
         if not tensor.type.tensor_type.HasField("shape"):
             del shapes[tensor.name]
-    return {name: math.prod(shape) for name, shape in shapes.items() if min(shape, default=1) > 0}
+    return {name: shape for name, shape in shapes.items() if min(shape, default=1) > 0}
 
 
 def try_within_limits(load: Callable[[], object], weight_bytes: int) -> None:

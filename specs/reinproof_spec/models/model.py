@@ -28,11 +28,18 @@ if TYPE_CHECKING:
 
 _PROBE_SCALES = (0.1, 1.0, 1.0, 100.0)
 _BATCHING_ERROR = 1e-4  # of the largest output
+_CACHED_NUMBERS = 2**18  # a layer's values for one call should stay in the processor's cache
+_MOST_NUMBERS = 2**25
 
 
 class ModelFile(NamedTuple):
     name: str
     sha256: str
+
+
+class _Batching(NamedTuple):
+    runnable: Runnable | None = None
+    rows_per_call: int = 1
 
 
 class Float64Meaning(NamedTuple):
@@ -58,11 +65,20 @@ class Model:
     exported: Runnable
     feeds: Mapping[str, Array]  # the constants, and fillers for inputs that this output ignores
     single: Runnable  # the scores of one input
-    batched: Runnable | None = None  # the scores of many, if the rows provably stay apart
-    rows_per_call: int = 1
+    traced: "Scores | None" = None  # not sent to a worker, which traces the file again if it must
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return state | {"traced": None, "_batching": self._batching}
+
+    @property
+    def batched(self) -> Runnable | None:
+        """The scores of many inputs, if the rows provably stay apart. It is made when first needed."""
+        return self._batching.runnable
+
+    @property
+    def rows_per_call(self) -> int:
+        return self._batching.rows_per_call
 
     @property
     def paths(self) -> list[Path]:
@@ -162,9 +178,10 @@ class Model:
         program = Float64Program(self._scores.program)
         return Float64Meaning(program.run, program.rounding_scale)
 
-    def results_in_onnxruntime(self, received: Array) -> list[Array]:
+    def results_in_onnxruntime(self, received: Array, is_batched: bool = True) -> list[Array]:
         """What the file gives row by row, and what its batched form gives, finite or not."""
-        return [self._run_row_by_row(received), *([self._run(received)] if self.batched else [])]
+        forms = [self._run_row_by_row, *([self._run] if is_batched and self.batched else [])]
+        return [run(received) for run in forms]
 
     def run_as_exported(self, one_input: Array) -> Array:
         """The unedited file's output at batch 1, flattened: the actions, if it ends in ArgMax."""
@@ -201,6 +218,10 @@ class Model:
 
     def probe(self) -> tuple[Array, Array]:
         """Fixed inputs of several sizes, and the unedited file's scores for each of them alone."""
+        return self._probe
+
+    @cached_property
+    def _probe(self) -> tuple[Array, Array]:
         noise = np.random.default_rng(0).normal(size=(len(_PROBE_SCALES), self.input_size))
         scaled = noise * np.array(_PROBE_SCALES)[:, None]
         is_index = [may_be_index(part.dtype) for part in self.inputs]
@@ -210,14 +231,23 @@ class Model:
         except RunError as error:
             raise InputError(str(error).removeprefix(f"{self.path}: ")) from None
 
-    def batching_agrees(self) -> bool:
-        """Whether the batched model gives, on the probe inputs, what the unedited one gives row by row."""
-        rows, expected = self.probe()
+    @cached_property
+    def _batching(self) -> _Batching:
+        """A batched form is used only if it gives, on the probe inputs, what the unedited file gives."""
+        from reinproof_spec.models.batching import SCORES, batched_model
+
+        program = self._scores.program
+        if not (content := batched_model(program)):
+            return _Batching()
+        widest = max(program.size(it) for it in [*program.inputs, *program.producers] if it in program.shapes)
+        rows_per_call = max(1, min(max(_CACHED_NUMBERS // widest, 64), _MOST_NUMBERS // widest))
+        runnable, (rows, expected) = Runnable(content, (SCORES,), str(self.path)), self.probe()
         try:
-            found = self._run(rows)
+            found = self._run_batched(runnable, rows_per_call, rows)
         except ReinproofError:
-            return False
-        return found.shape == expected.shape and not apart(found, expected, _BATCHING_ERROR).any()
+            return _Batching()
+        agrees = found.shape == expected.shape and not apart(found, expected, _BATCHING_ERROR).any()
+        return _Batching(runnable, rows_per_call) if agrees else _Batching()
 
     @cached_property
     def _mixed(self) -> bool:
@@ -227,7 +257,7 @@ class Model:
     def _scores(self) -> "Scores":
         from reinproof_spec.models.scores import trace_scores
 
-        return trace_scores(self.exported, self.network)
+        return self.traced or trace_scores(self.exported, self.network)
 
     @cached_property
     def _compared(self) -> set[tuple[str, ...]]:
@@ -250,11 +280,12 @@ class Model:
         from reinproof_spec.models.optimiser import require_faithful_optimiser
         from reinproof_spec.models.scores import exposing
 
-        graph, (rows, _) = graph_of(program), self.probe()
+        graph, (rows, found) = graph_of(program), self.probe()
         runtime = self.single if program.outputs == self.single.outputs else exposing(self.exported, program)
         require_same_windows(program)
         require_faithful_optimiser(runtime.content, program, self.feeds)
-        found = np.array([self._run_one(runtime, row) for row in rows])
+        if runtime is not self.single:
+            found = np.array([self._run_one(runtime, row) for row in rows])
         if fault := unexplained(rows, found, evaluate(graph, rows), partial(rounding_scale, graph)):
             raise TwoMeaningsError(
                 f"its graph form differs from onnxruntime: {fault}. No bound on it can be trusted, so please "
@@ -265,10 +296,13 @@ class Model:
     def _run(self, rows: Array) -> Array:
         if self.batched is None or not len(rows):
             return self._run_row_by_row(self.receive(rows))
-        if len(rows) > self.rows_per_call:
-            parts = np.array_split(rows, math.ceil(len(rows) / self.rows_per_call))
-            return np.concatenate([self._run(part) for part in parts])
-        return self.batched(self._by_name(self.receive(rows)))[0]
+        return self._run_batched(self.batched, self.rows_per_call, rows)
+
+    def _run_batched(self, batched: Runnable, rows_per_call: int, rows: Array) -> Array:
+        if len(rows) > rows_per_call:
+            parts = np.array_split(rows, math.ceil(len(rows) / rows_per_call))
+            return np.concatenate([self._run_batched(batched, rows_per_call, part) for part in parts])
+        return batched(self._by_name(self.receive(rows)))[0]
 
     def _run_row_by_row(self, rows: Array) -> Array:
         results = [self._run_one(self.single, row) for row in rows]

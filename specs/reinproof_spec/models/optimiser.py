@@ -34,17 +34,14 @@ def require_faithful_optimiser(model: bytes, program: Program, fixed: Mapping[st
         # The last level rearranges images in memory, which leaves few tensors to cut at.
         levels.append(Level.ORT_ENABLE_EXTENDED)
     for level in levels:
-        _compare_pieces(_optimised(model, level), program, fixed)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "optimised.onnx"
+            Session(model, level, save_to=path)
+            _compare_pieces(path, program, fixed)
 
 
-def _optimised(model: bytes, level: Level) -> onnx.ModelProto:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "optimised.onnx"
-        Session(model, level, save_to=path)
-        return onnx.ModelProto.FromString(path.read_bytes())
-
-
-def _compare_pieces(optimised: onnx.ModelProto, program: Program, fixed: Mapping[str, Array]) -> None:
+def _compare_pieces(path: Path, program: Program, fixed: Mapping[str, Array]) -> None:
+    optimised = onnx.ModelProto.FromString(path.read_bytes())
     steps = in_order(optimised.graph)
     # The graph form holds a square root only as a divisor.
     shared = [
@@ -59,7 +56,7 @@ def _compare_pieces(optimised: onnx.ModelProto, program: Program, fixed: Mapping
         return
     cuts, sources = _common_cuts(steps, program, shared)
     values = _random_values([*program.inputs, *cuts], program)
-    results = _run_cut(optimised, cuts, shared, values, fixed)
+    results = _run_cut(optimised, path, cuts, shared, values, fixed)
     for name in shared:
         piece = program.between(sorted(sources[name]), [name])
         rows = np.hstack([values[it].reshape(len(values[it]), -1) for it in piece.inputs], dtype=np.float64)
@@ -112,6 +109,7 @@ def _random_values(names: Sequence[str], program: Program) -> dict[str, Array]:
 
 def _run_cut(
     model: onnx.ModelProto,
+    path: Path,
     cuts: Sequence[str],
     outputs: Sequence[str],
     values: Mapping[str, Array],
@@ -130,7 +128,8 @@ def _run_cut(
     kept = [onnx.NodeProto.FromString(step.node.SerializeToString()) for step in needed]
     del graph.node[:]
     graph.node.extend(kept)
-    session = Session(model.SerializeToString(), Level.ORT_DISABLE_ALL)
+    path.write_bytes(model.SerializeToString())  # beside its weights
+    session = Session(path, Level.ORT_DISABLE_ALL)
     names = [renamed.get(name, name) for name in values]
     runs = [
         session.run(outputs, {**fixed, **dict(zip(names, map(np.asarray, row), strict=True))})

@@ -17,6 +17,8 @@ from reinproof_spec.language.spec import Shape
 RESHAPES = frozenset({"Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
 """Operators that leave the values and their order alone."""
 WINDOWED = frozenset({"AveragePool", "Conv", "ConvTranspose", "MaxPool"})
+LARGE_TENSOR = 2**18
+"""From this many values on, it pays not to copy a tensor into a model."""
 
 
 @dataclass(frozen=True, eq=False)

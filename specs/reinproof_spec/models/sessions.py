@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError, RunError
 
 __all__ = ["Level", "Runnable", "Session"]
+
+_LARGE_WEIGHT_BYTES, _LARGE_MODEL_BYTES = 2**20, 2**24
 
 
 def _load_failure(message: str) -> str:
@@ -32,8 +34,9 @@ def _load_failure(message: str) -> str:
 
 class Session:
     def __init__(
-        self, model: bytes, level: Level = Level.ORT_ENABLE_ALL, save_to: Path | None = None
+        self, model: bytes | Path, level: Level = Level.ORT_ENABLE_ALL, save_to: Path | None = None
     ) -> None:
+        """With `save_to`, it writes the optimised model there, and its large weights beside it."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
@@ -41,6 +44,11 @@ class Session:
         options.graph_optimization_level = level
         if save_to:
             options.optimized_model_filepath = str(save_to)
+            external = "session.optimized_model_external_initializers"
+            options.add_session_config_entry(f"{external}_file_name", f"{save_to.name}.data")
+            options.add_session_config_entry(f"{external}_min_size_in_bytes", str(_LARGE_WEIGHT_BYTES))
+        if save_to or isinstance(model, Path):  # for a few runs, a packed copy of each weight does not pay
+            options.add_session_config_entry("session.disable_prepacking", "1")
         try:
             self._session = onnxruntime.InferenceSession(
                 model, options, providers=["CPUExecutionProvider"], enable_fallback=False
@@ -62,6 +70,7 @@ class Runnable:
     content: bytes
     outputs: tuple[str, ...]
     file: str  # for messages
+    was_sent: bool = False  # by another process
 
     def __call__(self, feeds: Mapping[str, Array]) -> list[Array]:
         try:
@@ -70,11 +79,13 @@ class Runnable:
             raise RunError(f"{self.file}: {error}") from None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Runnable, astuple(self)
+        return Runnable, (self.content, self.outputs, self.file, True)
 
     @cached_property
     def _session(self) -> Session:
-        return _shared_session(self.content)
+        """A large model's session is freed with the model, unless the model will be sent again."""
+        is_shared = self.was_sent or len(self.content) < _LARGE_MODEL_BYTES
+        return _shared_session(self.content) if is_shared else Session(self.content)
 
 
 @lru_cache(maxsize=8)

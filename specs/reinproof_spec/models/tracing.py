@@ -5,6 +5,7 @@ tensor that does not depend on the input's values, without a second implementati
 """
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
@@ -16,7 +17,7 @@ from onnx.inliner import inline_local_functions
 from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.models.batching import STATICALLY_SHAPED
-from reinproof_spec.models.program import RESHAPES, WINDOWED, Program, Step, assemble, prune
+from reinproof_spec.models.program import LARGE_TENSOR, RESHAPES, WINDOWED, Program, Step, assemble, prune
 from reinproof_spec.models.sessions import Level, Session
 
 _STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
@@ -36,7 +37,8 @@ def trace(
     """
     model = without_functions(model)
     opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 1)
-    steps = prune(in_order(model.graph), outputs)
+    # Copies, since one node keeps its whole model in memory.
+    steps = [Step(deepcopy(step.node)) for step in prune(in_order(model.graph), outputs)]
     for step in (nested for outer in steps for nested in outer.with_nested()):
         if step.node.domain not in _STANDARD_DOMAINS:
             raise step.refusal(
@@ -119,8 +121,13 @@ def _run_once(
     names = [name for step in steps for name in step.outputs]
     if not names:
         return {}
+    read = {name: weights[name] for step in steps for name in step.reads if name in weights}
+    feeds = {
+        name: it for name, it in read.items() if it.size >= LARGE_TENSOR and it.dtype in ("f4", "f8")
+    } | {**feeds}
     inputs = {name: (value.dtype, value.shape) for name, value in feeds.items()}
-    model = assemble([step.node for step in steps], inputs, names, weights, opset)
+    constants = {name: value for name, value in read.items() if name not in feeds}
+    model = assemble([step.node for step in steps], inputs, names, constants, opset)
     try:
         values = Session(model.SerializeToString(), Level.ORT_DISABLE_ALL).run(names, feeds)
     except RunError as error:

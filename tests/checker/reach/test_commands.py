@@ -117,7 +117,7 @@ def test_the_meanings_are_compared_where_the_proof_goes(write, monkeypatch):
     path = write([0], plant=plant, requirement="(declare-unsafe (< x -1))", horizon=3)
     problem, honest = load_problem(read_spec(path)), Model.results_in_onnxruntime
 
-    def differs_there(model, rows):
+    def differs_there(model, rows, is_batched):
         return [found + (abs(rows - 12345) < 1) for found in honest(model, rows)]
 
     assert certify(problem, Run(InProcess())).claim.verdict == "certified"

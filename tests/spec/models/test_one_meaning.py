@@ -110,7 +110,7 @@ def test_both_sides_compare_the_meanings_where_the_claim_is(tmp_path, check, mon
     assert check(text, networks).verdict == "certified"
     honest = Model.results_in_onnxruntime
 
-    def faulty(model, rows):
+    def faulty(model, rows, is_batched):
         return [found + 0.001 * (model.network.name == name) for found in honest(model, rows)]
 
     monkeypatch.setattr(Model, "results_in_onnxruntime", faulty)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from reinproof_spec.arrays import Floats, Integers
+from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.graph import functions
-from reinproof_spec.graph.builder import Tensor, affine, combine, distinct, rows_of
+from reinproof_spec.graph.builder import Tensor, affine, combine, distinct, layer_of, rows_of
 from reinproof_spec.graph.matrices import as_matrix, from_matrix, window_positions
-from reinproof_spec.graph.nodes import Convolution, Dense, LinearMap
+from reinproof_spec.graph.nodes import Convolution, LinearMap
 from reinproof_spec.language.spec import Shape
 from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.lowering.operands import Operands, Rule
@@ -17,16 +17,14 @@ from reinproof_spec.models.lowering.operands import Operands, Rule
 _EPSILON = float(np.float32(1e-5))
 
 
-def times(x: Tensor, weight: Floats, bias: Floats | float = 0.0) -> Tensor:
+def times(x: Tensor, weight: Array, bias: Floats | float = 0.0) -> Tensor:
     """x @ weight + bias, for a weight of shape [..., inputs, outputs]."""
     x = distinct(x)
     inputs, outputs = weight.shape[-2:]
     shape = (*np.broadcast_shapes(x.shape[:-2], weight.shape[:-2]), x.shape[-2], outputs)
     linear_map: LinearMap
     if math.prod(shape) == outputs and x.node_size <= 2 * inputs:
-        matrix = np.zeros((outputs, x.node_size))
-        matrix[:, x.index.ravel()] = weight.reshape(inputs, outputs).T
-        linear_map = Dense(matrix)
+        linear_map = layer_of(x, weight.reshape(inputs, outputs))
     elif math.prod(shape) == outputs:
         return times(x.packed(), weight, bias)
     else:
@@ -51,10 +49,10 @@ def _require_one_constant_factor(operands: Operands) -> None:
 def _matmul(operands: Operands) -> Tensor:
     _require_one_constant_factor(operands)
     position = 0 if operands.varies(0) else 1
-    weight = operands.weights(1 - position)
+    weight = operands.matrix(1 - position)
     factor = _scalar_before(operands, position)
     if 0 < abs(factor) < 1:  # onnxruntime applies it after the product, which could overflow first
-        return functions.scale(_matrix_product(operands, weight / factor), factor)
+        return functions.scale(_matrix_product(operands, weight.astype(np.float64) / factor), factor)
     return _matrix_product(operands, weight)
 
 
@@ -71,7 +69,7 @@ def _scalar_before(operands: Operands, position: int) -> float:
     return factor
 
 
-def _matrix_product(operands: Operands, weight: Floats) -> Tensor:
+def _matrix_product(operands: Operands, weight: Array) -> Tensor:
     if operands.varies(0):
         x = operands.x
         return times(x.view(np.atleast_2d(x.index)), weight if weight.ndim > 1 else weight[:, None])
@@ -86,7 +84,7 @@ def _gemm(operands: Operands) -> Tensor:
     flip_left, flip_right = operands.attribute("transA"), operands.attribute("transB")
     if operands.varies(0):
         x = _transposed(operands.x) if flip_left else operands.x
-        weight = operands.weights(1).T if flip_right else operands.weights(1)
+        weight = operands.matrix(1).T if flip_right else operands.matrix(1)
         if alpha == beta == 1 and not operands.varies(2):
             return times(x, weight, operands.weights(2))
         product = times(x, weight)

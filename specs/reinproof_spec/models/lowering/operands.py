@@ -39,6 +39,10 @@ class Operands:
     def weights(self, position: int) -> Floats:
         return np.asarray(self.program.setting(self.step, "weights", position, 0.0), np.float64)
 
+    def matrix(self, position: int) -> Array:
+        """Weights in their own type, so that a large layer is not copied."""
+        return np.asarray(self.program.setting(self.step, "weights", position))
+
     def attribute(self, name: str, default: Any = None) -> Any:
         return self.step.attributes.get(name, default)
 
