@@ -3,10 +3,11 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEMO := build/demo
 DEMO_SPECS := lane-keeping highway-kinematics cartpole-l2
+PYTEST := $(BIN)/pytest -q --numprocesses auto --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test quick benchmarks
+.PHONY: demo test lint pytest quick benchmarks bytecode
 
-demo: .venv/installed
+demo: bytecode
 	mkdir -p $(DEMO)
 	test -f $(DEMO)/demo.key || $(BIN)/reinproof keygen $(DEMO)/demo.key
 	$(BIN)/reinproof check $(DEMO_SPECS:%=specs/examples/%.rlspec) --key $(DEMO)/demo.key --out $(DEMO)
@@ -16,17 +17,26 @@ demo: .venv/installed
 	done
 
 test: .venv/installed-for-tests
+	$(MAKE) --jobs 2 lint pytest
+
+lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q --numprocesses auto --dist loadfile
 
-quick: .venv/installed-for-tests
-	$(BIN)/pytest -q --numprocesses auto --dist loadfile -m "not slow"
+pytest: .venv/installed-for-tests bytecode
+	$(PYTEST)
 
-benchmarks: .venv/installed-for-tests
+quick: .venv/installed-for-tests bytecode
+	$(PYTEST) -m "not slow"
+
+benchmarks: .venv/installed-for-tests bytecode
 	$(BIN)/python -m benchmarks
+
+# An editable install compiles nothing, and where Python may not write bytecode every process would do it again.
+bytecode: .venv/installed
+	$(BIN)/python -m compileall -q specs certificates checker trainers
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

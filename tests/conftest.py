@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import closing
 
@@ -21,6 +22,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk the objects of all the libraries just imported
 
 
 @pytest.fixture(scope="session")

@@ -38,9 +38,9 @@ def run(*words, module="reinproof_verify", **options):
     return subprocess.run(command, capture_output=True, text=True, **options)
 
 
-def test_the_stored_examples_verify_in_one_pinned_process_without_the_checker(tmp_path):
+def test_stored_examples_verify_in_one_pinned_process_without_the_checker(tmp_path):
     (tmp_path / "watcher.py").write_text(WATCHER)
-    certificates = sorted(EXAMPLES.glob("*.cert.json"))
+    certificates = [QUERY, EXAMPLES / "cartpole-l2.cert.json", EXAMPLES / "highway-median.cert.json"]
     unpinned = os.environ | {
         "OPENBLAS_CORETYPE": "Nehalem",
         "SDL_VIDEODRIVER": "dummy",

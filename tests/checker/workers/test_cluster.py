@@ -48,6 +48,7 @@ SPECS = {
         (declare-policy (network q "policy.onnx") (action argmax))
         (declare-unsafe (> (abs S[2]) 0.1)) (declare-perturbation observation linf per-step)
         (certify-safety (horizon 6) (seeds 0 1 2) (radius 0.05))""",
+    "reach": (EXAMPLES / "lane-keeping.rlspec").read_text().replace("models/", f"{EXAMPLES}/models/"),
 }
 
 
@@ -93,12 +94,12 @@ def write_problem(folder):
     return reinproof.keygen(folder / "key")
 
 
-def certify(folder, keys, out, **options):
-    """The certificates of every spec. Ed25519 is deterministic, so equal evidence gives equal files."""
+def certify(folder, keys, out, names=tuple(SPECS), **options):
+    """The specs' certificates. Ed25519 is deterministic, so equal evidence gives equal files."""
     options |= {"key": keys.private, "out": folder / out, "imports": [str(folder / "mine.py")]}
     with reinproof.Checker(**options) as checker:
-        results = list(checker.check_all([folder / f"{name}.rlspec" for name in SPECS]))
-    assert [(result.error, result.verdict) for result in results] == [(None, "certified")] * len(SPECS)
+        results = list(checker.check_all([folder / f"{name}.rlspec" for name in names]))
+    assert [(result.error, result.verdict) for result in results] == [(None, "certified")] * len(names)
     return [Path(result.certificate).read_bytes() for result in results]
 
 
@@ -120,7 +121,7 @@ def test_a_cluster_issues_a_local_runs_certificates_even_if_it_loses_a_node(
 
         options = {"ray": cluster.address, "imports": [str(tmp_path / "mine.py")], "trust": keys.public}
         with reinproof.Auditor(networks=tmp_path / "policy.onnx", **options) as auditor:
-            issued = sorted((tmp_path / "whole").glob("*.cert.json"))
+            issued = [tmp_path / "whole" / f"{name}.cert.json" for name in ("reward", "safety")]
             audits = list(auditor.verify_all([tmp_path / "missing.cert.json", *issued]))
         assert [audit.verdict for audit in audits] == ["error", "certified", "certified"]
 
@@ -132,24 +133,15 @@ def test_a_cluster_issues_a_local_runs_certificates_even_if_it_loses_a_node(
         (tmp_path / "hold").touch()
         with ThreadPoolExecutor() as threads:
             killing = threads.submit(kill_the_second_node)
-            assert certify(tmp_path, keys, "damaged", ray=cluster.address) == expected
+            assert (
+                certify(tmp_path, keys, "damaged", ("reward", "safety"), ray=cluster.address) == expected[:2]
+            )
             killing.result()
 
         hung = workers.submit(time.sleep, 3600)
         wait_until(hung.running)
     assert isinstance(hung.exception(), RunError)
     assert not ray.is_initialized()
-
-
-def test_a_cluster_proves_every_start_as_a_local_run_does(cluster, tmp_path, keys):
-    def certificate(out, **options):
-        result = reinproof.check(
-            EXAMPLES / "lane-keeping.rlspec", key=keys.private, out=tmp_path / out, **options
-        )
-        assert result.verdict == "certified"
-        return result.certificate.read_bytes()
-
-    assert certificate("cluster", ray=cluster.address) == certificate("local", workers=1)
 
 
 def test_a_node_gets_a_copy_of_a_file_that_it_lacks_and_must_have_the_drivers_versions(ray, tmp_path):
