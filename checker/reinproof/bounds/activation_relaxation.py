@@ -1,4 +1,4 @@
-"""The activation functions, and their linear relaxations on an interval.
+"""What the engine needs of an activation function, and the ReLU. The others are in `relaxations`.
 
 Theorem. For any slope s, the extremes of f(x) - s x over [lower, upper] lie at an end or at a turning point
 (where f' = s, or at a kink). Taking those extremes as offsets gives lines below and above f, so the choice of
@@ -13,8 +13,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-
-from reinproof_spec.graph.nodes import Function
 
 # Moves the choice between a ReLU's two lower lines off the exact tie, where last bits would decide it.
 TIE_BREAK = 2.0**-20
@@ -60,7 +58,10 @@ class ActiveLine(NamedTuple):
 
 
 class ActivationRelaxation(ABC):
-    """An activation function and the lines that enclose it. The default `image` needs it monotone."""
+    """An activation function and the lines that enclose it. The default `image` needs it monotone.
+
+    Tensors may be float32 or float64. Their last axis is a whole node, since a product pairs its neurons.
+    """
 
     split_gain = 0.25  # the fraction of a neuron's loss that splitting it recovers
 
@@ -103,6 +104,11 @@ class ActivationRelaxation(ABC):
         slope = self.default_slope(lower, upper) if slope is None else slope
         offsets = self.candidates(slope, lower, upper)[1]
         return Lines(slope, offsets.amin(0), slope, offsets.amax(0))
+
+    def extremes(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the image of a function that need not be monotone."""
+        values = self.candidates(torch.zeros_like(lower), lower, upper)[1]
+        return values.amin(0), values.amax(0)
 
     def parallel_lines(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the default upper line's slope, and the offsets of both lines of that slope."""
@@ -180,66 +186,3 @@ class Relu(ActivationRelaxation):
 
     def loss(self, coefficient: Tensor, default: Lines) -> Tensor:
         return ((-coefficient).relu() + LOWER_LINE_LOSS * coefficient.abs()) * default.upper_offset
-
-
-class Tanh(ActivationRelaxation):
-    def __call__(self, x: Tensor) -> Tensor:
-        return x.tanh()
-
-    def derivative(self, x: Tensor) -> Tensor:
-        return 1 - x.tanh().square()
-
-    def turning_points(self, slope: Tensor) -> list[Tensor]:
-        point = slope.clamp(0, 1).abs().rsqrt().acosh()  # in 1 - slope, a tiny slope would round away
-        return [-point, point]
-
-    def slope_range(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
-        farthest, nearest = torch.maximum(-lower, upper), torch.zeros_like(lower).clamp(lower, upper)
-        return self.derivative(farthest), self.derivative(nearest)
-
-
-class Exp(ActivationRelaxation):
-    def __call__(self, x: Tensor) -> Tensor:
-        return x.exp()
-
-    def derivative(self, x: Tensor) -> Tensor:
-        return x.exp()
-
-    def turning_points(self, slope: Tensor) -> list[Tensor]:
-        return [slope.clamp(min=0).log()]
-
-
-class Square(ActivationRelaxation):
-    def __call__(self, x: Tensor) -> Tensor:
-        return x.square()
-
-    def derivative(self, x: Tensor) -> Tensor:
-        return 2 * x
-
-    def turning_points(self, slope: Tensor) -> list[Tensor]:
-        return [slope / 2]
-
-    def image(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
-        return torch.zeros_like(lower).clamp(lower, upper).square(), torch.maximum(-lower, upper).square()
-
-
-class ReciprocalRoot(ActivationRelaxation):
-    """An interval that reaches zero has an infinite or NaN image, which is treated as overflow."""
-
-    def __call__(self, x: Tensor) -> Tensor:
-        return x.rsqrt()
-
-    def derivative(self, x: Tensor) -> Tensor:
-        return -0.5 * x.pow(-1.5)
-
-    def turning_points(self, slope: Tensor) -> list[Tensor]:
-        return [(-2 * slope).clamp(min=0).pow(-2 / 3)]
-
-
-RELAXATIONS: dict[Function, ActivationRelaxation] = {
-    "relu": Relu(),
-    "tanh": Tanh(),
-    "exp": Exp(),
-    "square": Square(),
-    "rsqrt": ReciprocalRoot(),
-}

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from reinproof.bounds import maps
-from reinproof.bounds.activation_relaxation import RELAXATIONS, ActivationRelaxation
+from reinproof.bounds.activation_relaxation import ActivationRelaxation
+from reinproof.bounds.relaxations import RELAXATIONS, function_of
 from reinproof_spec.graph import nodes
 from reinproof_spec.graph.nodes import Graph, Input
 
@@ -43,13 +44,16 @@ class Activation:
     relaxation: ActivationRelaxation
     relative_error: float = 0.0
     absolute_error: float = 0.0
+    argument_error: float = 0.0
 
     def enclose(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """From the source's interval to this node's, with its magnitude and its rounding allowance."""
-        lower, upper = self.relaxation.image(lower, upper)
-        magnitude = torch.maximum(-lower, upper)
+        least, greatest = self.relaxation.image(lower, upper)
+        magnitude = torch.maximum(-least, greatest)
         error = self.relative_error * magnitude + self.absolute_error
-        return lower - error, upper + error, magnitude + error, error
+        if self.argument_error:
+            error = error + self.argument_error * torch.maximum(-lower, upper)
+        return least - error, greatest + error, magnitude + error, error
 
 
 Node = Input | Affine | Activation
@@ -88,9 +92,8 @@ class Network:
                     pass
                 case nn.Unflatten():
                     shape = tuple(int(size) for size in module.unflattened_size)
-                case nn.ReLU() | nn.Tanh():
-                    relaxation = RELAXATIONS["relu" if isinstance(module, nn.ReLU) else "tanh"]
-                    result.append(Activation(result[last].size, last, relaxation))
+                case _ if function := function_of(module):
+                    result.append(Activation(result[last].size, last, RELAXATIONS[function]))
                 case nn.Linear() | nn.Conv2d():
                     linear_map, shape = _module_map(module, shape)
                     bias = module.weight.new_zeros(shape[0]) if module.bias is None else module.bias
@@ -173,7 +176,7 @@ def _convert(node: nodes.Node, dtype: torch.dtype, device: str) -> Node:
         return node
     errors = (node.relative_error + OWN_ROUNDING, node.absolute_error)
     if isinstance(node, nodes.Activation):
-        return Activation(node.size, node.source, RELAXATIONS[node.function], *errors)
+        return Activation(node.size, node.source, RELAXATIONS[node.function], *errors, node.argument_error)
     terms = tuple((source, maps.to_torch(linear_map, dtype, device)) for source, linear_map in node.terms)
     bias = torch.tensor(node.bias, dtype=dtype, device=device)
     return Affine(node.size, terms, bias, bias.new_tensor(node.bias_magnitude), *errors)

@@ -138,7 +138,7 @@ class Session:
         from reinproof_spec.models import load_model
 
         model = self._models.pop((network, path), None)
-        if model is None or not _is_current(model):
+        if model is None or model.network.format_version != network.format_version or not _is_current(model):
             self._make_room()
             model = load_model(network, path)
         self._models[network, path] = model

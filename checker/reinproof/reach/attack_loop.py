@@ -1,10 +1,12 @@
 """The closed loop on a batch of runs, in plain floating point. A replay confirms what it finds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Protocol, Self
 
 import numpy as np
+import torch
 
+from reinproof.bounds.relaxations import RELAXATIONS
 from reinproof_spec.arrays import Array, Floats, Integers
 from reinproof_spec.controller import Controller
 from reinproof_spec.dynamics.floats import run
@@ -15,13 +17,15 @@ from reinproof_spec.policy.actions import ContinuousDecoder
 from reinproof_spec.traces import Replayer
 
 _STEPS_AT_ONCE = 32
-_SLOPES: dict[Function, Callable[[Array, Array], Array]] = {  # from the argument and the result
-    "relu": lambda x, _: x > 0,
-    "tanh": lambda _, y: 1 - y * y,
-    "exp": lambda _, y: y,
-    "square": lambda x, _: 2 * x,
-    "rsqrt": lambda _, y: -0.5 * y**3,
-}
+
+
+def _slopes(function: Function, argument: Array, result: Array) -> Array:
+    """The commonest functions stay in NumPy, which is quicker on small batches."""
+    if function == "relu":
+        return argument > 0
+    if function == "tanh":
+        return 1 - result * result
+    return RELAXATIONS[function].derivative(torch.tensor(argument)).numpy()
 
 
 class Attackers(Protocol):
@@ -71,7 +75,7 @@ class PolicyGraph:
                 continue
             node, gradient = self._nodes[index], gradients.pop(index)
             if isinstance(node, Activation):
-                parts = [(node.source, gradient * _SLOPES[node.function](values[node.source], values[index]))]
+                parts = [(node.source, gradient * _slopes(node.function, values[node.source], values[index]))]
             else:
                 parts = [(source, gradient @ matrix) for source, matrix in self._terms[index]]
             for source, part in parts:

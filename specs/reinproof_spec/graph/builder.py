@@ -138,10 +138,17 @@ def distinct(tensor: Tensor) -> Tensor:
     return tensor if np.bincount(tensor.index.ravel()).max() == 1 else tensor.packed()
 
 
-def activate(tensor: Tensor, function: Function, *, relative: float = 0.0, absolute: float = 0.0) -> Tensor:
+def activate(
+    tensor: Tensor,
+    function: Function,
+    *,
+    relative: float = 0.0,
+    absolute: float = 0.0,
+    of_argument: float = 0.0,
+) -> Tensor:
     covers_node = np.bincount(tensor.index.ravel(), minlength=tensor.node_size).all()
     source = _affine_node(tensor if covers_node else tensor.packed())
-    node = Activation(source.node, function, source.node_size, relative, absolute + UNDERFLOW)
+    node = Activation(source.node, function, source.node_size, relative, absolute + UNDERFLOW, of_argument)
     return tensor.builder.add(node, (node.size,)).view(source.index)
 
 

@@ -1,22 +1,30 @@
-"""Common functions, written with the graph's five activations.
+"""Common functions, written with the graph's activations.
 
 Each is an identity over the reals. The allowances say how far a float32 runtime may stray from it, and
 docs/models.md sets them beside onnxruntime's measured errors.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.graph.builder import Tensor, activate, affine, combine, distinct, rows_of
+from reinproof_spec.graph.nodes import Function
 from reinproof_spec.graph.rounding import LARGEST, UNIT, gamma
 
 TANH_ERROR = 32 * UNIT  # absolute
 EXP_ERROR = 16 * UNIT  # relative
 ROOT_ERROR = 8 * UNIT  # relative, for a square root and the division by it
+POWER_ERROR = 4 * UNIT  # relative, since a runtime may call pow
+WAVE_ERROR = 8 * UNIT  # absolute, for a sine or a cosine
+SOFTPLUS_ERROR = 8 * UNIT  # relative, and as much again absolute
+GATE_ERROR = 16 * UNIT  # absolute, on the gate g of x g(x)
+TURNING_POINT_ERROR = 2.0**-36  # absolute, for lines whose turning points have no closed form
+
+Product = Callable[[Tensor, Tensor], Tensor]
 
 
 def relu(x: Tensor) -> Tensor:
@@ -32,7 +40,38 @@ def exp(x: Tensor) -> Tensor:
 
 
 def square(x: Tensor) -> Tensor:
-    return activate(x, "square", relative=4 * UNIT)  # a runtime may call pow
+    return activate(x, "square", relative=POWER_ERROR)
+
+
+def reciprocal(x: Tensor) -> Tensor:
+    return activate(x, "reciprocal", relative=2 * UNIT)
+
+
+def power(x: Tensor, exponent: int) -> Tensor:
+    """For an exponent other than 0. The allowances add up to more than repeated multiplication needs."""
+    if exponent < 0:
+        return power(reciprocal(x), -exponent)
+    if exponent % 2 == 0:
+        return square(power(x, exponent // 2))
+    if exponent % 3 == 0:
+        return activate(power(x, exponent // 3), "cube", relative=POWER_ERROR)
+    return x if exponent == 1 else product(power(x, exponent - 3), power(x, 3))
+
+
+def wave(x: Tensor, function: Function) -> Tensor:
+    """A sine or a cosine. Reducing the argument to one period may cost as much as rounding it."""
+    return activate(x, function, absolute=WAVE_ERROR, of_argument=UNIT)
+
+
+def softplus(x: Tensor) -> Tensor:
+    return activate(x, "softplus", relative=SOFTPLUS_ERROR, absolute=SOFTPLUS_ERROR)
+
+
+def gated(x: Tensor, function: Function, inner: float = 1.0, outer: float = 1.0) -> Tensor:
+    """outer f(inner x). A runtime multiplies x by an inexact gate, so its error grows with x, not with f."""
+    argument = x if inner == 1 else scale(x, inner)
+    result = activate(argument, function, absolute=TURNING_POINT_ERROR, of_argument=GATE_ERROR)
+    return result if outer == 1 else scale(result, outer)
 
 
 def rsqrt(x: Tensor) -> Tensor:
@@ -98,7 +137,14 @@ def minimum(a: Tensor, b: Tensor) -> Tensor:
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
-    """((a + b)^2 - (a - b)^2) / 4, whose magnitude (a^2 + b^2) / 2 is at least |ab|."""
+    first = np.maximum(_signs(np.broadcast_shapes(a.shape, b.shape)), 0)
+    factors = combine([(a, first), (b, 1 - first)], roundings=0)
+    halves = _unstack(activate(factors, "product", relative=2 * UNIT))
+    return combine([(half, 1.0) for half in halves], roundings=0)
+
+
+def product_by_squares(a: Tensor, b: Tensor) -> Tensor:
+    """Format 1's product: ((a + b)^2 - (a - b)^2) / 4, whose magnitude (a^2 + b^2) / 2 is at least |ab|."""
     signs = _signs(np.broadcast_shapes(a.shape, b.shape))
     plus, minus = _unstack(activate(combine([(a, 1.0), (b, signs)], roundings=0), "square"))
     return combine([(plus, 0.25), (minus, -0.25)], roundings=2)
@@ -141,12 +187,12 @@ def squared_deviation(deviation: Tensor, centre: Tensor) -> Tensor:
     return combine([(square(deviation), 1.0), (error, 1.0), (sum_of_squares, -share)], roundings=roundings)
 
 
-def standardize(x: Tensor, epsilon: float) -> Tensor:
+def standardize(x: Tensor, epsilon: float, multiply: Product) -> Tensor:
     """(x - mean) / sqrt(variance + epsilon) over the last axis."""
     centre = mean(x)
     deviation = combine([(x, 1.0), (centre, -1.0)], roundings=4)
     variance = combine([(mean(squared_deviation(deviation, centre)), 1.0)], epsilon, roundings=1)
-    return product(deviation, rsqrt(variance))
+    return multiply(deviation, rsqrt(variance))
 
 
 def softmax(x: Tensor) -> Tensor:

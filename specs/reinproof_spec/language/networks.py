@@ -28,6 +28,7 @@ def read_network(form: Form) -> Network:
         output,
         sources=tuple(sources[name] for name in sorted(sources)),
         place=form.place,
+        format_version=form.document.format_version,
     )
 
 

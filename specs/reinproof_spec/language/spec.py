@@ -194,6 +194,7 @@ class Network(Located):
     output: str | None = None
     declaration: NetworkDeclaration | None = None
     takes_any_shape: bool = field(default=False, compare=False, kw_only=True)  # as in format 1
+    format_version: int = field(default=FORMAT_VERSION, compare=False, repr=False, kw_only=True)
     binds_keys: bool = field(default=False, compare=False, kw_only=True)  # to the inputs of the same names
     sources: tuple[InputSource, ...] = ()
     output_size: int | None = None  # that a VNN-LIB query needs, which may tell the file's outputs apart

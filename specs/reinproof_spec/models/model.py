@@ -172,7 +172,7 @@ class Model:
         if isinstance(self._graph, TwoMeaningsError):
             raise self._graph
         if isinstance(self._graph, Graph):
-            return Float64Meaning(partial(evaluate, self._graph), partial(rounding_scale, self._graph))
+            return Float64Meaning(partial(self._evaluate, self._graph), partial(rounding_scale, self._graph))
         from reinproof_spec.models.precise import Float64Program
 
         program = Float64Program(self._scores.program)
@@ -202,13 +202,12 @@ class Model:
         The value must be as the model receives it, except in an integer part of the observation among inputs
         of several types, whose rounding is allowed for here.
         """
-        from reinproof_spec.models.lowering import lower_program
-        from reinproof_spec.models.lowering.guards import without_guards
+        from reinproof_spec.models.lowering import lower_program, simplified
         from reinproof_spec.models.scores import in_order_only
 
         with about(self.network, self.path):
             program, heads, softmaxes = in_order_only(self._scores) if order_only else self._scores
-            program = without_guards(program)
+            program = simplified(program)
             if program.outputs not in self._compared:
                 self._compare(program)
             outputs = lower_program(program, self._rounded(value) if self._mixed else value)
@@ -273,6 +272,16 @@ class Model:
                 return builder.finish(scores)
         except InputError as error:
             return error
+
+    def _evaluate(self, graph: Graph, rows: Array) -> Floats:
+        """In the graph a NaN spreads from a branch that is not taken, so such rows are run step by step."""
+        results = evaluate(graph, rows)
+        if self.network.format_version > 1 and (lost := ~np.isfinite(results).all(axis=1)).any():
+            from reinproof_spec.models.precise import Float64Program
+
+            if any(step.operator == "Where" for step in self._scores.program.steps):
+                results[lost] = Float64Program(self._scores.program).run(rows[lost])
+        return results
 
     def _compare(self, program: "Program") -> None:
         """Hold the program's graph form to onnxruntime: layer by layer, piece by piece, then as a whole."""

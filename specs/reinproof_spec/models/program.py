@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError
-from reinproof_spec.language.spec import Shape
+from reinproof_spec.language.spec import FORMAT_VERSION, Shape
 
 RESHAPES = frozenset({"Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
 """Operators that leave the values and their order alone."""
@@ -86,6 +86,7 @@ class Program:
     opset: int
     folded: tuple["Program", ...]  # each windowed layer that gave a constant, as if its first operand varied
     shaped_by_values: frozenset[str]  # the tensors whose shapes may differ from `shapes` in another run
+    format_version: int = FORMAT_VERSION  # of the certificate whose lowering it has
 
     @cached_property
     def producers(self) -> dict[str, Step]:

@@ -26,7 +26,9 @@ def trace_output(proto: onnx.ModelProto, network: Network, output: str) -> Progr
     whole = trace(proto, feeds, fixed, [output, *fed_back(proto.graph, network)])
     if not whole.varies(output):
         raise InputError(f'the output {output!r} ignores the input. Pick another with (output "NAME")')
-    return replace(whole, inputs=bound_inputs(network, whole, list(feeds)))
+    return replace(
+        whole, inputs=bound_inputs(network, whole, list(feeds)), format_version=network.format_version
+    )
 
 
 def scores_of(whole: Program) -> Scores:

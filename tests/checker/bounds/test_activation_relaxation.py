@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reinproof.bounds.activation_relaxation import RELAXATIONS
+from reinproof.bounds.relaxations import RELAXATIONS
 
 REFERENCES = {
     "relu": lambda x: x.clamp(min=0),

@@ -67,7 +67,38 @@ def recurrent(operator, gates, states, steps=1, **attributes):
     return block
 
 
+def written_out_gelu(n, x, w):
+    return n.Mul(n.Mul(x, n.Add(n.Erf(n.Div(x, 2**0.5)), 1.0)), 0.5)
+
+
+def written_out_tanh_gelu(n, x, w):
+    cubic = n.Add(x, n.Mul(0.044715, n.Pow(x, 3.0)))
+    return n.Mul(n.Mul(0.5, x), n.Add(1.0, n.Tanh(n.Mul((2 / np.pi) ** 0.5, cubic))))
+
+
+def torch_softplus(n, x, w, threshold=20.0):
+    return n.Where(n.Greater(n.Mul(x, 3.0), threshold), x, n.Div(n.Softplus(n.Mul(x, 3.0)), 3.0))
+
+
+def where_elu(n, x, w):
+    return n.Where(n.Greater(x, 0.0), x, n.Sub(n.Exp(x), 1.0))
+
+
+def where_clip(n, x, w):
+    return n.Where(n.Less(0.75, x), 0.75, n.Where(n.Less(x, -0.5), -0.5, x))
+
+
+def logic(operator):
+    return lambda n, x, w: n.Where(getattr(n, operator)(n.Less(x, w(4)), n.Less(w(4, 1), x)), x, n.Tanh(x))
+
+
+def comparison(operator):
+    return lambda n, x, w: n.Cast(getattr(n, operator)(x, n.Mul(n.Tanh(x), 2.0)), to=1)
+
+
 BLOCKS = {
+    **{name: logic(name) for name in ("And", "Or", "Xor")},
+    **{name: comparison(name) for name in ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")},
     "Abs": lambda n, x, w: n.Abs(x),
     "Add": lambda n, x, w: n.Add(w(2, 1, 1), x),
     "Add broadcast": lambda n, x, w: n.Add(rows(n, x, SIZE), w(2, 1)),
@@ -96,8 +127,10 @@ BLOCKS = {
     "ConvTranspose": lambda n, x, w: n.ConvTranspose(
         x, w(2, 1, 3, 3), w(2), strides=[2, 2], pads=[1, 1, 1, 1], output_padding=[1, 0], group=2
     ),
+    "Cos": lambda n, x, w: n.Cos(x),
     "DepthToSpace": lambda n, x, w: n.DepthToSpace(rows(n, x, 1, 8, 2, 2), blocksize=2),
     "Div": lambda n, x, w: n.Div(x, np.abs(w(4)) + 0.1),
+    "Div share": lambda n, x, w: n.Div(x, reduce(n, "ReduceSum", n.Abs(x), [-1])),
     "Div root": lambda n, x, w: n.Div(w(4), n.Sqrt(n.Add(n.Relu(x), 1.0))),
     "Dropout": lambda n, x, w: n.Dropout(x, 0.5, False),
     "Elu": lambda n, x, w: n.Elu(x, alpha=0.7),
@@ -108,6 +141,8 @@ BLOCKS = {
     "Gather batch": lambda n, x, w: n.Gather(x, 0),
     "GatherElements": lambda n, x, w: n.GatherElements(rows(n, x, 2, 16), [[3, 0], [5, 5]], axis=1),
     "GatherND": lambda n, x, w: n.GatherND(x, [[0, 1, 2], [0, 0, 3]]),
+    "Gelu written out": written_out_gelu,
+    "Gelu written out with tanh": written_out_tanh_gelu,
     "Gemm": lambda n, x, w: n.dense(n.Flatten(x), w(SIZE, SIZE), w(SIZE)),
     "Gemm scaled": lambda n, x, w: n.Gemm(rows(n, x, 4, 8), w(8, 3), w(3), alpha=0.3, beta=-2.0),
     "Gemm transposed": lambda n, x, w: n.Gemm(rows(n, x, 8, 4), w(8, 3), w(4, 3), transA=1),
@@ -139,16 +174,21 @@ BLOCKS = {
     ),
     "Mean": lambda n, x, w: n.Mean(x, n.Relu(x), w(4)),
     "Min": lambda n, x, w: n.Min(w(4), x, n.Neg(x)),
+    "Mish written out": lambda n, x, w: n.Mul(x, n.Tanh(n.Softplus(x))),
     "Mul": lambda n, x, w: n.Mul(w(4, 1), x),
     "Mul swish": lambda n, x, w: n.Mul(x, n.Sigmoid(x)),
     "Neg": lambda n, x, w: n.Neg(x),
+    "Not": lambda n, x, w: n.Where(n.Not(n.Greater(x, 0.5)), n.Neg(x), n.Sin(x)),
     "Pad": lambda n, x, w: n.Pad(x, [0, 0, 1, -1, 0, 1, 0, 2], 1.5),
     "Pad reflect": lambda n, x, w: n.Pad(x, [0, 0, 1, 2, 0, 0, 1, 0], mode="reflect"),
     "Pad pooled": lambda n, x, w: n.MaxPool(n.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1]), kernel_shape=[2, 2]),
     "Pad fused": lambda n, x, w: n.Conv(n.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1]), w(2, 2, 3, 3)),
     "Pow": lambda n, x, w: n.Pow(n.Add(n.Pow(x, 2.0), 1.0), -0.5),
+    "Pow odd": lambda n, x, w: n.Pow(n.Tanh(x), 7.0),
+    "Pow negative": lambda n, x, w: n.Pow(n.Sub(-1.0, n.Abs(x)), -3.0),
     "PRelu": lambda n, x, w: n.PRelu(x, w(2, 1, 1)),
     "Reciprocal": rms_norm,
+    "Reciprocal plain": lambda n, x, w: n.Reciprocal(n.Add(n.Sin(x), 1.5)),
     "ReduceMax": lambda n, x, w: reduce(n, "ReduceMax", x, [1, 3], keepdims=0),
     "ReduceMean": dueling,
     "ReduceMin": lambda n, x, w: reduce(n, "ReduceMin", x, [-2]),
@@ -158,20 +198,38 @@ BLOCKS = {
     "Resize": lambda n, x, w: n.Resize(x, "", [1.0, 1.0, 2.0, 1.5], mode="nearest"),
     "Selu": lambda n, x, w: n.Selu(x),
     "Sigmoid": lambda n, x, w: n.Sigmoid(x),
+    "Sign": lambda n, x, w: n.Sign(x),
+    "Sin": lambda n, x, w: n.Sin(x),
     "Slice": lambda n, x, w: n.Slice(x, [3, 0], [-9, 3], [-1, 2], [-2, 1]),
     "Softmax": lambda n, x, w: n.Softmax(n.Mul(n.Tanh(x), 4.0), axis=2),
+    "Softplus": torch_softplus,
+    "Softplus low threshold": lambda n, x, w: torch_softplus(n, x, w, threshold=1.0),
     "SpaceToDepth": lambda n, x, w: n.SpaceToDepth(x, blocksize=2),
     "Split": gate,
     "Sqrt": written_out_layer_norm,
     "Squeeze": lambda n, x, w: n.Squeeze(x),
     "Sub": lambda n, x, w: n.Sub(w(4), x),
     "Sum": lambda n, x, w: n.Sum(x, w(4), x, w(4, 1)),
+    "Swish written out": lambda n, x, w: n.Mul(n.Sigmoid(n.Mul(1.702, x)), x),
     "Tanh": lambda n, x, w: n.Tanh(x),
     "Tile": lambda n, x, w: n.Tile(x, [2, 1, 1, 2]),
     "Transpose": lambda n, x, w: n.Transpose(x),
     "Transpose image": lambda n, x, w: conv(n, n.Transpose(rows(n, x, 1, 4, 4, 2), perm=[0, 3, 1, 2]), w),
     "Unsqueeze": lambda n, x, w: n.Unsqueeze(x, [0, 3]),
+    "Where clip": where_clip,
+    "Where elu": where_elu,
+    "Where fixed": lambda n, x, w: n.Where(w(4) > 0, x, w(4, 1)),
+    "Where jump": lambda n, x, w: n.Where(n.LessOrEqual(x, w(2, 1, 1)), w(4), n.Mul(x, x)),
+    "Where values": lambda n, x, w: n.Where(n.Greater(n.Sin(x), w(4)), w(4), conv(n, x, w)),
 }
+
+NEW_BLOCKS = {
+    "Gelu": lambda n, x, w: n.Gelu(x),
+    "Gelu tanh": lambda n, x, w: n.Gelu(x, approximate="tanh"),
+    "Mish": lambda n, x, w: n.Mish(x),
+    "Swish": lambda n, x, w: n.Swish(x, alpha=-0.7),
+}
+"""The operators of opsets up to 24."""
 
 OLD_BLOCKS = {
     "Clip": lambda n, x, w: n.Clip(x, min=-0.5),

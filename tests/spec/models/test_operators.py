@@ -12,11 +12,13 @@ from reinproof_spec.graph.nodes import Activation, Affine, Sparse
 from reinproof_spec.models.lowering import RULES
 from testkit.folders import ROOT
 from testkit.models import Net, load
-from tests.spec.models.blocks import BLOCKS, OLD_BLOCKS, SHAPE, SIZE
+from tests.spec.models.blocks import BLOCKS, NEW_BLOCKS, OLD_BLOCKS, SHAPE, SIZE
 from tests.spec.models.oracles import LEVELS, output_bounds, runtime_outputs
 
 CASES = [(name, 17) for name in BLOCKS] + [(name, 9) for name in OLD_BLOCKS]
-CASES += [(name, 21) for name in ("ReduceMax", "ReduceMean", "Sqrt", "Pad")]
+CASES += [(name, 21) for name in ("ReduceMax", "ReduceMean", "Sqrt", "Pad")] + [
+    (name, 24) for name in NEW_BLOCKS
+]
 ROW_BY_ROW = {
     "GatherElements",
     "GatherND",
@@ -56,7 +58,7 @@ def require_invariants(graph):
 def test_an_operator_runs_and_is_bounded_as_onnxruntime_runs_it(tmp_path, name, opset):
     rng = np.random.default_rng(0)
     net = Net(SHAPE, opset=opset)
-    block = (OLD_BLOCKS if opset == 9 else BLOCKS)[name]
+    block = (OLD_BLOCKS if opset == 9 else BLOCKS | NEW_BLOCKS)[name]
     path = net.save(tmp_path / "net.onnx", block(net, net.input, lambda *shape: rng.normal(size=shape)))
     model, inputs = load(path), 2 * rng.normal(size=(3, SIZE))
     expected = pytest.approx(runtime_outputs(path, inputs), rel=1e-4, abs=1e-4)
@@ -69,7 +71,7 @@ def test_an_operator_runs_and_is_bounded_as_onnxruntime_runs_it(tmp_path, name, 
 
 
 def test_every_operator_has_a_block_and_a_place_in_the_manual():
-    on_integers = ["Equal", "OneHot"]  # tested as whole policies, since a block takes real numbers
+    on_integers = ["OneHot"]  # tested as a whole policy, since a block takes real numbers
     assert {name.split()[0] for name in [*BLOCKS, *OLD_BLOCKS, *on_integers]} == set(RULES)
     manual = (ROOT / "docs" / "models.md").read_text(encoding="utf-8")
     table = manual.split("## Operators")[1].split("\n## ")[0]

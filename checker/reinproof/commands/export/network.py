@@ -1,5 +1,6 @@
 """A graph as an ONNX model, in the few operators that verification tools have in common."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -55,12 +56,39 @@ class _Writer:
         self._shapes = {"X": first_shape}
 
     def activation(self, node: Activation, x: str) -> str:
-        shape = self._shapes[x]
-        if node.function == "square":
-            return self._emit("Mul", shape, x, x)
-        if node.function == "rsqrt":
-            return self._emit("Reciprocal", shape, self._emit("Sqrt", shape, x))
-        return self._emit(node.function.capitalize(), shape, x)
+        if node.function == "product":
+            x = self.shaped(x, (1, node.size))
+
+        def emit(operator: str, *operands: str | float, **attributes: Any) -> str:
+            values = (it if isinstance(it, str) else np.array(float(it)) for it in operands)
+            return self._emit(operator, self._shapes[x], *values, **attributes)
+
+        match node.function:
+            case "square":
+                return emit("Mul", x, x)
+            case "cube":
+                return emit("Pow", x, 3)
+            case "rsqrt":
+                return emit("Reciprocal", emit("Sqrt", x))
+            case "step":
+                return emit("Cast", emit("Greater", x, 0), to=onnx.TensorProto.FLOAT)
+            case "product":
+                partners = np.roll(np.arange(node.size), node.size // 2)
+                return emit(
+                    "Mul", emit("Mul", x, self._emit("Gather", (1, node.size), x, partners, axis=1)), 0.5
+                )
+            case "silu":
+                return emit("Mul", x, emit("Sigmoid", x))
+            case "mish":
+                return emit("Mul", x, emit("Tanh", emit("Softplus", x)))
+            case "gelu":
+                gate = emit("Erf", emit("Div", x, math.sqrt(2)))
+            case "gelu_tanh":
+                cubic = emit("Add", x, emit("Mul", emit("Pow", x, 3), 0.044715))
+                gate = emit("Tanh", emit("Mul", cubic, math.sqrt(2 / math.pi)))
+            case function:
+                return emit(function.capitalize(), x)
+        return emit("Mul", emit("Mul", x, emit("Add", gate, 1)), 0.5)
 
     def affine(self, node: Affine, names: list[str]) -> str:
         (source, term), *others = node.terms

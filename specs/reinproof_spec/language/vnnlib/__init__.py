@@ -1,6 +1,7 @@
 """Plain VNN-LIB 1.0 and 2.0 queries, read with exact rational arithmetic."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from reinproof_spec.language import terms, values
@@ -31,7 +32,7 @@ def read_vnnlib(document: Document, forms: Sequence[Form], path: Path) -> Networ
     )
     cases = expand(formula, variables, clauses.form("assert"))
     return NetworkQuery(
-        variables.network,
+        replace(variables.network, format_version=document.format_version),
         variables.input_size,
         variables.output_size,
         cases,

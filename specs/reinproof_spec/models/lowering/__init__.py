@@ -1,5 +1,7 @@
 """Translates a program to the graph form, one small function an operator."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,15 +14,22 @@ from reinproof_spec.graph.nodes import Graph
 from reinproof_spec.limits import MAX_TENSOR_SIZE
 from reinproof_spec.models.differences import TwoMeaningsError, unexplained
 from reinproof_spec.models.inputs import converted
-from reinproof_spec.models.lowering import elementwise, indices, layers, layout, recurrent
-from reinproof_spec.models.lowering.operands import Operands, Rule
-from reinproof_spec.models.program import WINDOWED, Program
+from reinproof_spec.models.lowering import comparisons, elementwise, indices, layers, layout, recurrent
+from reinproof_spec.models.lowering.gates import fused_gate
+from reinproof_spec.models.lowering.guards import without_guards
+from reinproof_spec.models.lowering.operands import Fused, Operands, Rule
+from reinproof_spec.models.lowering.piecewise import fused_choice, without_threshold
+from reinproof_spec.models.program import WINDOWED, Program, Step
 
-RULES: dict[str, Rule] = elementwise.RULES | layers.RULES | layout.RULES | recurrent.RULES | indices.RULES
+_FORMAT_1_RULES = elementwise.RULES | layers.RULES | layout.RULES | recurrent.RULES | indices.RULES
+RULES: dict[str, Rule] = _FORMAT_1_RULES | elementwise.FORMAT_2_RULES | comparisons.RULES
+_ELEMENTWISE = {*elementwise.RULES, *elementwise.FORMAT_2_RULES, *comparisons.RULES, "Cast", "Identity"}
+_EXACT_IN_ANY_TYPE = {*layout.RULES, *indices.RULES, *comparisons.TRUTH_RULES}
 
 _LOGITS = "Export the scores that it reads"
 _WAYS_OUT = {
     "ArgMax": _LOGITS,
+    "Erf": "Only an Erf that is part of a Gelu can be",
     "LogSoftmax": _LOGITS,
     "ReduceLogSumExp": _LOGITS,
 }
@@ -30,20 +39,42 @@ _WAY_OUT = (
 )
 
 
+def simplified(program: Program) -> Program:
+    """The program with each function that it writes out as one step, which has a tighter bound."""
+    program = without_guards(program)
+    if program.format_version == 1:
+        return program
+    choices = partial(fused_choice, elementwise=_ELEMENTWISE, lower=lower_program)
+    for find in (without_threshold, fused_gate, choices):
+        program = _rewritten(program, find)
+    return program
+
+
+def _rewritten(program: Program, find: Callable[[Program, Step], Step | None]) -> Program:
+    steps = list(program.steps)
+    for position, step in enumerate(steps):
+        if found := find(program, step):
+            steps[position] = found
+            if step.operator == "Where":  # a later one may have it as a branch
+                program = replace(program, steps=tuple(steps))
+    return replace(program, steps=tuple(steps)).up_to(program.outputs)
+
+
 def lower_program(program: Program, value: Tensor) -> list[Tensor]:
     """Append the program to the value's graph, and return each of its outputs, flattened."""
     tensors = {name: value.view(index) for name, index in program.split(value.index.ravel()).items()}
+    rules = RULES if program.format_version > 1 else _FORMAT_1_RULES
     for step in program.steps:
-        if step.operator not in RULES:
+        rule = step.rule if isinstance(step, Fused) else rules.get(step.operator)
+        if rule is None:
             raise step.refusal(f"cannot be bounded. {_WAYS_OUT.get(step.operator, _WAY_OUT)}")
-        moves_values = step.operator in layout.RULES | indices.RULES
-        if not moves_values and program.dtypes[step.output].kind != "f":
+        if step.operator not in _EXACT_IN_ANY_TYPE and program.dtypes[step.output].kind != "f":
             raise step.refusal(
                 "does integer arithmetic, which cannot be bounded. Cast the input to float first"
             )
         if any(name in program.producers and name not in tensors for name in step.reads):
             raise step.refusal(f"reads a side output of another node, which cannot be bounded. {_WAY_OUT}")
-        result = RULES[step.operator](Operands(program, step, tensors))
+        result = rule(Operands(program, step, tensors))
         for name, tensor in zip(step.outputs, result if isinstance(result, list) else [result], strict=False):
             if not 0 < tensor.index.size <= MAX_TENSOR_SIZE:
                 raise step.refusal(f"must give between 1 and {MAX_TENSOR_SIZE:,} numbers to be bounded")

@@ -9,6 +9,8 @@ from reinproof_spec.graph import functions
 from reinproof_spec.graph.builder import Tensor, combine
 from reinproof_spec.models.lowering.operands import Operands, Rule
 
+_LARGEST_EXPONENT = 64
+
 
 def _signed_sum(operands: Operands, signs: Sequence[float]) -> Tensor:
     parts = [(operands.tensor(at), sign) for at, sign in enumerate(signs) if operands.varies(at)]
@@ -29,7 +31,7 @@ def _multiply(operands: Operands) -> Tensor:
         return functions.scale(operands.x, operands.weights(1))
     if operands.step.inputs[0] == operands.step.inputs[1]:
         return _square(operands)
-    return functions.product(operands.x, operands.tensor(1))
+    return operands.product(operands.x, operands.tensor(1))
 
 
 def _divide(operands: Operands) -> Tensor:
@@ -38,18 +40,16 @@ def _divide(operands: Operands) -> Tensor:
             raise operands.step.refusal("divides by zero. Add a small constant to the divisor")
         return functions.scale(operands.x, 1 / operands.weights(1))
     if operands.varies(0):
-        return functions.product(operands.x, _inverse_root(operands, 1))
-    return functions.scale(_inverse_root(operands, 1), operands.weights(0))
+        return operands.product(operands.x, _inverse(operands, 1))
+    return functions.scale(_inverse(operands, 1), operands.weights(0))
 
 
-def _inverse_root(operands: Operands, position: int) -> Tensor:
+def _inverse(operands: Operands, position: int) -> Tensor:
     root = operands.program.producers.get(operands.step.inputs[position])
-    if root is None or root.operator != "Sqrt":
-        raise operands.step.refusal(
-            "divides by a value that depends on the observation. Only division by a constant or by a square "
-            "root can be bounded"
-        )
-    return operands.tensor(position)
+    if root is not None and root.operator == "Sqrt":
+        return operands.tensor(position)
+    operands.require_format_2()
+    return functions.reciprocal(operands.tensor(position))
 
 
 def _root(operands: Operands) -> Tensor:
@@ -65,12 +65,23 @@ def _root(operands: Operands) -> Tensor:
 
 
 def _power(operands: Operands) -> Tensor:
-    exponent = operands.weights(1)
-    if exponent.size == 1 and exponent.item() in (1, 2, -0.5):
-        if exponent.item() == 2:
-            return _square(operands)
-        return functions.scale(operands.x, 1.0) if exponent.item() == 1 else functions.rsqrt(operands.x)
-    raise operands.step.refusal("can be bounded only with the exponent 1, 2 or -0.5. Write it as a product")
+    exponents = np.unique(operands.weights(1))
+    exponent = float(exponents[0])
+    is_whole = exponent.is_integer() and 1 <= abs(exponent) <= _LARGEST_EXPONENT
+    if (
+        len(exponents) > 1
+        or operands.x.index.size != operands.program.size(operands.step.output)
+        or not (is_whole or exponent == -0.5)
+    ):
+        raise operands.step.refusal(
+            f"can be bounded only with one exponent: -0.5, or a whole number from ±1 to ±{_LARGEST_EXPONENT}"
+        )
+    if exponent == 2:
+        return _square(operands)
+    if exponent in (1, -0.5):
+        return functions.scale(operands.x, 1.0) if exponent == 1 else functions.rsqrt(operands.x)
+    operands.require_format_2()
+    return functions.power(operands.x, int(exponent))
 
 
 def _square(operands: Operands) -> Tensor:
@@ -103,6 +114,26 @@ def _hard_sigmoid(x: Tensor, slope: float, offset: float) -> Tensor:
     return functions.clip(combine([(x, slope)], offset, roundings=4), 0.0, 1.0)
 
 
+def _gelu(operands: Operands) -> Tensor:
+    return functions.gated(
+        operands.x, "gelu_tanh" if operands.attribute("approximate") == b"tanh" else "gelu"
+    )
+
+
+def _swish(operands: Operands) -> Tensor:
+    if not (alpha := operands.attribute("alpha", 1.0)):
+        return functions.scale(operands.x, 0.5)
+    return functions.gated(operands.x, "silu", alpha, 1 / alpha)
+
+
+FORMAT_2_RULES: dict[str, Rule] = {
+    "Cos": lambda o: functions.wave(o.x, "cos"),
+    "Gelu": _gelu,
+    "Mish": lambda o: functions.gated(o.x, "mish"),
+    "Sin": lambda o: functions.wave(o.x, "sin"),
+    "Softplus": lambda o: functions.softplus(o.x),
+    "Swish": _swish,
+}
 RULES: dict[str, Rule] = {
     "Abs": lambda o: functions.absolute_value(o.x),
     "Add": _sum,
@@ -111,7 +142,7 @@ RULES: dict[str, Rule] = {
     "Elu": lambda o: functions.elu(o.x, o.attribute("alpha", 1.0)),
     "Exp": lambda o: functions.exp(o.x),
     "HardSigmoid": lambda o: _hard_sigmoid(o.x, o.attribute("alpha", 0.2), o.attribute("beta", 0.5)),
-    "HardSwish": lambda o: functions.product(o.x, _hard_sigmoid(o.x, 1 / 6, 0.5)),
+    "HardSwish": lambda o: o.product(o.x, _hard_sigmoid(o.x, 1 / 6, 0.5)),
     "LeakyRelu": lambda o: functions.leaky_relu(o.x, o.attribute("alpha", float(np.float32(0.01)))),
     "Max": _extreme,
     "Mean": lambda o: functions.scale(_sum(o), 1 / len(o.step.inputs)),
@@ -120,7 +151,7 @@ RULES: dict[str, Rule] = {
     "Neg": lambda o: functions.negate(o.x),
     "Pow": _power,
     "PRelu": lambda o: functions.leaky_relu(o.x, o.weights(1)),
-    "Reciprocal": lambda o: _inverse_root(o, 0),
+    "Reciprocal": lambda o: _inverse(o, 0),
     "Relu": lambda o: functions.relu(o.x),
     "Selu": lambda o: functions.elu(
         o.x, o.attribute("alpha", 1.6732631921768188), o.attribute("gamma", 1.0507010221481323)

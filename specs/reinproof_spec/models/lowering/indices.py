@@ -45,7 +45,7 @@ def _one_hot(operands: Operands) -> Tensor:
     return combine([(moved, on - off)], off, roundings=0)
 
 
-def _equal(operands: Operands) -> Tensor:
+def equal(operands: Operands) -> Tensor:
     position = int(not operands.varies(0))
     numbers = operands.weights(1 - position)
     return _equals(_integers(operands, position, numbers.size), numbers)
@@ -60,4 +60,4 @@ def _gather(operands: Operands) -> Tensor | list[Tensor]:
     return affine([(row, Dense(table.reshape(len(table), -1).T.copy()))], operands.result_shape, roundings=0)
 
 
-RULES: dict[str, Rule] = {"OneHot": _one_hot, "Equal": _equal, "Gather": _gather}
+RULES: dict[str, Rule] = {"OneHot": _one_hot, "Equal": equal, "Gather": _gather}

@@ -245,7 +245,9 @@ def _instance_normalization(operands: Operands) -> Tensor:
 
 def _normalized(operands: Operands, axis: int, weight: Floats, bias: Floats) -> Tensor:
     x = operands.x
-    standard = functions.standardize(x.reshape(*x.shape[:axis], -1), operands.attribute("epsilon", _EPSILON))
+    standard = functions.standardize(
+        x.reshape(*x.shape[:axis], -1), operands.attribute("epsilon", _EPSILON), operands.product
+    )
     return combine([(standard.reshape(*x.shape), weight)], bias, roundings=4)
 
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from onnx import helper
 
 from reinproof_spec.arrays import Array, Floats
+from reinproof_spec.graph import functions
 from reinproof_spec.graph.builder import Tensor
 from reinproof_spec.language.spec import Shape
 from reinproof_spec.models.program import Program, Step, assemble
@@ -43,6 +45,17 @@ class Operands:
         """Weights in their own type, so that a large layer is not copied."""
         return np.asarray(self.program.setting(self.step, "weights", position))
 
+    def value(self, position: int) -> Tensor | Floats:
+        return self.tensor(position) if self.varies(position) else self.weights(position)
+
+    def product(self, a: Tensor, b: Tensor) -> Tensor:
+        return (functions.product if self.program.format_version > 1 else functions.product_by_squares)(a, b)
+
+    def require_format_2(self) -> None:
+        """A model that had no graph form in format 1 keeps the float64 meaning that it had there."""
+        if self.program.format_version == 1:
+            raise self.step.refusal("has no bound in format 1. Check the spec again")
+
     def attribute(self, name: str, default: Any = None) -> Any:
         return self.step.attributes.get(name, default)
 
@@ -65,3 +78,14 @@ class Operands:
 
 
 Rule = Callable[[Operands], Tensor | list[Tensor]]
+
+
+@dataclass(frozen=True, eq=False)
+class Fused(Step):
+    """Stands for several elementwise nodes that make one function, and brings its own rule."""
+
+    rule: Rule
+
+    @staticmethod
+    def ending_at(last: Step, inputs: Sequence[str], rule: Rule) -> "Fused":
+        return Fused(helper.make_node(f"fused {last.operator}", inputs, last.outputs, last.node.name), rule)

@@ -6,7 +6,7 @@ import numpy as np
 
 from reinproof_spec.arrays import Floats
 from reinproof_spec.graph.builder import Tensor, combine
-from reinproof_spec.graph.functions import concatenate, product, sigmoid, tanh
+from reinproof_spec.graph.functions import concatenate, sigmoid, tanh
 from reinproof_spec.models.lowering.layers import times
 from reinproof_spec.models.lowering.operands import Operands, Rule
 
@@ -50,8 +50,10 @@ def _lstm_cell(operands: Operands, layer: _Layer, x: Tensor, state: list[Tensor]
     opened = sigmoid(layer.gates(x, hidden, slice(0, 3)))
     write, read, keep = map(opened.view, opened.index)
     candidate = tanh(layer.gates(x, hidden, slice(3, 4))).reshape(*cell.shape)
-    cell = combine([(product(keep, cell), 1.0), (product(write, candidate), 1.0)], roundings=2)
-    return [product(read, tanh(cell)), cell]
+    cell = combine(
+        [(operands.product(keep, cell), 1.0), (operands.product(write, candidate), 1.0)], roundings=2
+    )
+    return [operands.product(read, tanh(cell)), cell]
 
 
 def _gru_cell(operands: Operands, layer: _Layer, x: Tensor, state: list[Tensor]) -> list[Tensor]:
@@ -59,13 +61,13 @@ def _gru_cell(operands: Operands, layer: _Layer, x: Tensor, state: list[Tensor])
     opened = sigmoid(layer.gates(x, hidden, slice(0, 2)))
     keep, reset = map(opened.view, opened.index)
     if operands.attribute("linear_before_reset"):
-        remembered = product(reset, layer.of_state(hidden, last))
+        remembered = operands.product(reset, layer.of_state(hidden, last))
     else:
-        remembered = layer.of_state(product(reset, hidden), last)
+        remembered = layer.of_state(operands.product(reset, hidden), last)
     candidate = tanh(layer.total(layer.of_input(x, last), remembered)).reshape(*hidden.shape)
     # (1 - keep) candidate + keep hidden, with one product. Each sum's roundings cover one of those two terms.
     change = combine([(hidden, 1.0), (candidate, -1.0)], roundings=4)
-    return [combine([(candidate, 1.0), (product(keep, change), 1.0)], roundings=4)]
+    return [combine([(candidate, 1.0), (operands.product(keep, change), 1.0)], roundings=4)]
 
 
 def _unrolled(cell: Callable[[Operands, _Layer, Tensor, list[Tensor]], list[Tensor]], states: int) -> Rule:
