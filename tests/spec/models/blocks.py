@@ -93,7 +93,7 @@ def logic(operator):
 
 
 def comparison(operator):
-    return lambda n, x, w: n.Cast(getattr(n, operator)(x, n.Mul(n.Tanh(x), 2.0)), to=1)
+    return lambda n, x, w: n.Mul(n.Cast(getattr(n, operator)(x, n.Mul(n.Tanh(x), 2.0)), to=1), 1.5)
 
 
 BLOCKS = {

@@ -65,9 +65,9 @@ def count_positive(n, x):
 @pytest.mark.parametrize(
     ("body", "is_batched", "node"),
     [
-        (attention, True, r"'gelu2' \(Gelu\)"),
+        (attention, True, r"'matmul4' \(MatMul\)"),
         (lambda n, x: n.CumSum(x, 1), False, r"'cumsum0' \(CumSum\)"),
-        (branch, False, r"'greater2' \(Greater\)"),
+        (branch, False, r"'if3' \(If\)"),
         (count_positive, False, r"'nonzero1' \(NonZero\)"),
     ],
 )
@@ -76,7 +76,7 @@ def test_any_deterministic_operator_runs_as_a_black_box(tmp_path, body, is_batch
     model, expected = load(path), pytest.approx(runtime_outputs(path, INPUTS), abs=1e-5)
     assert model.run(INPUTS) == expected and model.run_precisely(INPUTS) == expected
     assert bool(model.batched) == is_batched
-    with pytest.raises(InputError, match=f"net.onnx: node {node} cannot be bounded.*certify-reward"):
+    with pytest.raises(InputError, match=f"net.onnx: node {node} can.* be bounded.*certify-reward"):
         model.graph()
 
 
@@ -234,7 +234,8 @@ def test_a_custom_domain_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (lambda n, x: n.Div(x, n.Exp(x)), "'div1' .* divides by a value that depends"),
+        (lambda n, x: n.Mul(x, n.Erf(x)), "'erf0' .* part of a Gelu"),
+        (lambda n, x: n.Where(n.Less(x, 0.0), -np.inf, x), "'where1' .* Mask with -1e9"),
         (lambda n, x: n.Div(x, [1.0, 0.0, 1.0, 1.0]), "'div0' .* divides by zero"),
         (lambda n, x: n.Sqrt(n.Abs(x)), "'sqrt1' .* only as a divisor"),
         (
@@ -242,7 +243,7 @@ def test_a_custom_domain_is_refused(tmp_path):
             "'conv1' .* negative auto_pad",
         ),
         (lambda n, x: n.Softmax(n.Tile(x, [1, 1000])), "'softmax1' .* too wide"),
-        (lambda n, x: n.Pow(x, 3.0), "'pow0' .* exponent"),
+        (lambda n, x: n.Pow(x, 1.5), "'pow0' .* exponent"),
         (lambda n, x: n.MatMul(x, n.Transpose(x)), "'matmul1' .* exactly one of its matrices"),
         (lambda n, x: n.Cast(n.Cast(x, to=TensorProto.INT32), to=1), "'cast0' .* rounds to int32"),
         (lambda n, x: n.Clip(x, n.ReduceMin(x, keepdims=0)), "'clip1' .* takes its min from the observation"),

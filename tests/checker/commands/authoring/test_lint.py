@@ -50,9 +50,9 @@ def folder(tmp_path_factory):
     write_random_mlp(folder / "wide.onnx", [2, 3])
     write_random_mlp(folder / "picture.onnx", [256, 3])
     net = Net([1, 1])
-    net.save(folder / "sine.onnx", net.Sin(net.input))
+    net.save(folder / "sine.onnx", net.Atan(net.input))
     net = Net([1, 1])
-    net.save(folder / "unbounded.onnx", net.dense(net.Sin(net.input), *home))
+    net.save(folder / "unbounded.onnx", net.dense(net.Atan(net.input), *home))
     return folder
 
 
