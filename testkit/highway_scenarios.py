@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from reinproof.simulators.highway.compiled import CompiledHighway, row_of
+from reinproof.simulators.highway.library import blueprint_of
 from reinproof_spec.language.spec import Environment, Option, State
 from reinproof_spec.simulators import open_simulator
 
@@ -13,6 +15,17 @@ ROADS = ("highway-v0", "highway-fast-v0", "two-way-v0", "exit-v0")
 LONGEST_EPISODE = 150
 _FEATURES = ("presence", "x", "y", "vx", "vy", "heading", "cos_h", "sin_h", "cos_d", "sin_d")
 _FEATURES += ("long_off", "lat_off", "ang_off")
+_CAR_FIELDS = ("x", "y", "heading", "speed", "steering", "acceleration", "target_speed", "timer", "exponent")
+_CAR_FIELDS += (
+    "impact_x",
+    "impact_y",
+    "lane",
+    "target_lane",
+    "speed_index",
+    "roads_left",
+    "has_impact",
+    "crashed",
+)
 _HIGHWAY_REWARDS = dict.fromkeys(("collision", "right_lane", "high_speed", "on_road"), "Real")
 _REWARDS = {
     "highway-v0": _HIGHWAY_REWARDS,
@@ -32,7 +45,9 @@ class Scenario:
     number: int
 
     def random(self, *keys: int) -> np.random.Generator:
-        return np.random.default_rng([*f"{self.road} {self.traffic} {self.view}".encode(), self.number, *keys])
+        return np.random.default_rng(
+            [*f"{self.road} {self.traffic} {self.view}".encode(), self.number, *keys]
+        )
 
     @property
     def environment(self) -> Environment:
@@ -62,6 +77,27 @@ def library_digests(scenario: Scenario, steps: int) -> list[list[int]]:
     return episodes
 
 
+def compiled_digests(scenario: Scenario, episodes: int) -> list[list[int]]:
+    """The same from the compiled step, with all the episodes in one batch."""
+    simulator = open_simulator(scenario.environment)
+    simulator.reset(0)
+    highway = CompiledHighway(blueprint_of(simulator))
+    plans = [scenario.episode(number, simulator.action_space.n) for number in range(episodes)]
+    actions, found = np.array([actions for _, actions in plans]), [[] for _ in plans]
+    states, live = highway.reset([seed for seed, _ in plans]), np.arange(episodes)
+    for step in range(LONGEST_EPISODE + 1):
+        steps, cars = highway.transitions(states), states["cars"]
+        vehicles = np.stack([cars[name] for name in _CAR_FIELDS], axis=-1)
+        for row, episode in enumerate(live):
+            found[episode].append(digest(vehicles[row], row_of(steps, row).to_bytes()))
+        going = ~(steps.terminated | steps.truncated)
+        if step == LONGEST_EPISODE or not going.any():
+            break
+        states, live = highway.take(states, going), live[going]
+        highway.step(states, actions[live, step])
+    return found
+
+
 def digest(vehicles: np.ndarray, transition: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(vehicles.tobytes() + transition, digest_size=8).digest())
 
@@ -83,7 +119,11 @@ def _vehicles(core) -> np.ndarray:
             *(*car.position, car.heading, car.speed, car.action["steering"], car.action["acceleration"]),
             *(car.target_speed, getattr(car, "timer", 0), getattr(car, "DELTA", 0)),
             *((0, 0) if car.impact is None else car.impact),
-            *(lanes.index(car.lane_index), lanes.index(car.target_lane_index), getattr(car, "speed_index", 0)),
+            *(
+                lanes.index(car.lane_index),
+                lanes.index(car.target_lane_index),
+                getattr(car, "speed_index", 0),
+            ),
             *(len(car.route or ()), car.impact is not None, car.crashed),
         )
         for car in core.road.vehicles
@@ -133,7 +173,14 @@ def _traffic(road: str, is_dense: bool, random) -> dict:
 
 
 def _actions_and_rewards(road: str, random) -> dict:
-    speeds = [(0, 10, 20, 30), (20.0, 25.0), (5, 15, 25, 35, 45), (12.5, 19.0, 33.3), (-5, 0, 5), (18, 24, 30)]
+    speeds = [
+        (0, 10, 20, 30),
+        (20.0, 25.0),
+        (5, 15, 25, 35, 45),
+        (12.5, 19.0, 33.3),
+        (-5, 0, 5),
+        (18, 24, 30),
+    ]
     config = {"action.target_speeds": _one_of(random, *speeds), "high_speed_reward": random.uniform(0.1, 1)}
     config |= {"collision_reward": _one_of(random, -2, -0.3, 0)}
     config |= _one_of(random, {}, {}, {"action.lateral": False}, {"action.longitudinal": False})
@@ -162,7 +209,9 @@ def _view(road: str, view: str, random) -> dict:
         return {}
     kind = _one_of(random, "Kinematics", "ExitObservation" if road == "exit-v0" else "Kinematics")
     features = tuple(map(str, random.permutation(_FEATURES)[: random.integers(1, 14)]))
-    ranges = {f"features_range.{name}": (-random.uniform(1, 90), int(random.integers(1, 90))) for name in features}
+    ranges = {
+        f"features_range.{name}": (-random.uniform(1, 90), int(random.integers(1, 90))) for name in features
+    }
     flags = ("absolute", "normalize", "clip", "see_behind", "observe_intentions")
     options = {flag: _one_of(random, True, False) for flag in flags}
     options |= {"features": features, "vehicles_count": int(random.integers(1, 9))}

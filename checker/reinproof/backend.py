@@ -7,11 +7,14 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from reinproof.simulators import fast_adapter_for, find_copy
 from reinproof_spec.errors import InputError, RunError
+from reinproof_spec.executors import StoppedError
 from reinproof_spec.language.dynamics.predicates import dynamics_of
 from reinproof_spec.language.spec import EQUATIONS_ID, NetworkQuery, Spec
 from reinproof_verify.backends import summarize
@@ -21,13 +24,16 @@ if TYPE_CHECKING:  # too slow to import for `show` or a spec error
     from reinproof.output.panels import Panel
     from reinproof.playback.values import Playback, Witness
     from reinproof.preflight.findings import LintLog
+    from reinproof.simulators.highway.blueprint import Specimen
     from reinproof.workers import Workers
     from reinproof_spec.arrays import Floats
     from reinproof_spec.graph.nodes import Graph
+    from reinproof_spec.language.spec import Environment
     from reinproof_spec.models import Model
     from reinproof_spec.policy import FittedPolicy
     from reinproof_spec.problem import Problem
     from reinproof_spec.simulators import SimulatorFacts, SimulatorRecord
+    from reinproof_spec.simulators.adapters import AdapterFactory
     from reinproof_verify.certificate import Certificate
     from reinproof_verify.claim import Claim, Evidence
 
@@ -43,6 +49,7 @@ class RunState:
     reserved_seconds: float = 0.0  # the run stops this much early, to leave time for writing its evidence
     failure: RunError | None = None  # which stops the run as a timeout would
     is_abandoned: bool = False
+    uses_copies: bool = True  # of simulators, where they match the library
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,42 @@ class Run:
     def keep(self, finding: Finding) -> None:
         """Leave a finding to be signed if the back end does not return soon after the run's end."""
         self.state.kept = finding
+
+    @property
+    def adapt(self) -> AdapterFactory:
+        from reinproof_spec.simulators.adapters import adapter_for
+
+        return fast_adapter_for if self.state.uses_copies else adapter_for
+
+    def copy_of(self, environment: Environment) -> Specimen | None:
+        """The compiled copy of the simulator, if this run steps one."""
+        found = self._find_copy(environment)
+        return None if isinstance(found, str) else found
+
+    def with_fallback(self, spec: Spec | NetworkQuery, work: Callable[[], Finding]) -> Finding:
+        """Do the work. If a copy of the simulator turns out to differ, drop all of it and use the library."""
+        from reinproof.simulators.mismatch import MismatchError
+
+        kept = self.state.kept
+        try:
+            if isinstance(spec, Spec) and isinstance(reason := self._find_copy(spec.environment), str):
+                self._leave_copies(spec, reason)
+            return work()
+        except MismatchError as error:
+            self.state.kept = kept
+            if self.checkpoint:
+                self.checkpoint.unlink(missing_ok=True)
+            self._leave_copies(spec, f"{error}, so it starts again")
+        return work()
+
+    def _find_copy(self, environment: Environment) -> Specimen | str | None:
+        with suppress(StoppedError):
+            return find_copy(environment, self.workers, self.should_stop) if self.state.uses_copies else None
+        return None
+
+    def _leave_copies(self, spec: Spec | NetworkQuery, reason: str) -> None:
+        self.state.uses_copies = False
+        self.announce(f"{spec.path}: running on highway-env itself, which is far slower: {reason}")
 
 
 @dataclass(frozen=True)

@@ -130,5 +130,6 @@ def _prove(
     from reinproof.backends import BACKENDS
     from reinproof_verify.writing import encode_evidence
 
-    finding = BACKENDS[problem.spec.backend].certifier()(problem, Run(session.pool, progress=progress))
+    certify, run = BACKENDS[problem.spec.backend].certifier(), Run(session.pool, progress=progress)
+    finding = run.with_fallback(problem.spec, lambda: certify(problem, run))
     return finding.claim, encode_evidence(finding.evidence)

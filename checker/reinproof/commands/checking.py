@@ -1,6 +1,7 @@
 """`check`: from a spec's file to a signed certificate."""
 
 import math
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +26,7 @@ from reinproof_verify.backends import summarize
 from reinproof_verify.output.failures import FAILURES
 
 if TYPE_CHECKING:
-    from reinproof.backend import Finding, Run
+    from reinproof.backend import Certify, Finding, Run
     from reinproof.commands.signing import Signer
     from reinproof_spec.problem import Problem
     from reinproof_verify.certificate import Subject
@@ -83,6 +84,7 @@ class Checker(Session):
         from reinproof.backend import Run, RunState
 
         deadline, state = time.monotonic() + (self.timeout or math.inf), RunState()
+        state.uses_copies = not os.environ.get("REINPROOF_LIBRARY_ONLY")
 
         def progress(what: str, done: int, total: int | None) -> None:
             if not state.is_abandoned:
@@ -186,7 +188,6 @@ class Checker(Session):
         spec = known.spec = read_spec(path)
         known.phase = "its models were being loaded"
         from reinproof.backends import BACKENDS
-        from reinproof.commands.clean_return import play_clean_episodes
         from reinproof_spec.reference.recording import declared_recording
         from reinproof_verify.writing import subjects_of
 
@@ -212,17 +213,25 @@ class Checker(Session):
 
             for _, test in refusals(problem, backend, run):
                 test()
+        return run.with_fallback(spec, partial(self._play_and_certify, problem, certify, run, known))
+
+    def _play_and_certify(
+        self, problem: "Problem", certify: "Certify", run: "Run", known: "_Known"
+    ) -> "Finding":
+        from reinproof.commands.clean_return import play_clean_episodes
+
+        spec, known.clean, known.doubts = problem.spec, None, ()
         # First, since a search may use all the time that there is.
         clean = play_clean_episodes(problem, run) if isinstance(spec, Spec) else None
         if isinstance(clean, str):
-            run.announce(f"{path}: no return of whole episodes is recorded: {clean}")
+            run.announce(f"{spec.path}: no return of whole episodes is recorded: {clean}")
         else:
             known.clean = clean
         if isinstance(spec, Spec):
             from reinproof.preflight.doubts import find_doubts
 
             with suppress(StoppedError):
-                known.doubts = wait_for(run.workers.submit(find_doubts, spec), run.should_stop)
+                known.doubts = wait_for(run.workers.submit(find_doubts, spec, run.adapt), run.should_stop)
         known.phase = "the back end was at work"
         return certify(problem, run)
 

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from reinproof.backend import Finding, Run
+from reinproof.simulators.mismatch import MismatchError
 from reinproof_spec.arrays import Floats, Integers
 from reinproof_spec.errors import InputError, ReinproofError
 from reinproof_spec.executors import StoppedError
@@ -29,17 +30,17 @@ _SLOW_BATCH = 16  # an adapter that runs no more instances than this side by sid
 
 def play_clean_episodes(problem: Problem, run: Run) -> CleanEpisodes | str:
     """The episodes, or why there are none. A failure beyond the horizon says nothing against a claim."""
-    from reinproof.simulators import fast_adapter_for
     from reinproof_spec.episodes.clean import CleanRollouts
     from reinproof_spec.simulators import inspect_simulator
 
     facts = inspect_simulator(cast(Spec, problem.spec).environment, run.workers, run.should_stop)
     run.progress("whole episodes", 0, None)
     try:
-        rollouts = CleanRollouts.of(problem, facts, fast_adapter_for)
+        rollouts = CleanRollouts.of(problem, facts, run.adapt)
     except InputError as error:  # the back end reports this, or a more telling fault
         return str(error)
-    parts = rollouts.split(range(_episode_count(rollouts, facts)), run.workers.count)
+    workers = 1 if run.copy_of(rollouts.spec.environment) else run.workers.count  # each would load numba
+    parts = rollouts.split(range(_episode_count(rollouts, facts)), workers)
     try:
         played = list(run.workers.map(partial(_play, rollouts), parts, run.should_stop))
     except StoppedError:
@@ -68,6 +69,8 @@ def _play(rollouts: CleanRollouts, seeds: Integers) -> tuple[Floats, Integers] |
     try:
         with np.errstate(over="ignore"):
             returns, steps = rollouts.play(seeds)
+    except MismatchError:
+        raise
     except ReinproofError as error:
         return str(error)
     return (returns, steps) if np.isfinite(returns).all() else "a return overflows"

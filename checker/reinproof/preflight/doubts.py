@@ -9,12 +9,12 @@ from contextlib import suppress
 import numpy as np
 
 from reinproof.preflight.dry_run import random_actions
-from reinproof.simulators import fast_adapter_for
 from reinproof_spec.errors import ReinproofError
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import Expression, RewardQuery, SampledStarts, Spec
 from reinproof_spec.language.status import with_progress
 from reinproof_spec.simulators import Simulator, open_simulator
+from reinproof_spec.simulators.adapters import AdapterFactory
 from reinproof_verify.claim import Doubt
 
 _STEPS_FOR_EACH_IN_A_BATCH = 16  # an adapter's batch is small where its simulator is slow
@@ -22,7 +22,7 @@ _SHORTEST_TRY = 100
 _RESETS = 8
 
 
-def find_doubts(spec: Spec) -> tuple[Doubt, ...]:
+def find_doubts(spec: Spec, adapt: AdapterFactory) -> tuple[Doubt, ...]:
     """Runs in a worker. A simulator that fails under random play gives no sign either way."""
     query, doubts = spec.query, list[Doubt]()
     if isinstance(query, RewardQuery):
@@ -32,7 +32,7 @@ def find_doubts(spec: Spec) -> tuple[Doubt, ...]:
         avoided, samples_starts = query.unsafe, isinstance(query.starts, SampledStarts)
     if avoided or samples_starts:
         with suppress(ReinproofError):
-            simulator = open_simulator(spec.environment, fast_adapter_for)
+            simulator = open_simulator(spec.environment, adapt)
             if samples_starts and len({simulator.reset(seed).to_bytes() for seed in range(_RESETS)}) == 1:
                 doubts.append("one-start")
             if avoided and not _random_play_meets(avoided, simulator, query.horizon):

@@ -9,10 +9,10 @@ from reinproof.receps.bare_network import require_same_as_bare_network
 from reinproof.receps.bounding import bound_returns, pilot_size
 from reinproof.receps.budgets import budget_at
 from reinproof.receps.checkpoint import play_resumably
+from reinproof.receps.episodes import episodes_of
 from reinproof.receps.prospects import cause_of_unknown
-from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array, Floats
-from reinproof_spec.episodes import Episodes, Stream
+from reinproof_spec.episodes import Stream
 from reinproof_spec.executors import StoppedError
 from reinproof_spec.language.dispatch import is_smoothed
 from reinproof_spec.problem import Problem
@@ -22,7 +22,7 @@ from reinproof_verify.claim import Claim, Verdict
 
 def certify_reward(problem: Problem, run: Run) -> Finding:
     """A run that is stopped before its last episode claims nothing, because their number is fixed."""
-    episodes = Episodes(problem, run.workers, should_stop=run.should_stop, adapt=fast_adapter_for)
+    episodes = episodes_of(problem, run)
     spec, query = episodes.spec, episodes.query
 
     def finding(verdict: Verdict, bound: float | None, evidence: dict[str, Array]) -> Finding:

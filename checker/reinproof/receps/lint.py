@@ -5,15 +5,16 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
+from reinproof.backend import Run
 from reinproof.output.wording import duration
 from reinproof.preflight.closed_loop import EPISODES, ClosedLoopTrial
 from reinproof.preflight.dry_run import DryRun
 from reinproof.preflight.findings import LintFinding, LintLog
 from reinproof.preflight.judgement import WatchedSet, describe_returns, of_nominal_return
-from reinproof.simulators import fast_adapter_for
+from reinproof.receps.episodes import episodes_of
 from reinproof.workers import Workers
 from reinproof_spec.arrays import Floats
-from reinproof_spec.episodes import Episodes, Stream
+from reinproof_spec.episodes import Stream
 from reinproof_spec.executors import StoppedError
 from reinproof_spec.language.spec import RewardQuery
 from reinproof_spec.problem import Problem
@@ -39,10 +40,7 @@ def _try_reward(
     problem: Problem, query: RewardQuery, nominal: DryRun, workers: Workers, log: LintLog
 ) -> None:
     """Plays pilot episodes, which the bound never uses, in growing batches until one can be timed."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    episodes = Episodes(
-        problem, workers, should_stop=lambda: time.monotonic() > deadline, adapt=fast_adapter_for
-    )
+    episodes = episodes_of(problem, Run(workers, time.monotonic() + _PATIENCE_SECONDS))
     returns: Floats | None = None
     count, seconds, before = workers.count, query.horizon * nominal.seconds_a_step, math.inf
     with suppress(StoppedError):

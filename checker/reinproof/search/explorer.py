@@ -8,7 +8,6 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from functools import partial
 
-from reinproof.simulators import fast_adapter_for
 from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import Environment, SafetyQuery
 from reinproof_spec.simulators.explorer import LARGEST_UNIT, Explorer
@@ -20,10 +19,10 @@ _TimedResult = tuple[UnitResult, float]
 
 
 class AsyncExplorer(Explorer):
-    """An explorer on the fast simulators, whose visits are futures and whose units are sized by time."""
+    """An explorer whose visits are futures and whose units are sized by time."""
 
     def __init__(self, environment: Environment, query: SafetyQuery, workers: Executor) -> None:
-        super().__init__(environment, query, workers, fast_adapter_for)
+        super().__init__(environment, query, workers)
         self._lock = threading.RLock()  # results arrive on the pool's threads
         self._seconds_a_visit = math.inf
 

@@ -15,7 +15,6 @@ import numpy as np
 from reinproof.output.wording import duration
 from reinproof.search.alternatives import other_query
 from reinproof.search.bound_oracle import BoundOracle
-from reinproof.search.explorer import AsyncExplorer
 from reinproof.search.forest import UNSAFE, UNSTEPPED, Forest
 from reinproof.search.protocols import ActionBounder
 from reinproof.search.settings import DEFAULT_SETTINGS
@@ -76,7 +75,7 @@ class Forecaster:
         """For each horizon that can be estimated, the steps that it needs, and the probe's own so far."""
         task, is_first, self.is_first = self.task, self.is_first, False
         run = replace(task.run, progress=lambda *_: None)
-        stepper = AsyncExplorer(task.spec.environment, task.query, run.workers)
+        stepper = task.steppers.open()
         forest = Forest(
             stepper, self.bounder, self.frame_stack, seeds, task.query.horizon, run, DEFAULT_SETTINGS
         )

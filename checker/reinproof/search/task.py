@@ -16,6 +16,7 @@ from reinproof.search.monitor import Monitor
 from reinproof.search.protocols import ActionBounder, PathAttacker
 from reinproof.search.schedule import Schedule, SearchResult
 from reinproof.search.settings import SearchSettings
+from reinproof.search.steppers import Steppers
 from reinproof.search.threat import Threat
 from reinproof_spec.errors import InputError
 from reinproof_spec.frame_stack import FrameStack
@@ -50,6 +51,7 @@ class SafetyTask:
     seeds: Sequence[int]
     run: Run
     settings: SearchSettings
+    steppers: Steppers
     remarks: _Remarks = field(default_factory=_Remarks)
 
     @classmethod
@@ -62,7 +64,8 @@ class SafetyTask:
         facts = inspect_simulator(spec.environment, run.workers, run.should_stop)
         facts.require_horizon(query.horizon, query.place)
         policy = fit_policy(spec.policy, problem.models, facts.observation_space, facts.action_space)
-        return cls(spec, query, facts, policy, start_seeds(query), run, settings)
+        steppers = Steppers(spec.environment, query, run)
+        return cls(spec, query, facts, policy, start_seeds(query), run, settings, steppers)
 
     @property
     def cap(self) -> float:
@@ -88,8 +91,9 @@ class SafetyTask:
         `keep` is given what is proved from time to time, in case the run ends inside a step that cannot stop.
         """
         query, monitor = self.query, monitor or Monitor(self.query, self.run, len(self.seeds))
-        stepper = AsyncExplorer(self.spec.environment, query, self.run.workers)
-        stepper.guide_from = PolicyGuides(frame_stack)
+        stepper = self.steppers.open()
+        if isinstance(stepper, AsyncExplorer):
+            stepper.guide_from = PolicyGuides(frame_stack)
         run = replace(self.run, progress=monitor.progress)
         forest = Forest(stepper, bounder, frame_stack, self.seeds, query.horizon, run, self.settings)
         schedule = Schedule(forest, bounder, attacker, self.settings)
@@ -118,6 +122,7 @@ class SafetyTask:
         self.run.keep(replace(finding, claim=msgspec.structs.replace(finding.claim, cause=None)))
 
     def finding(self, starts: Sequence[StartEvidence], reason_columns: Evidence) -> Finding:
+        self.steppers.confirm(starts)
         claim = claim_for(self.query, starts, self.spec.backend)
         claim = msgspec.structs.replace(claim, random_steps=self.facts.step_is_random or self.remarks.drew)
         if claim.verdict == "unknown":

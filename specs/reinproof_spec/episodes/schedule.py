@@ -64,7 +64,10 @@ class Episodes:
         limits = FrameLimits.of(spec.perturbation, space)
         seed = self.query.seed if seed is None else seed
         self.rollouts = Rollouts(spec, self.query, policy, limits, seed, adapt, facts.has_array_dynamics)
-        self.batch_size = max(1, min(facts.preferred_batch_size, _NUMBERS_PER_BATCH // policy.widest))
+        self.prefer_batches_of(facts.preferred_batch_size)
+
+    def prefer_batches_of(self, size: int) -> None:
+        self.batch_size = max(1, min(size, _NUMBERS_PER_BATCH // self.rollouts.policy.widest))
 
     @property
     def uses_array_dynamics(self) -> bool:

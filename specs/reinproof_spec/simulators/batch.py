@@ -74,6 +74,8 @@ def open_batch(
     adapter = adapt(environment)
     key = (adapt, repr(environment), repr(adapter.registration)) if adapter.is_stock else object()
     pool = worker_state().cache.get("env pool", key, lambda: EnvPool(adapter))
+    if copy := adapter.own_batch(pool.model):
+        return copy
     return VectorBatch(pool.model, pool.dynamics) if array_dynamics and pool.dynamics else ListedBatch(pool)
 
 

@@ -11,7 +11,6 @@ from functools import partial
 
 from reinproof_spec.executors import Executor
 from reinproof_spec.language.spec import Environment, SafetyQuery
-from reinproof_spec.simulators.adapters import AdapterFactory, adapter_for
 from reinproof_spec.simulators.facts import inspect_simulator
 from reinproof_spec.simulators.snapshots import Snapshot
 from reinproof_spec.simulators.visits import (
@@ -45,7 +44,6 @@ class Explorer:
         environment: Environment,
         query: SafetyQuery,
         workers: Executor,
-        adapt: AdapterFactory = adapter_for,
     ) -> None:
         self.facts = inspect_simulator(environment, workers)
         self.steps = 0
@@ -54,7 +52,7 @@ class Explorer:
         """Whether any of those steps drew a random number."""
         self.guide_from: Callable[[Request], Guide] | None = None
         has_snapshots = self.facts.obstacle_to_snapshots is None
-        self.exploration = Exploration(uuid.uuid4().bytes, environment, query, has_snapshots, adapt)
+        self.exploration = Exploration(uuid.uuid4().bytes, environment, query, has_snapshots)
         self._workers = workers
         self._snapshots: OrderedDict[Request, Snapshot] = OrderedDict()  # least recently used first
         self._bytes = 0

@@ -11,7 +11,7 @@ from reinproof_spec.errors import ReinproofError
 from reinproof_spec.executors import worker_state
 from reinproof_spec.language.spec import Environment, SafetyQuery
 from reinproof_spec.language.status import Status, judge
-from reinproof_spec.simulators.adapters import AdapterFactory
+from reinproof_spec.simulators.adapters import adapter_for
 from reinproof_spec.simulators.generators import GlobalGenerators, held_generators
 from reinproof_spec.simulators.simulator import Simulator, Step
 from reinproof_spec.simulators.snapshots import HiddenStateError, Snapshot, capture, restore, shared_state
@@ -47,7 +47,6 @@ class Exploration:
     environment: Environment
     query: SafetyQuery
     has_snapshots: bool
-    adapt: AdapterFactory
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class _Walker:
 
     def __init__(self, exploration: Exploration) -> None:
         self._exploration = exploration
-        self._simulator = Simulator(exploration.adapt(exploration.environment))
+        self._simulator = Simulator(adapter_for(exploration.environment))
         self._node: Request | None = None
         self._trail: list[Step] = []  # the steps to that node, since the last reset or restore
         self._steps, self._drew = 0, False

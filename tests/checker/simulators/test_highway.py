@@ -1,11 +1,11 @@
 import gymnasium
 import numpy as np
 import pytest
+from reinproof.simulators.highway_kinematics import NumpyKinematics
 
 import reinproof
 from reinproof.search.explorer import AsyncExplorer
 from reinproof.simulators import fast_adapter_for
-from reinproof.simulators.highway_kinematics import NumpyKinematics
 from reinproof_spec.executors import InProcess
 from reinproof_spec.simulators import Explorer, open_simulator
 from reinproof_spec.simulators.trials import play

@@ -56,8 +56,9 @@ def _try_out(problem: Problem, workers: Workers, log: LintLog) -> None:
 
 def _check_fails(problem: Problem, workers: Workers) -> bool:
     certify = BACKENDS[problem.spec.backend].certifier()
+    run = Run(workers, time.monotonic() + _CONFIRMING_SECONDS)
     try:
-        certify(problem, Run(workers, time.monotonic() + _CONFIRMING_SECONDS))
+        run.with_fallback(problem.spec, lambda: certify(problem, run))
     except ReinproofError:
         return True
     return False

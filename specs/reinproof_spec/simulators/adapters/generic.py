@@ -119,6 +119,10 @@ class Adapter:
     def make(self, arguments: dict[str, Any]) -> Env:
         return gymnasium.make(self.registration, disable_env_checker=True, **arguments)
 
+    def own_batch(self, simulator: Any) -> Any:
+        """A `BatchSimulator` that is a copy of this simulator. Only the checker's adapters have one."""
+        return None
+
     def record(self, env: Env, modules: Iterable[str] = ()) -> SimulatorRecord:
         """`modules` are those whose code was seen to run."""
         own_files = self._own_files(env)
