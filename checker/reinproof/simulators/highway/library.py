@@ -1,4 +1,4 @@
-"""Translates highway-env's own objects: an environment into a blueprint, and its vehicles to and from cars."""
+"""Translates the objects of highway-env: an environment to a blueprint, and vehicles to cars and back."""
 
 import math
 from collections.abc import Iterator, Sequence
