@@ -1,7 +1,7 @@
 """auto_LiRPA 0.3 on today's torch and NumPy.
 
-Its release pins a torch that is years old, so it is installed with `--no-deps`, and three names that have
-moved since are put back before it is imported.
+Its release pins a torch that is years old, so it is installed with `--no-deps`, and four names that have
+changed since are put back before it is imported.
 """
 
 import sys
@@ -26,6 +26,10 @@ def auto_lirpa():
     torch._C.Node.__getitem__ = _node_get
     with warnings.catch_warnings(action="ignore"):
         import auto_LiRPA
+    members = auto_LiRPA.BoundedModule._named_members  # torch now also passes `remove_duplicate`
+    auto_LiRPA.BoundedModule._named_members = lambda *given, remove_duplicate=True, **named: members(
+        *given, **named
+    )
     return auto_LiRPA
 
 

@@ -3,7 +3,7 @@
 from reinproof.bounds.branching import Decision, Effort, decide
 from reinproof.bounds.network import Network
 from reinproof.bounds.pgd import pgd
-from reinproof.bounds.propagation import Method, interval_bounds, lower_bounds
+from reinproof.bounds.propagation import Method, estimate_bounds, interval_bounds, lower_bounds
 from reinproof.bounds.property import Property
 from reinproof.bounds.refutation import Refutation, encode_refutations
 from reinproof.bounds.region import Region
@@ -18,6 +18,7 @@ __all__ = [
     "Region",
     "decide",
     "encode_refutations",
+    "estimate_bounds",
     "interval_bounds",
     "lower_bounds",
     "pgd",

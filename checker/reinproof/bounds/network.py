@@ -166,7 +166,7 @@ class Network:
     def as_float32(self) -> "Network":
         """The same network in float32: twice as fast, for searches whose results are confirmed afterwards."""
         last = self.nodes[-1]
-        if self.graph is None or not isinstance(last, Affine):
+        if self.graph is None or self.is_estimate or not isinstance(last, Affine):
             return self
         return Network.from_graph(self.graph, str(last.bias.device), torch.float32)
 

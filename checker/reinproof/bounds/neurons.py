@@ -1,33 +1,26 @@
-"""CROWN's intermediate bounds on single neurons, computed in blocks that fit the processor's cache.
+"""CROWN's intermediate bounds on single neurons, in torch: for gradients, and for CUDA.
 
-All three routes compute the bound of backward_crown.py, under its assumptions, and differ only in speed.
+Both routes compute the bound of backward_crown.py, under its assumptions, and differ only in speed.
 """
 
-from collections.abc import Callable
-from functools import partial
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from reinproof.bounds.backward_crown import (
-    ActivationStep,
-    AffineStep,
     Steps,
     accumulate,
     back_substitute,
     backward_bound,
     slice_steps,
 )
-from reinproof.bounds.maps import Dense, unit_rows
+from reinproof.bounds.maps import unit_rows
 from reinproof.bounds.network import Affine, Network
 from reinproof.bounds.receptive_fields import ReceptiveFields, receptive_fields_of
 from reinproof.bounds.region import Ball, LinearForm, Region
 
 BLOCK = 2**17  # coefficients
-
-Forms = Callable[[slice, Tensor], LinearForm]
-"""For a part of the batch and [members, count] neurons: forms below those neurons, then their negatives."""
 
 # Caches of what depends only on the network.
 _RECEPTIVE_FIELDS: WeakKeyDictionary[Network, dict[int, ReceptiveFields | None]] = WeakKeyDictionary()
@@ -53,29 +46,25 @@ def extremes(
     fields = known[index] if receptive_fields else None
     if fields and region.cut is None and (region.l2 is None or region.l2.frames == 1):
         return _extremes_in_fields(steps, region, fields, wanted)
-    if forms := _through_two_layers(node, steps):
-        return _extremes_of(forms, region, wanted, network.widest // 2)
-    return _extremes_of(partial(_through_all, node, steps), region, wanted, network.widest)
+    return _extremes_through_all(node, steps, region, wanted, network.widest)
 
 
 def _neurons_at_once(width: int, like: Tensor) -> int:
     return max(8, (BLOCK if like.is_cpu else 2**9 * BLOCK) // max(2 * width, 1))
 
 
-def _wanted_first(wanted: Tensor) -> tuple[Tensor, list[int]]:
-    """Return each member's indices with the wanted ones first, and how many those are."""
-    return wanted.to(torch.uint8).argsort(dim=-1, descending=True, stable=True), wanted.sum(-1).tolist()
-
-
-def _extremes_of(forms: Forms, region: Region, wanted: Tensor, width: int) -> tuple[Tensor, Tensor]:
-    order, counts = _wanted_first(wanted)
+def _extremes_through_all(
+    node: Affine, steps: Steps, region: Region, wanted: Tensor, width: int
+) -> tuple[Tensor, Tensor]:
+    order = wanted.to(torch.uint8).argsort(dim=-1, descending=True, stable=True)  # the wanted ones first
+    counts = wanted.sum(-1).tolist()
     at_once = _neurons_at_once(width, wanted)
     members_at_once = max(1, at_once // max(counts))
     least, greatest = (region.lower.new_zeros(wanted.shape) for _ in range(2))
     for start in range(0, len(counts), members_at_once):
         part = slice(start, start + members_at_once)
         for neurons in order[part, : max(*counts[part], 1)].split(at_once, dim=1):
-            coefficients, constant = forms(part, neurons)
+            coefficients, constant = _through_all(node, steps, part, neurons)
             below, above = (region[part].minimum(coefficients) + constant).chunk(2, dim=1)
             least[part].scatter_(1, neurons, below)
             greatest[part].scatter_(1, neurons, -above)
@@ -88,47 +77,6 @@ def _through_all(node: Affine, steps: Steps, part: slice, neurons: Tensor) -> Li
         rows = linear_map.rows(neurons)
         accumulate(coefficients, source, torch.cat([rows, -rows], dim=1))
     return back_substitute(slice_steps(steps, part), coefficients)
-
-
-def _through_two_layers(node: Affine, steps: Steps) -> Forms | None:
-    """Return the forms of `_through_all` in under half the time, if the node is an MLP's second layer.
-
-    Write the lower and upper lines as `mean + half` and `mean - half`, so that a weight w takes the line
-    `mean + sign(w) * half`. The product with `mean` is shared by a neuron and its negative, and the slope of
-    `half` is 0 except at the few unstable ReLUs.
-    """
-    source, second = node.terms[0]
-    activation = steps.get(source)
-    below = steps[activation.source] if isinstance(activation, ActivationStep) else None
-    if not (
-        isinstance(activation, ActivationStep)
-        and isinstance(below, AffineStep)
-        and len(node.terms) == len(below.terms) == 1
-    ):
-        return None
-    origin, first = below.terms[0]
-    if origin != 0 or not (isinstance(first, Dense) and isinstance(second, Dense)):
-        return None
-    lines = activation.lines.shifted(below.bias, below.rounding_error)
-    mean_slope, half_slope = (
-        (lines.lower_slope + lines.upper_slope) / 2,
-        (lines.lower_slope - lines.upper_slope) / 2,
-    )
-    mean_offset = second((lines.lower_offset + lines.upper_offset) / 2)
-    half_offset = node.absolute_terms[0][1]((lines.lower_offset - lines.upper_offset) / 2)
-    unstable, counts = _wanted_first(half_slope != 0)
-
-    def forms(part: slice, neurons: Tensor) -> LinearForm:
-        rows, columns = second.rows(neurons), unstable[part, : max(counts[part])]
-        weights = rows.gather(2, columns.unsqueeze(1).expand(-1, neurons.shape[1], -1)).abs()
-        half = weights @ (first.rows(columns) * half_slope[part].gather(1, columns).unsqueeze(-1))
-        mean = first.pull_back(rows * mean_slope[part].unsqueeze(1))
-        center, spread = mean_offset[part].gather(1, neurons), half_offset[part].gather(1, neurons)
-        return LinearForm(
-            torch.cat([half + mean, half - mean], 1), torch.cat([spread + center, spread - center], 1)
-        )
-
-    return forms
 
 
 def _extremes_in_fields(

@@ -21,7 +21,7 @@ from reinproof.bounds.compiled import layout
 from reinproof.bounds.network import OWN_ROUNDING, Activation, Affine, Network
 from reinproof.bounds.neurons import extremes, row_norms
 from reinproof.bounds.region import Region, dot
-from reinproof_spec.graph.rounding import LARGEST
+from reinproof_spec.graph.rounding import LARGEST, UNIT
 
 if TYPE_CHECKING:
     from reinproof.bounds.compiled.tables import Tables
@@ -133,7 +133,7 @@ class Bounds:
             return self._tables.minima(rows, by_intervals=False, by_substitution=True)
         return backward_bound(self.steps(), self.region, {len(self.network.nodes) - 1: rows})
 
-    def best_minimum(self, rows: Tensor, method: Method) -> Tensor:
+    def _best_minimum(self, rows: Tensor, method: Method) -> Tensor:
         """The better of the method's own bound and the interval bound."""
         if self._tables:
             return self._tables.minima(rows, by_intervals=True, by_substitution=method != "ibp")
@@ -152,11 +152,19 @@ class Bounds:
         return total
 
     def with_margin(self, minimum: Tensor, rows: Tensor) -> Tensor:
-        """Subtract a margin that covers the verifier's own rounding, and map overflow and NaN to -inf."""
+        """Subtract a margin that covers the verifier's own rounding, and map overflow and NaN to -inf.
+
+        Every bound that enters a proof passes through here, so this is where an estimate is refused.
+        """
+        _require_sound(self.network)
+        return self._lowered(minimum, rows, OWN_ROUNDING)
+
+    def _lowered(self, minimum: Tensor, rows: Tensor, share: float) -> Tensor:
         last = len(self.network.nodes) - 1
         magnitude = self._tables.of(layout.MAGNITUDE, last) if self._tables else self.magnitude[last]
-        minimum = minimum - OWN_ROUNDING * (rows.abs() * magnitude.unsqueeze(1)).sum(-1)
-        return torch.where(self.finite().unsqueeze(-1) & minimum.isfinite(), minimum, -torch.inf)
+        minimum = minimum.sub((rows.abs() * magnitude.unsqueeze(1)).sum(-1), alpha=share)
+        minimum = minimum.nan_to_num(-torch.inf, -torch.inf, -torch.inf)
+        return torch.where(self.finite().unsqueeze(-1), minimum, -torch.inf)
 
     def _add_activation(self, node: Activation) -> None:
         lower, upper, magnitude, error = node.enclose(self.lower[node.source], self.upper[node.source])
@@ -232,6 +240,7 @@ def _is_compiled(network: Network, region: Region) -> bool:
 
 def interval_bounds(network: Network, region: Region) -> tuple[Tensor, Tensor]:
     """Return IBP bounds on the outputs, which hold by the module's theorem. Overflow makes them infinite."""
+    _require_sound(network)
     bounds = Bounds(network, region, "ibp")
     finite = bounds.finite().unsqueeze(-1)
     return torch.where(finite, bounds.lower[-1], -torch.inf), torch.where(finite, bounds.upper[-1], torch.inf)
@@ -243,9 +252,27 @@ def lower_bounds(network: Network, region: Region, rows: Tensor, method: Method 
     The bound holds at every input of the region, by the module's theorem and under its assumptions. Each
     method gives the better of its own bound and the interval bound on the same intermediate bounds.
     """
+    _require_sound(network)
+    return _minima(network, region, rows, method, OWN_ROUNDING)
+
+
+def estimate_bounds(network: Network, region: Region, rows: Tensor, method: Method = "crown") -> Tensor:
+    """Return about what `lower_bounds` would, faster, in float32. An estimate proves nothing.
+
+    It is lowered by float32's usual error, so that `lower_bounds` nearly always confirms it.
+    """
+    return _minima(network.as_float32, region.to(torch.float32), rows.float(), method, UNIT)
+
+
+def _minima(network: Network, region: Region, rows: Tensor, method: Method, margin: float) -> Tensor:
     at_once = max(1, _NEURONS_AT_ONCE // (network.input_size + 2 * network.neuron_count))
     if len(region) > at_once and _is_compiled(network, region):
         parts = (slice(start, start + at_once) for start in range(0, len(region), at_once))
-        return torch.cat([lower_bounds(network, region[part], rows[part], method) for part in parts])
+        return torch.cat([_minima(network, region[part], rows[part], method, margin) for part in parts])
     bounds = Bounds(network, region, method)
-    return bounds.with_margin(bounds.best_minimum(rows, method), rows)
+    return bounds._lowered(bounds._best_minimum(rows, method), rows, margin)
+
+
+def _require_sound(network: Network) -> None:
+    if network.is_estimate:
+        raise TypeError("a graph's bounds hold only in float64; for a search, use `estimate_bounds`")

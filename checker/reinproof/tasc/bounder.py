@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from reinproof.bounds import Property, Region, lower_bounds
+from reinproof.bounds import Property, Region, estimate_bounds
 from reinproof.search import ScoreNetwork, SearchSettings, Threat
 from reinproof_spec.arrays import Floats, Integers
 from reinproof_spec.controller import Controller
@@ -53,6 +53,6 @@ class BallBounder:
         shift = torch.zeros_like(single.region.lower, requires_grad=True)
         with torch.enable_grad():
             box = Region.box(single.region.lower + shift, single.region.upper + shift)
-            bounds = lower_bounds(self.scorer.network.as_float32, box, single.rows, "crown-ibp")
+            bounds = estimate_bounds(self.scorer.network, box, single.rows, "crown-ibp")
             (gradient,) = torch.autograd.grad(bounds.amax(1).sum(), shift)
         return np.asarray(can_choose.region.minimizer(gradient.double().nan_to_num()).cpu())
