@@ -36,7 +36,12 @@ Assumed = Mapping[int, tuple[Tensor, Tensor]]
 
 
 class Bounds:
-    """Each node's interval, rounding allowance and bounding lines, for a batch of regions."""
+    """Each node's interval, rounding allowance and bounding lines, for a batch of regions.
+
+    Every proof is made from these, so they refuse a graph in float32.
+    """
+
+    _proves, _margin = True, OWN_ROUNDING
 
     def __init__(
         self,
@@ -47,6 +52,8 @@ class Bounds:
         *,
         engine: Engine = "fastest",
     ) -> None:
+        if self._proves and network.is_estimate:
+            raise TypeError("a graph's bounds hold only in float64; for a search, use `estimate_bounds`")
         self.network = network
         self.region = region
         self._engine = engine
@@ -152,17 +159,10 @@ class Bounds:
         return total
 
     def with_margin(self, minimum: Tensor, rows: Tensor) -> Tensor:
-        """Subtract a margin that covers the verifier's own rounding, and map overflow and NaN to -inf.
-
-        Every bound that enters a proof passes through here, so this is where an estimate is refused.
-        """
-        _require_sound(self.network)
-        return self._lowered(minimum, rows, OWN_ROUNDING)
-
-    def _lowered(self, minimum: Tensor, rows: Tensor, share: float) -> Tensor:
+        """Subtract a margin that covers the verifier's own rounding, and map overflow and NaN to -inf."""
         last = len(self.network.nodes) - 1
         magnitude = self._tables.of(layout.MAGNITUDE, last) if self._tables else self.magnitude[last]
-        minimum = minimum.sub((rows.abs() * magnitude.unsqueeze(1)).sum(-1), alpha=share)
+        minimum = minimum.sub((rows.abs() * magnitude.unsqueeze(1)).sum(-1), alpha=self._margin)
         minimum = minimum.nan_to_num(-torch.inf, -torch.inf, -torch.inf)
         return torch.where(self.finite().unsqueeze(-1), minimum, -torch.inf)
 
@@ -233,6 +233,10 @@ class Bounds:
         )
 
 
+class _Estimates(Bounds):
+    _proves, _margin = False, UNIT
+
+
 def _is_compiled(network: Network, region: Region) -> bool:
     """The kernels need a graph on the CPU, and give no gradients."""
     return network.graph is not None and region.lower.is_cpu and not region.lower.requires_grad
@@ -240,7 +244,6 @@ def _is_compiled(network: Network, region: Region) -> bool:
 
 def interval_bounds(network: Network, region: Region) -> tuple[Tensor, Tensor]:
     """Return IBP bounds on the outputs, which hold by the module's theorem. Overflow makes them infinite."""
-    _require_sound(network)
     bounds = Bounds(network, region, "ibp")
     finite = bounds.finite().unsqueeze(-1)
     return torch.where(finite, bounds.lower[-1], -torch.inf), torch.where(finite, bounds.upper[-1], torch.inf)
@@ -252,8 +255,7 @@ def lower_bounds(network: Network, region: Region, rows: Tensor, method: Method 
     The bound holds at every input of the region, by the module's theorem and under its assumptions. Each
     method gives the better of its own bound and the interval bound on the same intermediate bounds.
     """
-    _require_sound(network)
-    return _minima(network, region, rows, method, OWN_ROUNDING)
+    return _minima(network, region, rows, method, Bounds)
 
 
 def estimate_bounds(network: Network, region: Region, rows: Tensor, method: Method = "crown") -> Tensor:
@@ -261,18 +263,13 @@ def estimate_bounds(network: Network, region: Region, rows: Tensor, method: Meth
 
     It is lowered by float32's usual error, so that `lower_bounds` nearly always confirms it.
     """
-    return _minima(network.as_float32, region.to(torch.float32), rows.float(), method, UNIT)
+    return _minima(network.as_float32, region.to(torch.float32), rows.float(), method, _Estimates)
 
 
-def _minima(network: Network, region: Region, rows: Tensor, method: Method, margin: float) -> Tensor:
+def _minima(network: Network, region: Region, rows: Tensor, method: Method, kind: type[Bounds]) -> Tensor:
     at_once = max(1, _NEURONS_AT_ONCE // (network.input_size + 2 * network.neuron_count))
     if len(region) > at_once and _is_compiled(network, region):
         parts = (slice(start, start + at_once) for start in range(0, len(region), at_once))
-        return torch.cat([_minima(network, region[part], rows[part], method, margin) for part in parts])
-    bounds = Bounds(network, region, method)
-    return bounds._lowered(bounds._best_minimum(rows, method), rows, margin)
-
-
-def _require_sound(network: Network) -> None:
-    if network.is_estimate:
-        raise TypeError("a graph's bounds hold only in float64; for a search, use `estimate_bounds`")
+        return torch.cat([_minima(network, region[part], rows[part], method, kind) for part in parts])
+    bounds = kind(network, region, method)
+    return bounds.with_margin(bounds._best_minimum(rows, method), rows)

@@ -124,7 +124,7 @@ def test_receptive_fields_reach_through_a_choice_of_frame(tmp_path):
 
     network = Network.from_graph(graph)
     assert receptive_fields_of(network, len(graph.nodes) - 3) is not None
-    in_fields = Bounds(network, region, "crown").upper[-1]
+    in_fields = Bounds(network, region, "crown", engine="torch").upper[-1]
     assert torch.allclose(
         in_fields, Bounds(network, region, "crown", engine="reference").upper[-1], atol=1e-12
     )
