@@ -71,7 +71,8 @@ def lay_out(graph: nodes.Graph, dtype: type, own_rounding: float) -> Layout:
     records: list[tuple[float, ...]] = [(0, sizes[0], -1, 0, 0, 0, 0)]
     positions = [1]  # in the image that each node holds
     terms: list[tuple[int, ...]] = []
-    blocks, homes, columns, weights = [], [], [], []
+    blocks, homes, columns = [], [], []
+    weights: list[Numbers] = []
     block_count = home_count = column_count = weight_count = 0
     for node, start in zip(graph.nodes[1:], starts[1:], strict=False):
         assert not isinstance(node, nodes.Input)
