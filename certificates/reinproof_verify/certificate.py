@@ -14,14 +14,14 @@ import msgspec
 
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import FORMAT_VERSION
-from reinproof_spec.limits import MAX_CERTIFICATE_BYTES, MAX_SPEC_TOKENS
+from reinproof_spec.limits import MAX_CERTIFICATE_BYTES, MAX_QUERY_TOKENS
 from reinproof_spec.simulators import SimulatorRecord
 from reinproof_verify.answers import InvalidError, require
 from reinproof_verify.claim import Claim, Evidence
 from reinproof_verify.columns import Column, ColumnName, decode_evidence
 
 PAYLOAD_TYPE: Final = "application/vnd.in-toto+json"
-_MOST_MARKS = 2 * MAX_SPEC_TOKENS  # the spec's own, and as many again
+_MOST_MARKS = MAX_QUERY_TOKENS  # at most half of a query's tokens are marks
 
 T = TypeVar("T")
 

@@ -1,8 +1,9 @@
 """Every limit on the size of an input. Past one, the input is refused before the work begins."""
 
 # The text of a spec or a VNN-LIB query.
-MAX_SPEC_CHARACTERS = 16_000_000
+MAX_SPEC_CHARACTERS = 48_000_000
 MAX_SPEC_TOKENS = 2_000_000  # words, strings, brackets and commas
+MAX_QUERY_TOKENS = 8_000_000  # in their place, for VNN-LIB. A 224 x 224 x 3 box in version 2.0 has 5,100,000
 MAX_NESTING = 100
 MAX_NUMBER_LENGTH = 1_200  # any float64, written out exactly, is shorter
 MAX_TENSOR_RANK = 32
@@ -45,6 +46,7 @@ MAX_OPERATIONS = 200_000
 MAX_CASES = 100_000
 MAX_COMPARISONS = 1_000_000
 MAX_CASE_NUMBERS = 20_000_000
+MAX_CASE_INPUTS = 2**28  # the cases times the inputs. Cases may share a box, but each is bounded over it
 MAX_RATIONAL_BITS = 4_096
 
 # A recording for declare-reference.

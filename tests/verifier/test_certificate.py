@@ -88,7 +88,7 @@ ONE = b'"shape":[1],"data":"AAAAAAAA8D8="'
         (b"0.25", b"1" * 5000, "not JSON"),
         (b"0.25", b'"big"', "radius"),
         (b"2.5", b"[" * 100_000 + b"]" * 100_000, "not JSON"),
-        (b"2.5", b"[]," * 2_000_000 + b"0", "commas and brackets, and the limit is 4,000,000"),
+        (b"2.5", b"[]," * 4_000_000 + b"0", "commas and brackets, and the limit is 8,000,000"),
         (b"None.", rb"\ud800", "malformed"),
         (b"None.", b"\xff", "not JSON"),
         (b'"spec"', b'"key":"mine","spec"', "unknown field `key`"),

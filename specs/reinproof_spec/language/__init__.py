@@ -1,5 +1,8 @@
 """The spec language and plain VNN-LIB queries. Reading one imports no numerical library."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import TextIOWrapper
 from pathlib import Path
 
@@ -7,9 +10,9 @@ from reinproof_spec.compression import open_unpacked
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.rlspec import SPEC_FORMS, read_rlspec
 from reinproof_spec.language.spec import FORMAT_VERSION, NetworkQuery, Spec
-from reinproof_spec.language.syntax import Document, read_forms
+from reinproof_spec.language.syntax import Document, first_head, read_forms
 from reinproof_spec.language.vnnlib import VNNLIB_FORMS, read_vnnlib
-from reinproof_spec.limits import MAX_SPEC_CHARACTERS
+from reinproof_spec.limits import MAX_QUERY_TOKENS, MAX_SPEC_CHARACTERS, MAX_SPEC_TOKENS
 
 __all__ = ["parse_spec", "read_spec"]
 
@@ -31,8 +34,25 @@ def read_spec(path: Path | str, format_version: int = FORMAT_VERSION) -> Spec | 
 def parse_spec(text: str, path: Path | str, format_version: int = FORMAT_VERSION) -> Spec | NetworkQuery:
     """Like `read_spec`, for text that is said to come from `path`. No file is opened."""
     document = Document(str(path), text, format_version)
-    forms = read_forms(document)
-    heads = {form.head for form in forms}
-    if heads.isdisjoint(SPEC_FORMS) and not heads.isdisjoint(VNNLIB_FORMS):
-        return read_vnnlib(document, forms, Path(path))
+    with _without_cycle_collection():
+        forms = read_forms(
+            document, MAX_QUERY_TOKENS if first_head(document) in VNNLIB_FORMS else MAX_SPEC_TOKENS
+        )
+        heads = {form.head for form in forms}
+        if heads.isdisjoint(SPEC_FORMS) and not heads.isdisjoint(VNNLIB_FORMS):
+            query = read_vnnlib(document, forms, Path(path))
+            del forms  # or the next collection would search them
+            return query
     return read_rlspec(document, forms, Path(path))
+
+
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Searching millions of nodes for cycles, of which they have none, would double the time to read them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -3,11 +3,11 @@
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 
 from reinproof_spec.errors import InputError, Place
 from reinproof_spec.language.spec import FORMAT_VERSION
@@ -16,9 +16,12 @@ from reinproof_spec.limits import MAX_NESTING, MAX_SPEC_CHARACTERS, MAX_SPEC_TOK
 # Zero-width spaces and typographic quotes come with text that is pasted from a page.
 _BLANK = r"\s\ufeff\u200b"
 _QUOTES = r'"\u201c\u201d'
+_LETTER = rf"[^{_BLANK}{_QUOTES}()\[\],;]"
 _TOKEN = re.compile(
     rf"""(?:[{_BLANK}]+|;[^\r\n]*)*+
-    (?: (?P<word>[()\[\],] | [^{_BLANK}{_QUOTES}()\[\],;]+)
+    (?: (?P<mark>[()\[\],])
+      | (?P<plain>[0-9A-Za-z_.<=>*/+-]++(?!{_LETTER}))  # a word that needs no checks
+      | (?P<word>{_LETTER}+)
       | (?P<string>"(?:[^"\r\n]+|"")*+" | [\u201c\u201d][^{_QUOTES}\r\n]*[{_QUOTES}])
       | (?P<quote>.)
       | \Z )""",
@@ -144,86 +147,89 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return ""
 
 
-def read_forms(document: Document) -> list[Form]:
-    """The file's top-level forms."""
+def first_head(document: Document) -> str:
+    """The file's second token, which in a good file is the head of its first form."""
+    second = next(islice(_TOKEN.finditer(document.text), 1, None), None)
+    return (second and second["plain"]) or ""
+
+
+def read_forms(document: Document, most_tokens: int = MAX_SPEC_TOKENS) -> list[Form]:
+    """The file's top-level forms. This one loop meets every token, so it calls little."""
+    if len(document.text) > MAX_SPEC_CHARACTERS:
+        too_long = f"the file is longer than the limit of {MAX_SPEC_CHARACTERS:,} characters"
+        raise InputError(too_long, Place(document.file, 1, 1))
     forms: list[Form] = []
     unclosed: list[Form | Brackets] = []
-    tokens = _tokens(document)
-    for token in tokens:
-        if isinstance(token, _Closer):
-            _close(unclosed, token)
+    words: dict[str, str] = {}  # so that a word that repeats is held once
+    opened_at: int | None = None  # the offset of a "(" that awaits its head
+    node: Node
+    for count, match in enumerate(_TOKEN.finditer(document.text)):
+        kind = match.lastgroup
+        if kind is None:
+            break
+        text, offset = match[kind], match.start(kind)
+        if count >= most_tokens:
+            raise Node(document, offset).error(f"the file has more than the limit of {most_tokens:,} tokens")
+        if kind not in ("plain", "mark"):
+            _check_text(Word(document, offset, text), kind)
+        if opened_at is not None:
+            if kind not in ("plain", "word"):
+                break
+            node, opened_at = Form(document, opened_at, words.setdefault(text, text), []), None
+        elif kind == "string":
+            node = String(document, offset, text[1:-1].replace('""', '"'))
+        elif kind != "mark":
+            node = Word(document, offset, words.setdefault(text, text))
+        elif text == "(":
+            opened_at = offset
             continue
-        node = _open(token, tokens) if isinstance(token, _Opener) else token
-        if unclosed:
-            if isinstance(node, _Comma) and isinstance(unclosed[-1], Form):
+        elif text == "[":
+            node = Brackets(document, offset, [])
+        elif text == ",":
+            node = _Comma(document, offset, text)
+            if unclosed and isinstance(unclosed[-1], Form):
                 raise node.error(_STRAY_COMMA)
+        else:
+            _close(unclosed, Word(document, offset, text))
+            continue
+        if unclosed:
             unclosed[-1].items.append(node)
         elif isinstance(node, Form):
             forms.append(node)
         else:
             raise node.mismatch("a form in parentheses", "; a comment begins with ';'")
-        if isinstance(node, Form | Brackets):
+        if isinstance(node, _GROUPS):
             unclosed.append(node)
             if len(unclosed) > MAX_NESTING:
                 raise node.error(f"this is nested deeper than the limit of {MAX_NESTING} levels")
+    if opened_at is not None:
+        raise Node(document, opened_at).error("expected a name after this '('")
     if unclosed:
         raise unclosed[-1].error(f"{unclosed[-1]} is never closed: add {_closing_mark(unclosed[-1])!r}")
     return forms
-
-
-class _Opener(Word):
-    __slots__ = ()
-
-
-class _Closer(Word):
-    __slots__ = ()
 
 
 class _Comma(Word):
     __slots__ = ()
 
 
-_MARKS = {"(": _Opener, "[": _Opener, ")": _Closer, "]": _Closer, ",": _Comma}
+_GROUPS = (Form, Brackets)
 
 
-def _tokens(document: Document) -> Iterator[Word | String]:
-    if len(document.text) > MAX_SPEC_CHARACTERS:
-        too_long = f"the file is longer than the limit of {MAX_SPEC_CHARACTERS:,} characters"
-        raise InputError(too_long, Place(document.file, 1, 1))
-    for count, match in enumerate(_TOKEN.finditer(document.text)):
-        kind = match.lastgroup
-        if kind is None:
-            return
-        text, offset = match[kind], match.start(kind)
-        token = _MARKS.get(text, Word)(document, offset, text)
-        if count >= MAX_SPEC_TOKENS:
-            raise token.error(f"the file has more than the limit of {MAX_SPEC_TOKENS:,} tokens")
-        if kind == "quote":
-            raise token.error("this string has no closing quote on its line")
-        if _NOT_TEXT.search(text):
-            raise token.error("this is not UTF-8 text: save the file as UTF-8")
-        if kind == "string":
-            yield String(document, offset, text[1:-1].replace('""', '"'))
-        elif text.isprintable():
-            yield token
-        else:
-            raise token.error(f"{token} has an invisible or control character")
-
-
-def _open(opener: _Opener, tokens: Iterator[Word | String]) -> Form | Brackets:
-    if opener.text == "[":
-        return Brackets(opener.document, opener.offset, [])
-    head = next(tokens, None)
-    if type(head) is not Word:
-        raise opener.error("expected a name after this '('")
-    return Form(opener.document, opener.offset, head.text, [])
+def _check_text(token: Word, kind: str) -> None:
+    if kind == "quote":
+        raise token.error("this string has no closing quote on its line")
+    if _NOT_TEXT.search(token.text):
+        raise token.error("this is not UTF-8 text: save the file as UTF-8")
+    if kind == "word" and not token.text.isprintable():
+        raise token.error(f"{token} has an invisible or control character")
 
 
 def _closing_mark(group: Form | Brackets) -> str:
     return ")" if isinstance(group, Form) else "]"
 
 
-def _close(unclosed: list[Form | Brackets], closer: _Closer) -> None:
+def _close(unclosed: list[Form | Brackets], closer: Word) -> None:
     if not unclosed:
         raise closer.error(f"this {closer} closes nothing")
     group = unclosed.pop()
@@ -235,9 +241,9 @@ def _close(unclosed: list[Form | Brackets], closer: _Closer) -> None:
 
 def _without_commas(items: list[Node]) -> list[Node]:
     """Items are separated by commas throughout or by spaces throughout, so `[0,5 1,5]` is not misread."""
-    if not any(isinstance(item, _Comma) for item in items):
+    if _Comma not in map(type, items):
         return items
     for position, item in enumerate(items):
-        if isinstance(item, _Comma) != (position % 2 == 1):
+        if (type(item) is _Comma) != position % 2:
             raise item.error("put exactly one comma between the items of a list, and write decimals as 0.5")
     return items[::2]

@@ -14,6 +14,7 @@ Choice = TypeVar("Choice", bound=str)
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _DECIMAL = re.compile(rf"([+-]?)(?=\.?[0-9])({_DIGITS})?(?:\.({_DIGITS})?)?(?:[eE]([+-]?[0-9]+))?")
+_PLAIN_INTEGER = re.compile(r"[0-9]{1,18}")  # a query on an image has a million of them
 _NUMBER_START = frozenset("0123456789.+-\u2212")
 _NAME = re.compile(r"[^\W\d][\w-]*")
 NOT_FINITE = ("inf", "infinity", "nan")
@@ -117,7 +118,9 @@ def probability(node: Node, what: str, *, closed: bool = False) -> float:
 
 def integer(node: Node, what: str, least: int, most: int) -> int:
     """A whole number in any spelling, so that `1e4` counts episodes as well as `10000` does."""
-    value = rational(node)
+    value = (
+        int(node.text) if isinstance(node, Word) and _PLAIN_INTEGER.fullmatch(node.text) else rational(node)
+    )
     if value.denominator != 1:
         raise node.error(f"{what} must be a whole number, but is {node}")
     if value < least:

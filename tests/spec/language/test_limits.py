@@ -1,5 +1,6 @@
 """Past a limit an input is refused within a cap on memory and CPU time; below it, work is linear."""
 
+import pickle
 import resource
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 
 from reinproof.output.descriptions import describe
 from reinproof_spec import limits
+from reinproof_spec.errors import InputError
 from reinproof_spec.language import parse_spec
 from tests.spec.language.refusals import edit
 from tests.spec.language.samples import REWARD, SAFETY
@@ -30,6 +32,7 @@ TOO_MUCH = {
     "comparisons": lambda: f"{UNIT} (assert (or {CHOICE} (and {CHOICE * 16} {'(<= Y_0 2)' * 100})))",
     "bits": lambda: f"{UNIT} (assert (<= Y_0 (* {'1e300 ' * 10_000})))",
     "numbers": lambda: WIDE.format(1, 10_000_000) + "(assert (<= Y[0] 0))" * 100,
+    "cases times its inputs": lambda: WIDE.format(9_000_000, 1) + "(assert (!= Y[0] 0))" * 5,
     "X[0] has no lower bound": lambda: WIDE.format(9_000_000, 1) + "(assert (<= Y[0] 0))",
 }
 
@@ -63,6 +66,24 @@ def test_a_huge_file_is_not_read_whole(tmp_path):
     with (tmp_path / "sparse").open("wb") as file:
         file.truncate(2**32)
     assert "longer than the limit" in refusal_under_caps(tmp_path / "sparse")
+
+
+def test_a_query_has_its_own_limit_on_tokens(monkeypatch):
+    monkeypatch.setattr("reinproof_spec.language.MAX_SPEC_TOKENS", 5)
+    assert parse_spec(f"; a comment\n{UNIT}", "a").input_size == 1
+    monkeypatch.setattr("reinproof_spec.language.MAX_QUERY_TOKENS", 20)
+    with pytest.raises(InputError, match="limit of 20 tokens"):
+        parse_spec(UNIT, "a")
+
+
+def test_cases_that_share_a_box_count_it_once(monkeypatch):
+    monkeypatch.setattr("reinproof_spec.language.vnnlib.cases.MAX_CASE_NUMBERS", 500)
+    box = GROWING["inputs"](100)
+    first, *others = parse_spec(box + "(assert (!= Y[0] 0))" * 3, "a").cases
+    assert len(others) == 7 and all(case.lower is first.lower for case in others)
+    assert hash(first.lower) == hash((0.5,) * 100) and pickle.loads(pickle.dumps(first)) == first
+    with pytest.raises(InputError, match="limit of 500 numbers"):
+        parse_spec(box + "(assert (!= X[0] 0))" * 3, "a")
 
 
 def test_the_deepest_nesting_is_usable():

@@ -1,6 +1,7 @@
 """Boxes of inputs, from bounds that all cases share and bounds of one case's own."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 from reinproof_spec.language.syntax import Node
 from reinproof_spec.language.vnnlib.atoms import Bound
@@ -8,6 +9,17 @@ from reinproof_spec.language.vnnlib.variables import Variables
 
 Box = tuple[tuple[float, ...], tuple[float, ...]]
 _Side = tuple[int, int]  # a coordinate, and 1 for its upper bound or -1 for its lower
+
+
+class _Corner(tuple[float, ...]):
+    """Hashed once: cases are grouped by their boxes, and a thousand may share one of 150,000 inputs."""
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
 
 
 class Boxes:
@@ -54,7 +66,7 @@ class Boxes:
                 "every input needs both, in each case of an (or ...)"
             )
         lower, upper = zip(*map(intervals.__getitem__, coordinates), strict=True)
-        return lower, upper
+        return _Corner(lower), _Corner(upper)
 
 
 def _tightest(bounds: Iterable[Bound]) -> dict[_Side, Bound]:

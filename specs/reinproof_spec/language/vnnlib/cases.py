@@ -10,7 +10,7 @@ from reinproof_spec.language.vnnlib.atoms import Bound, Row
 from reinproof_spec.language.vnnlib.boxes import Boxes
 from reinproof_spec.language.vnnlib.formulas import AllOf, AnyOf, Formula
 from reinproof_spec.language.vnnlib.variables import Variables
-from reinproof_spec.limits import MAX_CASE_NUMBERS, MAX_CASES, MAX_COMPARISONS
+from reinproof_spec.limits import MAX_CASE_INPUTS, MAX_CASE_NUMBERS, MAX_CASES, MAX_COMPARISONS
 
 _ALWAYS = Row({}, exact_limit=Fraction(0), strict=False, limit=0.0)
 
@@ -24,7 +24,10 @@ def expand(formula: Formula, variables: Variables, query: Node) -> tuple[Case, .
     conjunctions = _normal_form(choices)
     own_rows = [[atom for atom in atoms if isinstance(atom, Row)] for atoms in conjunctions]
     row_count = sum(max(len(shared_rows) + len(rows), 1) for rows in own_rows)
-    if 2 * variables.input_size * len(conjunctions) + variables.output_size * row_count > MAX_CASE_NUMBERS:
+    own_bounds = [tuple(atom for atom in atoms if isinstance(atom, Bound)) for atoms in conjunctions]
+    if variables.input_size * len(conjunctions) > MAX_CASE_INPUTS:
+        raise query.error(f"this query's cases times its inputs pass the limit of {MAX_CASE_INPUTS:,}")
+    if 2 * variables.input_size * len(set(own_bounds)) + variables.output_size * row_count > MAX_CASE_NUMBERS:
         raise query.error(f"this query's cases hold more than the limit of {MAX_CASE_NUMBERS:,} numbers")
 
     @cache
@@ -36,8 +39,8 @@ def expand(formula: Formula, variables: Variables, query: Node) -> tuple[Case, .
 
     boxes = Boxes((part for part in parts if isinstance(part, Bound)), variables, query)
     cases = []
-    for atoms, own in zip(conjunctions, own_rows, strict=True):
-        if box := boxes.box(tuple(atom for atom in atoms if isinstance(atom, Bound))):
+    for bounds, own in zip(own_bounds, own_rows, strict=True):
+        if box := boxes.box(bounds):
             rows = shared_rows + own or [_ALWAYS]
             limits, strict = tuple(row.limit for row in rows), tuple(row.strict for row in rows)
             exact_limits = tuple(row.exact_limit for row in rows)

@@ -17,12 +17,26 @@ CONSTANT = -1
 
 def difference(left: Node, right: Node, variables: Variables) -> Sum:
     """`left - right`, with no zero terms. Its constants have the type of its variables."""
+    if isinstance(left, Word) and isinstance(right, Word):
+        is_number = values.looks_numeric(left), values.looks_numeric(right)
+        if is_number == (False, True):
+            return _bound(left, right, 1, variables)
+        if is_number == (True, False):
+            return _bound(right, left, -1, variables)
     total: Sum = {}
     first = next(_variables_in([left, right], variables), None)
     kind = None if first is None else variables.float_type(first, left)
     _add(total, left, 1, variables, kind)
     _add(total, right, -1, variables, kind)
     return {number: coefficient for number, coefficient in total.items() if coefficient}
+
+
+def _bound(name: Word, constant: Word, sign: int, variables: Variables) -> Sum:
+    """`sign * (name - constant)`. Nearly all of a large query has this form, which needs no sums."""
+    number, value = variables.number(name), values.rational(constant)
+    if kind := variables.float_type(number, name):
+        value = kind.nearest(value, constant)
+    return {number: sign, CONSTANT: -value if sign > 0 else value} if value else {number: sign}
 
 
 def within_limit(value: Exact, node: Node) -> Exact:
