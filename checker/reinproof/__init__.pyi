@@ -22,6 +22,10 @@ from .commands.results import Audit as Audit
 from .commands.results import Result as Result
 from .commands.signing import KeyPair as KeyPair
 from .commands.signing import keygen as keygen
+from .commands.solving import Solution as Solution
+from .commands.solving import SolvedInstance as SolvedInstance
+from .commands.solving import run_instances as run_instances
+from .commands.solving import solve as solve
 from .commands.training import train as train
 from .errors import InputError as InputError
 from .errors import ReinproofError as ReinproofError

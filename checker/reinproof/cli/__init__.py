@@ -8,11 +8,12 @@ from contextlib import suppress
 
 import typer
 
-from reinproof.cli import auditing, authoring, checking, debugging, regression
+from reinproof.cli import auditing, authoring, checking, competition, debugging, regression
 from reinproof.commands.watchdog import has_abandoned_work
 from reinproof_verify.output.printer import reserve_stdout
 
 app = typer.Typer(
+    name="reinproof",
     help="Prove what a reinforcement-learning policy does under attack.",
     epilog="Exit status: 0 certified; 1 violated, invalid or regressed; 2 bad input or a failure; 3 unknown.",
     no_args_is_help=True,
@@ -31,6 +32,7 @@ app.command()(auditing.show)
 app.command()(debugging.replay)
 app.command()(auditing.report)
 app.command()(auditing.export_vnnlib)
+app.command()(competition.vnncomp)
 app.command()(regression.regress)
 app.command()(authoring.train)
 
@@ -52,20 +54,24 @@ def _global_options(
     """Holds the options that come before a command's name."""
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], program: typer.Typer = app) -> int:
     """Run a command in this process and return its exit status."""
     try:
-        app(list(arguments), prog_name="reinproof")
+        program(list(arguments), prog_name=program.info.name)
     except SystemExit as stop:
         return int(stop.code or 0)
     return 0
 
 
 def main() -> None:
-    """The entry point. Stdout is kept for results: what libraries and workers print goes to stderr."""
+    run_and_exit(app)
+
+
+def run_and_exit(program: typer.Typer) -> None:
+    """Stdout is kept for results: what libraries and workers print goes to stderr."""
     sys.stdout = reserve_stdout()
     try:
-        status = run(sys.argv[1:])
+        status = run(sys.argv[1:], program)
         if has_abandoned_work():  # an orderly exit would wait for it
             with suppress(OSError):
                 sys.stdout.flush()

@@ -5,7 +5,7 @@ import shlex
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TextIO
 
@@ -31,6 +31,10 @@ class Terminal(Printer):
     def suggest(self, *words: object) -> None:
         """Offer the next command, quoted so that it can be pasted into a shell."""
         self.say(f"Next: {shlex.join(['reinproof', *map(str, words)])}")
+
+    def say_lines(self, lines: Iterable[str]) -> None:
+        """In one write, since there may be 150,000."""
+        self._write("\n".join(map(printable, lines)), self._results)
 
     def remark(self, line: str) -> None:
         self._write(printable(line), sys.stderr)

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from reinproof_verify.claim import Claim, Doubt
     from reinproof_verify.clean_episodes import CleanEpisodes
 
+    Loader = Callable[[Spec | NetworkQuery], Problem]
+
 
 class CheckOptions(SessionOptions, total=False):
     """The keyword arguments of `Checker`."""
@@ -79,11 +81,11 @@ class Checker(Session):
             self.announce(f"Signing with your own key. Its public half is {signer.public}")
         return signer
 
-    def start_run(self) -> "Run":
+    def start_run(self, timeout: float | None = None) -> "Run":
         """Start one spec's clock. Work that has been abandoned tells the user nothing more."""
         from reinproof.backend import Run, RunState
 
-        deadline, state = time.monotonic() + (self.timeout or math.inf), RunState()
+        deadline, state = time.monotonic() + (timeout or self.timeout or math.inf), RunState()
         state.uses_copies = not os.environ.get("REINPROOF_LIBRARY_ONLY")
 
         def progress(what: str, done: int, total: int | None) -> None:
@@ -97,18 +99,25 @@ class Checker(Session):
         return Run(self.pool, deadline, self.interrupted, progress, announce, self.device, state=state)
 
     def check(
-        self, spec_path: PathLike, *, certificate: PathLike | None = None, run: "Run | None" = None
+        self,
+        spec_path: PathLike,
+        *,
+        certificate: PathLike | None = None,
+        run: "Run | None" = None,
+        load: "Loader | None" = None,
     ) -> Result:
         """Check one spec. A failure is a Result whose verdict is `error`, so that the others still run.
 
         `run`, from `start_run`, shares the timeout with other work on the same spec.
+        `load` takes the place of `load_problem`.
         """
         path, start = Path(spec_path), time.monotonic()
         target = self.certificate_path(path) if certificate is None else Path(certificate)
         try:
             self.reserve(target, path)
             self.require_no_interrupt(path)
-            result = self._check(path, target, replace(run or self.start_run(), checkpoint=_partial(target)))
+            run = replace(run or self.start_run(), checkpoint=_partial(target))
+            result = self._check(path, target, run, load or self.load_problem)
         except FAILURES as error:
             result = Result(spec=path, error=error)
         if result.error:
@@ -152,13 +161,13 @@ class Checker(Session):
         write_file(certificate, content)
         earlier.remove_superseded(certificate, was_stopped=was_stopped)
 
-    def _check(self, path: Path, certificate: Path, run: "Run") -> Result:
+    def _check(self, path: Path, certificate: Path, run: "Run", load: "Loader") -> Result:
         from reinproof_spec.executors import StoppedError
 
         known = _Known()
         try:
             with run.workers.stopping_on_loss(partial(setattr, run.state, "failure")):
-                finding: Finding | None = watch(run, partial(self._find, path, certificate, run, known))
+                finding: Finding | None = watch(run, partial(self._find, path, certificate, run, load, known))
         except StoppedError:
             finding = run.state.kept
         was_stopped, failure = run.should_stop(), run.state.failure
@@ -169,7 +178,7 @@ class Checker(Session):
                 raise failure or RunError(f"{path}: the run was stopped while {known.phase}")
             summary = f"Unknown: the run was stopped while {known.phase}, before there was anything to sign."
             return Result(spec=path, summary=summary, was_stopped=True)
-        finding = self._completed(finding, known, was_stopped)
+        finding = self._completed(finding, known, run, was_stopped)
         self.publish(certificate, self._signed(known.spec, known.subjects, finding), was_stopped=was_stopped)
         if not was_stopped:
             _partial(certificate).unlink(missing_ok=True)
@@ -183,7 +192,7 @@ class Checker(Session):
             may_improve=was_stopped and _may_improve(known.spec, finding.claim),
         )
 
-    def _find(self, path: Path, certificate: Path, run: "Run", known: "_Known") -> "Finding":
+    def _find(self, path: Path, certificate: Path, run: "Run", load: "Loader", known: "_Known") -> "Finding":
         """Every phase before signing. It writes no certificate, since it may be abandoned at any point."""
         spec = known.spec = read_spec(path)
         known.phase = "its models were being loaded"
@@ -195,7 +204,7 @@ class Checker(Session):
         require_device(self.device)
         if isinstance(spec, Spec):
             run.workers.warm(spec.environment)  # while this process imports its own libraries
-        problem = self.load_problem(spec)
+        problem = load(spec)
         require_writable_folder(certificate.parent, "choose another with --out")
         recording, backend = declared_recording(spec), BACKENDS[spec.backend]
         known.subjects = subjects_of(problem.models, recording)
@@ -235,7 +244,7 @@ class Checker(Session):
         known.phase = "the back end was at work"
         return certify(problem, run)
 
-    def _completed(self, finding: "Finding", known: "_Known", was_stopped: bool) -> "Finding":
+    def _completed(self, finding: "Finding", known: "_Known", run: "Run", was_stopped: bool) -> "Finding":
         """Add what a certificate states whatever its back end."""
         import msgspec
 
@@ -249,7 +258,7 @@ class Checker(Session):
             doubts = (it for it in known.doubts if it != "never-met" or claim.attack_radius is None)
             claim = msgspec.structs.replace(claim, doubts=tuple(doubts))
         if claim.verdict == "unknown" and not claim.cause:
-            cause = "timeout" if was_stopped else "looseness" if self.timeout else "effort"
+            cause = "timeout" if was_stopped else "looseness" if math.isfinite(run.deadline) else "effort"
             claim = msgspec.structs.replace(claim, cause=cause)
         return replace(finding, claim=claim)
 

@@ -20,6 +20,7 @@ from reinproof_spec.models.batching import STATICALLY_SHAPED
 from reinproof_spec.models.program import LARGE_TENSOR, RESHAPES, WINDOWED, Program, Step, assemble, prune
 from reinproof_spec.models.sessions import Level, Session
 
+MODELLED_REALS = ("float32", "float64")
 _STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _SAMPLERS = frozenset(
     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
@@ -123,7 +124,7 @@ def _run_once(
         return {}
     read = {name: weights[name] for step in steps for name in step.reads if name in weights}
     feeds = {
-        name: it for name, it in read.items() if it.size >= LARGE_TENSOR and it.dtype in ("f4", "f8")
+        name: it for name, it in read.items() if it.size >= LARGE_TENSOR and it.dtype in MODELLED_REALS
     } | {**feeds}
     inputs = {name: (value.dtype, value.shape) for name, value in feeds.items()}
     constants = {name: value for name, value in read.items() if name not in feeds}
@@ -187,7 +188,7 @@ def _require_finite_reals(step: Step, values: Mapping[str, Array], constants: Ma
         is_other_real = (
             isinstance(value, np.ndarray)
             and value.dtype.kind not in "biu"
-            and value.dtype not in ("f4", "f8")
+            and value.dtype not in MODELLED_REALS
         )
         if is_other_real and step.operator not in RESHAPES:
             raise step.refusal(

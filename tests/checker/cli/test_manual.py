@@ -22,7 +22,7 @@ def test_the_python_examples_run(project, capsys):
 
 def test_every_command_and_option_is_in_the_manual():
     manual = "".join(
-        (DOCS / f"{page}.md").read_text() for page in ("commands", "auditing", "debugging", "ci")
+        (DOCS / f"{page}.md").read_text() for page in ("commands", "auditing", "debugging", "ci", "vnncomp")
     )
     commands = typer.main.get_command(cli.app).commands
     flags = {
