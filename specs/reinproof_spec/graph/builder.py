@@ -65,6 +65,7 @@ def affine(
     bias_magnitude: ArrayLike | None = None,
     relative: float = 0.0,
     absolute: float = 0.0,
+    additions: int = 0,
 ) -> Tensor:
     """A new node from maps of the tensors' whole nodes. `Draft` explains the errors."""
     flat_bias = _flat(bias, shape)
@@ -75,6 +76,7 @@ def affine(
         roundings=roundings,
         relative=relative,
         absolute=absolute + roundings * UNDERFLOW,
+        additions=additions,
     )
     return terms[0][0].builder.add(draft, shape)
 

@@ -75,6 +75,7 @@ def _absorb_sources(node: Draft, nodes: Sequence[DraftNode], readers: Counter[in
                 roundings=max(merged.roundings, node.roundings + part.roundings),
                 absolute=merged.absolute + part.absolute,
                 hidden_growth=max(merged.hidden_growth, part.hidden_growth),
+                additions=part.additions if len(node.terms) == 1 else 0,
             )
         else:
             merged = replace(merged, terms=(*merged.terms, (source, outer)))
@@ -99,6 +100,7 @@ def _substitute(outer: LinearMap, inner: Draft) -> Draft | None:
         roundings=inner.roundings,
         absolute=gain(outer) * inner.absolute,
         hidden_growth=growth,
+        additions=inner.additions if _only_scales(outer) else 0,
     )
 
 
@@ -126,9 +128,7 @@ def _compose(outer: LinearMap, inner: LinearMap) -> LinearMap | None:
     if isinstance(outer, Convolution):
         factors = _channel_factors(inner, 1)
         return None if factors is None else replace(outer, weight=outer.weight * factors)
-    one_path = (_is_wiring(outer) and np.bincount(outer.rows).max(initial=0) <= 1) or (
-        _is_wiring(inner) and np.bincount(inner.columns).max(initial=0) <= 1
-    )
+    one_path = _only_scales(outer) or (_is_wiring(inner) and np.bincount(inner.columns).max(initial=0) <= 1)
     if not (one_path or (_one_sign(outer) and _one_sign(inner))):
         return None
     if _is_wiring(outer) and _is_wiring(inner):
@@ -149,6 +149,10 @@ def _is_wiring(linear_map: LinearMap) -> TypeGuard[Sparse]:
 
 def _entries(linear_map: Dense | Sparse) -> int:
     return linear_map.values.size if _is_wiring(linear_map) else math.prod(shape_of(linear_map))
+
+
+def _only_scales(linear_map: LinearMap) -> bool:
+    return _is_wiring(linear_map) and bool(np.bincount(linear_map.rows).max(initial=0) <= 1)
 
 
 def _one_sign(linear_map: Dense | Sparse) -> bool:

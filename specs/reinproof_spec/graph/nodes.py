@@ -16,7 +16,8 @@ The magnitude of an `Input` or an `Activation` is the absolute value of its exac
 node is taken before cancellation: the sum of |matrix| @ (the source's magnitude), plus `bias_magnitude`.
 
 An `Activation` may be off by `argument_error` times the absolute value of its argument as well, and its
-magnitude then includes that.
+magnitude then includes that. It may bear some of its source's error in this way, in which case the source's
+"runtime value" is the real one less that part.
 """
 
 from dataclasses import dataclass

@@ -7,7 +7,7 @@ a node counts the roundings of the whole chain that leads to it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,8 @@ UNDERFLOW = 2.0**-80
 LARGEST = 1e37
 """A greater magnitude counts as possible overflow."""
 
+_SMOOTH_RECTIFIERS = frozenset({"softplus", "silu", "gelu", "gelu_tanh", "mish"})
+_STEEPEST_RECTIFIER = 1.13
 _FOLDING = 2.0**-48  # the float64 arithmetic that produced a node's weights and bias
 
 
@@ -43,6 +45,7 @@ class Draft:
     relative: float = 0.0
     absolute: float = 0.0
     hidden_growth: float = 1.0  # how far a node merged into this one can exceed the magnitudes that remain
+    additions: int = 0  # how many of the roundings are those of its one long sum, if it has just one
 
     @property
     def size(self) -> int:
@@ -80,7 +83,35 @@ def with_allowances(drafts: Sequence[DraftNode]) -> Graph:
             node, chain = draft, _Chain(1, 0)
         nodes.append(node)
         chains.append(chain)
-    return Graph(tuple(nodes))
+    return Graph(_with_cancelling_sums(nodes, drafts))
+
+
+def _with_cancelling_sums(nodes: list[Node], drafts: Sequence[DraftNode]) -> tuple[Node, ...]:
+    """Nearly halve the allowance of each long sum that only smooth rectifiers read.
+
+    Theorem. Let some terms have the sum z and the magnitude M. The positive ones add up to (M + z) / 2 and
+    the negative ones to (z - M) / 2, so every partial sum is at most (M + |z|) / 2 in size. In any order, n
+    additions therefore err by n u (M + |z|) / 2, to first order. The sum keeps the part in M. The part in
+    |z| moves to the `argument_error` of its readers, times their greatest slope.
+    """
+    excluded = {source for node in nodes if isinstance(node, Affine) for source, _ in node.terms}
+    excluded |= {
+        it.source for it in nodes if isinstance(it, Activation) and it.function not in _SMOOTH_RECTIFIERS
+    }
+    result = list(nodes)
+    for position, reader in enumerate(nodes):
+        if not isinstance(reader, Activation) or reader.source in excluded:
+            continue
+        node, draft = nodes[reader.source], drafts[reader.source]
+        assert isinstance(node, Affine) and isinstance(draft, Draft)
+        # Fused with an affine source, the sum would have other partial sums.
+        if draft.additions and not any(isinstance(nodes[source], Affine) for source, _ in node.terms):
+            moved, second_order = draft.additions * UNIT / 2, 2 * node.relative_error**2
+            result[reader.source] = replace(node, relative_error=node.relative_error - moved + second_order)
+            result[position] = replace(
+                reader, argument_error=reader.argument_error + _STEEPEST_RECTIFIER * moved
+            )
+    return tuple(result)
 
 
 def _settle(draft: Draft, chains: Sequence[_Chain]) -> tuple[Affine, _Chain]:

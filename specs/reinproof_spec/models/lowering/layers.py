@@ -31,7 +31,7 @@ def times(x: Tensor, weight: Array, bias: Floats | float = 0.0) -> Tensor:
         columns = np.broadcast_to(x.index[..., None, :], (*shape, inputs))
         values = np.broadcast_to(weight.swapaxes(-1, -2)[..., None, :, :], (*shape, inputs))
         linear_map = rows_of(x, columns.reshape(-1, inputs), values.reshape(-1, inputs))
-    return affine([(x, linear_map)], shape, bias, roundings=inputs + 1)
+    return affine([(x, linear_map)], shape, bias, roundings=inputs + 1, additions=inputs)
 
 
 def _transposed(x: Tensor) -> Tensor:

@@ -104,7 +104,7 @@ def _joined(
                 parts.append((lower(branches[at], argument)[0].reshape(*limit.shape), 1.0))
                 bias = bias - (first, second)[at]
         if not (meet and parts):
-            parts.append((logic.exceeds(*(x, limit)[::sign]), first - second))
+            parts.append((logic.exceeds(x, limit) if sign > 0 else logic.exceeds(limit, x), first - second))
         slack = float(jump.max()) if meet else 0.0
         return combine(parts, bias, roundings=0, bias_magnitude=size, absolute=slack)
 
