@@ -38,7 +38,7 @@ def affine(rng, size, *terms):
 
 
 def activation(source, function, size):
-    return nodes.Activation(source, function, size, 1e-6, 2.0**-80)
+    return nodes.Activation(source, function, size, 1e-6, 2.0**-80 if function == "relu" else 1e-6)
 
 
 def matrix(rng, height, width, density=1.0):

@@ -5,7 +5,7 @@ block. A convolution has one for each position and group, and these share their 
 one for each row. So one matrix product serves them all.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ from reinproof_spec.graph.matrices import gain
 Numbers = NDArray[Any]
 
 LANE_BYTES = 128
-_ALIGNMENT = LANE_BYTES // 4  # each node starts at a multiple of this, so whole lanes never reach the next
 _SPARSE_BELOW = 1 / 16  # the fraction of a dense matrix's entries that are not 0
 
 # A member's table has a column for each neuron of each node, and these rows.
@@ -65,8 +64,9 @@ class _Blocks(NamedTuple):
 
 def lay_out(graph: nodes.Graph, dtype: type, own_rounding: float) -> Layout:
     sizes = np.array([node.size for node in graph.nodes])
-    starts = np.concatenate([[0], np.cumsum(-(-sizes // _ALIGNMENT) * _ALIGNMENT)])
-    neurons = starts[-1] + _ALIGNMENT
+    lanes = LANE_BYTES // np.dtype(dtype).itemsize
+    starts = np.concatenate([[0], np.cumsum(-(-sizes // lanes) * lanes)])  # so no lanes span two nodes
+    neurons = starts[-1] + lanes
     biases, order = np.zeros((2, neurons), dtype), np.zeros(neurons, np.int32)
     records: list[tuple[float, ...]] = [(0, sizes[0], -1, 0, 0, 0, 0)]
     positions = [1]  # in the image that each node holds
@@ -101,8 +101,8 @@ def lay_out(graph: nodes.Graph, dtype: type, own_rounding: float) -> Layout:
             positions[-1] = max(positions[-1], part.stride, positions[source] * (sizes[source] == node.size))
         biases[:, start:stop] = node.bias, node.bias_magnitude
         order[start:stop] = np.arange(start, stop).reshape(-1, positions[-1]).T.ravel()
-    all_weights = aligned_empty(weight_count + _ALIGNMENT, dtype)  # whole lanes may be read from the last
-    np.concatenate([*weights, np.zeros(_ALIGNMENT, dtype)], out=all_weights)
+    all_weights = aligned(np.empty(weight_count + 2 * lanes, dtype))
+    np.concatenate([*weights, np.zeros(lanes, dtype)], out=all_weights)  # lanes are read whole
     return Layout(
         np.array(records, _NODE),
         np.array(terms, _TERM),
@@ -115,16 +115,24 @@ def lay_out(graph: nodes.Graph, dtype: type, own_rounding: float) -> Layout:
     )
 
 
-def aligned_empty(size: int, dtype: Any) -> Numbers:
-    """An array that starts on a cache line. Lanes that straddle two lines take twice as long to move."""
-    spare = np.empty(size + _ALIGNMENT, dtype)
-    return spare[-spare.ctypes.data % LANE_BYTES // spare.itemsize :][:size]
+def aligned(array: Numbers) -> Numbers:
+    """Drop `LANE_BYTES`, to start on a cache line. Lanes that straddle lines take twice as long to move."""
+    skipped = -array.ctypes.data % LANE_BYTES // array.itemsize
+    return array[skipped : skipped - LANE_BYTES // array.itemsize]
+
+
+def is_plain_relu(node: nodes.Node) -> TypeGuard[nodes.Activation]:
+    """Say whether this is the one activation that the kernels bound themselves."""
+    return isinstance(node, nodes.Activation) and node.function == "relu" and not node.argument_error
 
 
 def _error_from_dead_relus(graph: nodes.Graph, node: nodes.Affine) -> float:
     """The kernels take a ReLU that is off for exactly 0, so its readers must bear its allowance."""
-    sources = ((graph.nodes[source], linear_map) for source, linear_map in node.terms)
-    return sum(gain(map_) * it.absolute_error for it, map_ in sources if isinstance(it, nodes.Activation))
+    total = 0.0
+    for source, linear_map in node.terms:
+        if is_plain_relu(it := graph.nodes[source]):
+            total += gain(linear_map) * it.absolute_error
+    return total
 
 
 def _blocks_of(linear_map: nodes.LinearMap) -> _Blocks:

@@ -66,6 +66,19 @@ def pull_back(layout: Layout, work: Workspace, table: Numbers, index: int, term:
     stop, first_home = start + work.counts[index], term.first_home - start
     source_start = layout.nodes[term.source].start
     source_stop, free = source_start + work.counts[term.source], work.counts[-1]
+    if height == 1:  # blocks of one row would not repay the lists below
+        for place in range(start, stop):
+            block = term.first_block + reached[place] - start
+            coefficients, weight = load(tile, slots[reached[place]]), blocks[block, 3] - blocks[block, 1]
+            for column in range(blocks[block, 1], blocks[block, 2]):
+                origin = columns[column]
+                if slots[origin]:
+                    store(tile, slots[origin], fma(coefficients, weights[weight + column], load(tile, slots[origin])))
+                elif table[LIVE, origin] != 0:
+                    slots[origin], reached[source_stop] = free, origin
+                    store(tile, free, coefficients * weights[weight + column])
+                    source_stop, free = source_stop + 1, free + lane_count(tile)
+        stop = start
     for place in range(start, stop):  # link each block's reached rows
         neuron = reached[place]
         block = homes[first_home + neuron, 0]

@@ -3,6 +3,7 @@
 The kernels know only ReLU. At any other activation they hand over to its `ActivationRelaxation`.
 """
 
+import math
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reinproof.bounds.activation_relaxation import Lines, Relu
+from reinproof.bounds.activation_relaxation import Lines
 from reinproof.bounds.compiled import layout as rows_of
-from reinproof.bounds.compiled.layout import Layout, Numbers, lay_out
+from reinproof.bounds.compiled.layout import LANE_BYTES, Layout, Numbers, aligned, is_plain_relu, lay_out
 from reinproof.bounds.compiled.stages import Batch, advance
 from reinproof.bounds.compiled.workspace import Workspace, workspace_for
 from reinproof.bounds.network import OWN_ROUNDING, Activation, Network
@@ -43,9 +44,10 @@ _PROGRAMS: WeakKeyDictionary[Network, _Program] = WeakKeyDictionary()
 
 def _program_of(network: Network) -> _Program:
     if network not in _PROGRAMS:
-        assert network.graph is not None
-        layout = lay_out(network.graph, np.float32 if network.is_estimate else np.float64, OWN_ROUNDING)
-        others = {at: it.source for at, it in network.activations.items() if type(it.relaxation) is not Relu}
+        graph = network.graph
+        assert graph is not None
+        layout = lay_out(graph, np.float32 if network.is_estimate else np.float64, OWN_ROUNDING)
+        others = {at: it.source for at, it in network.activations.items() if not is_plain_relu(graph.nodes[at])}
         indices = np.arange(len(network.nodes))
         _PROGRAMS[network] = _Program(
             layout,
@@ -66,7 +68,10 @@ class Tables:
         self._network, self._region = network, region
         self._program = program = _program_of(network)
         members, dtype = len(region), program.layout.weights.dtype
-        self._tables = np.zeros((members, rows_of.ROWS, len(program.layout.order)), dtype)
+        shape = members, rows_of.ROWS, len(program.layout.order)
+        # `np.zeros` would ask for huge pages, which can take longer to clear than the bounds to compute.
+        memory = bytearray(math.prod(shape) * dtype.itemsize + LANE_BYTES)
+        self._tables = aligned(np.frombuffer(memory, dtype)).reshape(shape)
         inputs = self._tables[:, :, program.columns[0]]
         inputs[:, rows_of.LOWER], inputs[:, rows_of.UPPER] = region.lower.numpy(), region.upper.numpy()
         inputs[:, rows_of.MAGNITUDE] = np.maximum(-inputs[:, rows_of.LOWER], inputs[:, rows_of.UPPER])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinproof.bounds.compiled.layout import LANE_BYTES, Layout, Numbers, aligned_empty
+from reinproof.bounds.compiled.layout import LANE_BYTES, Layout, Numbers, aligned
 
 
 class Workspace(NamedTuple):
@@ -28,12 +28,12 @@ def workspace_for(layout: Layout) -> Workspace:
     lanes, sizes = LANE_BYTES // dtype.itemsize, layout.nodes["stop"] - layout.nodes["start"]
     widest = max(sizes.max(), (layout.blocks[:, 2] - layout.blocks[:, 1]).max())
     return Workspace(
-        aligned_empty(neurons * lanes, dtype),
+        aligned(np.empty((neurons + 1) * lanes, dtype)),
         np.zeros(neurons, np.int64),
         np.zeros(neurons, np.uint32),
         np.zeros(len(layout.nodes) + 1, np.int64),
         np.zeros(len(layout.blocks), np.uint32),
         np.zeros((5, widest + 4), np.uint64),
         np.zeros((3, widest + lanes), dtype),
-        aligned_empty(sizes[0] * lanes, dtype),
+        aligned(np.empty((sizes[0] + 1) * lanes, dtype)),
     )
