@@ -7,7 +7,7 @@ times too wide, and would leave every action open.
 
 import numpy as np
 
-from reinproof.bounds import Method, estimate_bounds
+from reinproof.bounds import Method, lower_bounds
 from reinproof.search.protocols import ActionBounder
 from reinproof_spec.arrays import Booleans, Floats
 
@@ -27,7 +27,7 @@ def choose_method(bounder: ActionBounder, inputs: Floats) -> Method:
 
     def excluded(radii: Floats, method: Method) -> Booleans:
         can_choose = scorer.can_choose(bounder.region(inputs, radii), actions)
-        bounds = estimate_bounds(scorer.network, can_choose.region, can_choose.rows, method)
+        bounds = lower_bounds(scorer.network, can_choose.region, can_choose.rows, method)
         return (bounds > 0).any(1).cpu().numpy()
 
     low, high = np.full(len(places), 1e-8), np.full(len(places), 1e4)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from reinproof.bounds.activation_relaxation import TIE_BREAK
-from reinproof.bounds.compiled.jit import kernel
 from reinproof.bounds.compiled.lanes import fma, lane_count, load, maximum, minimum, store, where, zeros
 from reinproof.bounds.compiled.layout import (
     HALF_WIDTH,
@@ -22,6 +21,7 @@ from reinproof.bounds.compiled.layout import (
     Numbers,
 )
 from reinproof.bounds.compiled.workspace import Workspace
+from reinproof.jit import kernel
 
 
 @kernel

@@ -3,7 +3,6 @@
 from math import inf
 from typing import Any, NamedTuple
 
-from reinproof.bounds.compiled.jit import kernel
 from reinproof.bounds.compiled.lanes import (
     Lanes,
     fma,
@@ -17,6 +16,7 @@ from reinproof.bounds.compiled.lanes import (
 )
 from reinproof.bounds.compiled.layout import CENTER, LOWER, NORMAL, SCALE, UPPER, Numbers
 from reinproof.bounds.compiled.workspace import Workspace
+from reinproof.jit import kernel
 
 
 class Shape(NamedTuple):

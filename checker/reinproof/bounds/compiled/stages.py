@@ -4,15 +4,17 @@ Stage 2i finds node i's interval, and stage 2i + 1 tightens it. The two stages a
 the given rows, by intervals and then by back-substitution.
 """
 
+from pathlib import Path
 from typing import NamedTuple
 
+from reinproof.bounds import activation_relaxation
 from reinproof.bounds.compiled.intervals import add_term, finish_affine, relax_relu
-from reinproof.bounds.compiled.jit import entry_point, kernel
 from reinproof.bounds.compiled.lanes import Lanes, lane_count, maximum, store, zeros
 from reinproof.bounds.compiled.layout import LOWER, UNSTABLE, UPPER, Layout, Numbers
 from reinproof.bounds.compiled.minimum import Shape, add_cut, uncut_minimum
 from reinproof.bounds.compiled.substitution import constant_of, pull_back, reach, release, through_lines
 from reinproof.bounds.compiled.workspace import Workspace
+from reinproof.jit import entry_point, kernel
 
 _BYTES_PER_CALL = 2**25  # of coefficients, after which Python gets a chance to stop the bound
 
@@ -29,7 +31,7 @@ class Batch(NamedTuple):
     minima: Numbers  # [2, members, rows]: by intervals, and by back-substitution
 
 
-@entry_point
+@entry_point([*Path(__file__).parent.glob("*.py"), Path(activation_relaxation.__file__)])
 def advance(layout: Layout, work: Workspace, batch: Batch, first: int, stop: int, cursor: Numbers) -> bool:
     """Run these stages, from the cursor's member, stage and row on. Returns whether all are done."""
     nodes, tile, lanes = layout.nodes, work.tile, lane_count(work.tile)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from reinproof.bounds.compiled.jit import kernel
 from reinproof.bounds.compiled.lanes import Lanes, fma, lane_count, load, store, where, zeros
 from reinproof.bounds.compiled.layout import (
     LIVE,
@@ -15,6 +14,7 @@ from reinproof.bounds.compiled.layout import (
     Numbers,
 )
 from reinproof.bounds.compiled.workspace import Workspace
+from reinproof.jit import kernel
 
 # The rows of `Workspace.lists`.
 _NEXT, _ROW_SLOT, _ROW_PLACE, _COLUMN_SLOT, _COLUMN_WEIGHT = range(5)
@@ -73,7 +73,11 @@ def pull_back(layout: Layout, work: Workspace, table: Numbers, index: int, term:
             for column in range(blocks[block, 1], blocks[block, 2]):
                 origin = columns[column]
                 if slots[origin]:
-                    store(tile, slots[origin], fma(coefficients, weights[weight + column], load(tile, slots[origin])))
+                    store(
+                        tile,
+                        slots[origin],
+                        fma(coefficients, weights[weight + column], load(tile, slots[origin])),
+                    )
                 elif table[LIVE, origin] != 0:
                     slots[origin], reached[source_stop] = free, origin
                     store(tile, free, coefficients * weights[weight + column])

@@ -47,7 +47,9 @@ def _program_of(network: Network) -> _Program:
         graph = network.graph
         assert graph is not None
         layout = lay_out(graph, np.float32 if network.is_estimate else np.float64, OWN_ROUNDING)
-        others = {at: it.source for at, it in network.activations.items() if not is_plain_relu(graph.nodes[at])}
+        others = {
+            at: it.source for at, it in network.activations.items() if not is_plain_relu(graph.nodes[at])
+        }
         indices = np.arange(len(network.nodes))
         _PROGRAMS[network] = _Program(
             layout,
