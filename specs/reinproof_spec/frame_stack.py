@@ -1,6 +1,7 @@
 """What a policy remembers of a path: its last K raw frames, as one flat input."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,13 +45,14 @@ class FrameStack:
             sum(part.size for part in policy.states.values()),
         )
         self._ends = np.cumsum(widths)
+        self._parts = [slice(*span) for span in pairwise([0, *self._ends.tolist()])]
         self.perturbable: Booleans = np.tile(np.arange(self._ends[-1]) < self.frame_size, self.frames)
         self.input_size = len(self.perturbable)
 
     def split(self, inputs: Array) -> Slots:
         """The slots' parts, as views of one input or of each in a batch."""
         slots = inputs.reshape(*inputs.shape[:-1], self.frames, -1)
-        return Slots(*np.split(slots, self._ends[:-1], axis=-1))
+        return Slots(*[slots[..., part] for part in self._parts])
 
     def attackable(self, inputs: Floats) -> Booleans:
         is_frame = ~self.split(inputs).padding.any(axis=-1)

@@ -68,6 +68,8 @@ class AttackSearch:
 
     def force(self, start: int, path: Integers, floor: float, ceiling: float) -> bool:
         """Hand one unsafe path to the attacker. Returns whether that beat the start's counterexample."""
+        if self.radii[start] == 0:
+            return False
         ceiling = min(ceiling, self._radii_to_beat()[start])
         if self._tried.get(path.tobytes(), NO_RADIUS) >= ceiling or self._forest.run.should_stop():
             return False

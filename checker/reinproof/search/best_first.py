@@ -10,7 +10,9 @@ radius by root finding on the oracle's margins, and only as precisely as the ord
 does depends on no clock and on no number of workers.
 """
 
+import math
 from collections import deque
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -22,6 +24,13 @@ from reinproof_spec.arrays import Booleans, Floats, Integers
 # The relative precision of an edge's radius, on a path that reaches an unsafe state.
 PRECISION = 0.002
 _SMALLEST_BATCH, _LARGEST_BATCH = 16, 2048
+_LEAST_A_START, _LEAST_A_START_IN_A_RUSH = 4, 128
+
+RUSH = math.inf
+"""The slack at which each node is bounded once, at the goal. No smaller radius is proved on the way."""
+
+Prune = Callable[[Integers, Floats], Booleans]
+"""Says which of some edges it can exclude at their radii, by more costly means than the oracle's."""
 
 
 class Oracle(Protocol):
@@ -45,11 +54,14 @@ class BestFirstSearch:
         self._table = forest.new_table()
         self._recompute_node_costs()
 
-    def advance(self, goals: Floats, edge_budgets: Integers, slack: float) -> None:
+    def advance(
+        self, goals: Floats, edge_budgets: Integers, slack: float, prune: Prune | None = None
+    ) -> None:
         """Search until each start reaches its goal, is limited by an unsafe path, or has spent its budget.
 
         A start whose goal is `NO_RADIUS` is left alone. An edge is opened once it is known not to be excluded
-        at 1 + `slack` times its cost, or at the goal. One batch of steps runs while the next is being chosen.
+        at 1 + `slack` times its cost, or at the goal, and `prune` has failed to exclude it at the goal. One
+        batch of steps runs while the next is being chosen.
         """
         batches: deque[StepBatch] = deque()
         while not self.forest.run.should_stop():
@@ -59,13 +71,16 @@ class BestFirstSearch:
             ready = self._table.high[edges] <= probe_floors
             # Stepping waits until half of the edges are ready, which keeps the batches large.
             if len(edges) and ready.mean() >= 0.5:
-                batches.extend(self._open(edges[ready]))
+                chosen, radii = edges[ready], limits[ready]
+                pruned = prune(chosen, radii) if prune else np.zeros(len(chosen), bool)
+                self.exclude(chosen[pruned], radii[pruned])
+                batches.extend(self._open(chosen[~pruned]))
             self._probe(edges[~ready], probe_floors[~ready], limits[~ready])
             # One batch is left running for as long as there are edges to choose from.
             if len(batches) > (1 if len(edges) else 0):
                 if self.forest.collect(batches[0]):
                     self._mark_opened(batches.popleft().edges)
-            elif not len(edges) and not self._narrow_unsafe_paths(goals):
+            elif not len(edges) and (slack == RUSH or not self._narrow_unsafe_paths(goals)):
                 break
         for batch in batches:
             batch.future.cancel()
@@ -101,7 +116,18 @@ class BestFirstSearch:
     def exclude(self, edges: Integers, radii: Floats) -> None:
         """Record that edges are excluded at these radii by other means than the oracle."""
         self._table.low[edges] = self._table.high[edges] = radii
-        self._recompute_node_costs()
+        if self._table.opened[edges].any():
+            self._recompute_node_costs()
+
+    def make_up_for_rush(self, goals: Floats, slack: float) -> None:
+        """Find the radii of the edges that were opened in a rush, as a search with this slack would have.
+
+        Those edges do not count against the start's budget, since they may not be the cheapest.
+        """
+        self._opened_count[goals >= 0] = 0
+        edges = np.flatnonzero(self._table.opened)
+        limits = goals[self.forest.start_of(edges)]
+        self.narrow(edges[limits >= 0], NO_RADIUS, limits[limits >= 0], slack)
 
     def begin_at(self, floors: Floats) -> None:
         """Skip the radii up to each start's floor, at which another search has proved it safe."""
@@ -163,10 +189,11 @@ class BestFirstSearch:
         starts, costs = self.forest.start_of(edges), self._costs(edges)
         least_costs = np.full(len(goals), np.inf)
         np.minimum.at(least_costs, starts, costs)
-        windows = np.where(least_costs > 0, least_costs * (1 + 5 * slack), least_costs)
+        windows = least_costs * np.where(least_costs > 0, 1 + 5 * slack, 1)
         useful = (costs < ceilings[starts]) & (costs <= windows[starts]) & ~self._table.pending[edges]
         edges, costs = edges[useful], costs[useful]
-        width = max(_SMALLEST_BATCH, 4 * int((least_costs < ceilings).sum()), len(self.forest) // 8)
+        each = _LEAST_A_START_IN_A_RUSH if slack == RUSH else _LEAST_A_START
+        width = max(_SMALLEST_BATCH, each * int((least_costs < ceilings).sum()), len(self.forest) // 8)
         width = min(width, _LARGEST_BATCH)
         if len(edges) > width:
             cheap = costs <= np.partition(costs, width)[width]
@@ -248,5 +275,7 @@ class BestFirstSearch:
 
 def _probe_floors(costs: Floats, goals: Floats, slack: float) -> Floats:
     """The least radius at which it is worth excluding an edge that costs this much already."""
+    if slack == RUSH:
+        return goals
     wider = round_up(np.maximum(costs * (1 + slack), LEAST_RADIUS))
     return np.minimum(goals, np.where(costs < 0, 0, wider))

@@ -19,7 +19,7 @@ class BoundOracle:
 
     def __init__(self, forest: Forest, bounder: ActionBounder, room: int) -> None:
         self._forest, self._bounder = forest, bounder
-        self._room = room  # for refutations, in bytes
+        self._room = self._first_room = room  # for refutations, in bytes
         self._plain: list[tuple[Integers, Floats]] = []  # excluded edges and their radii
         self._refined: dict[int, Reason] = {}
 
@@ -27,6 +27,11 @@ class BoundOracle:
     def method(self) -> Method:
         roots = self._forest.roots[self._forest.roots >= 0]
         return choose_method(self._bounder, self._forest.inputs(roots[:TRIAL_EDGES]))
+
+    @property
+    def has_room_to_spare(self) -> bool:
+        """Whether half of the room is left, which is kept for the refutations that a proof must have."""
+        return self._room > self._first_room // 2
 
     def margins(self, nodes: Integers, radii: Floats, wanted: Booleans) -> Floats:
         """Bound every pair of actions, since they share the neurons' bounds, which are most of the cost."""
@@ -67,7 +72,9 @@ class BoundOracle:
         for excluded, radii in self._plain:
             enough = radii >= start_radii[self._forest.start_of(excluded)]
             np.minimum.at(least, excluded[enough], radii[enough])
+        radii = np.unique(least[edges]).tolist()
+        plain = {radius: (radius, Refutation.plain(self.method)) for radius in radii}  # shared by millions
         return [
-            (radius, Refutation.plain(self.method)) if radius < np.inf else self._refined[edge]
+            plain[radius] if radius < np.inf else self._refined[edge]
             for edge, radius in zip(edges.tolist(), least[edges].tolist(), strict=True)
         ]

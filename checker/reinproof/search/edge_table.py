@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from reinproof.search.growth import appended
 from reinproof.search.radii import LEAST_RADIUS, NO_RADIUS
 from reinproof_spec.arrays import Array, Booleans, Floats, Integers
 
@@ -24,9 +25,9 @@ class EdgeTable:
         """Add new nodes, given their actions' gaps as [nodes, actions]."""
 
         def extended(column: Array, values: Array | float) -> Array:
-            return np.concatenate([column, np.broadcast_to(values, gaps.shape).astype(column.dtype).ravel()])
+            return appended(column, np.full(gaps.shape, values).ravel())
 
-        self.node_cost = np.concatenate([self.node_cost, np.full(len(gaps), np.inf)])
+        self.node_cost = appended(self.node_cost, np.full(len(gaps), np.inf))
         self.low, self.low_margin = extended(self.low, NO_RADIUS), extended(self.low_margin, gaps)
         self.high = extended(self.high, np.where(gaps > 0, np.inf, 0))
         self.high_margin, self.probes = extended(self.high_margin, -np.inf), extended(self.probes, 0)

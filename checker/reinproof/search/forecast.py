@@ -84,10 +84,8 @@ class Forecaster:
         while len(nodes) and time.monotonic() < ends_at and merged <= _MOST_MERGED * forest.steps:
             if len(nodes) > width:
                 nodes, weight = generator.choice(nodes, width, replace=False), weight * len(nodes) / width
-            radii, wanted = (
-                np.full(len(nodes), task.query.radius),
-                np.ones((len(nodes), forest.actions), bool),
-            )
+            radii = np.full(len(nodes), task.query.radius)
+            wanted = forest.gap.reshape(-1, forest.actions)[nodes] > 0
             margins = [oracle.margins(nodes[at], radii[at], wanted[at]) for at in forest.chunks(len(nodes))]
             places, actions = np.nonzero(~(np.concatenate(margins) > 0))
             children = forest.step(nodes[places] * forest.actions + actions)

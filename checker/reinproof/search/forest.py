@@ -12,12 +12,14 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Future
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from reinproof.backend import Run
 from reinproof.search.edge_table import EdgeTable
+from reinproof.search.growth import appended
 from reinproof.search.protocols import ActionBounder, Stepper, Trajectory
 from reinproof.search.settings import SearchSettings
 from reinproof_spec.arrays import Array, Floats, Integers, States
@@ -31,6 +33,8 @@ from reinproof_spec.simulators import Request, Visit
 UNSTEPPED, ENDED, UNSAFE = -1, -2, -3
 
 _INPUT_NUMBERS_AT_ONCE = 2**17
+_LARGEST_KEPT_INPUT = 256  # numbers. A larger one is put together from its frames each time
+_KEPT_ACTIONS = 2**21  # in the requests of the newest nodes
 
 
 class StepBatch(NamedTuple):
@@ -67,20 +71,24 @@ class Forest:
         self._start = np.empty(0, np.int64)  # by node
         self._first_edge: list[int] = []  # into each node; -1 for a root
         self._merged_edges: dict[int, list[int]] = defaultdict(list)
-        self._nodes_by_state: dict[bytes, int] = {}
+        self._nodes_by_state: dict[tuple[int, int, bytes], int] = {}  # by start, depth and fingerprint
+        self._kept_inputs = np.empty(0)  # by node, if they are small
+        self._newest: dict[int, Request] = {}
         self._add_roots()
 
     def __len__(self) -> int:
         return len(self.depth)
 
     @property
+    def room(self) -> int:
+        """How many more steps are sure to fit within the limits on size."""
+        observed_bytes = self.observations[0].nbytes if self.observations else 1
+        most_nodes = self._settings.max_observed_bytes // observed_bytes
+        return min(self._settings.max_nodes // 2 - self.steps, most_nodes - len(self))
+
+    @property
     def is_full(self) -> bool:
-        observed_bytes = len(self) * self.observations[0].nbytes if self.observations else 0
-        return (
-            self.steps >= self._settings.max_nodes // 2
-            or observed_bytes >= self._settings.max_observed_bytes
-            or self._bounder.is_full
-        )
+        return self.room <= 0 or self._bounder.is_full
 
     def new_table(self) -> EdgeTable:
         """A table for one search, which covers every node from now on."""
@@ -98,9 +106,9 @@ class Forest:
 
     def inputs(self, nodes: Integers) -> Floats:
         """The policy's input at each node, with no attack."""
-        return np.stack(
-            [self._input(self._first_edge[n], self.observations[n], self._states[n]) for n in nodes.tolist()]
-        )
+        if len(self._kept_inputs) == len(self):
+            return self._kept_inputs[nodes]
+        return np.stack([self._input_at(node) for node in nodes.tolist()])
 
     def trajectory(self, path: Integers) -> Trajectory:
         nodes, actions = np.divmod(path, self.actions)
@@ -143,14 +151,19 @@ class Forest:
             return False
         self.steps += len(visits)
         starts, depths = self.start_of(batch.edges), self.depth[batch.edges // self.actions] + 1
-        new = np.zeros(len(visits), bool)
-        for place, (edge, visit) in enumerate(zip(batch.edges.tolist(), visits, strict=True)):
-            self.child[edge] = self._classify(edge, visit, int(starts[place]), int(depths[place]))
-            new[place] = self.child[edge] >= 0 and self._first_edge[self.child[edge]] == edge
+        children = np.array(
+            [*map(self._classify, batch.edges.tolist(), visits, starts.tolist(), depths.tolist())], np.int64
+        )
+        self.child[batch.edges] = children
+        # New nodes are numbered in order, so a merged edge never raises the greatest number so far.
+        new = children > np.maximum.accumulate(np.append(len(self) - 1, children[:-1]))
+        if len(self._newest) * self.horizon > _KEPT_ACTIONS:
+            self._newest.clear()
+        self._newest.update(zip(children[new].tolist(), compress(batch.requests, new.tolist()), strict=True))
         self._extend(starts[new], depths[new])
         parents = np.unique(batch.edges // self.actions)
         exhausted = parents[(self.child.reshape(-1, self.actions)[parents] != UNSTEPPED).all(1)]
-        dead_ends = [request for request, kept in zip(batch.requests, new, strict=True) if not kept]
+        dead_ends = list(compress(batch.requests, (~new).tolist()))
         self._stepper.forget(dead_ends + [self._request_for(node) for node in exhausted.tolist()])
         self.run.progress("simulator steps", self.steps, None)
         return True
@@ -188,12 +201,12 @@ class Forest:
         if visit.status == Status.DONE:
             return ENDED
         if visit.fingerprint is not None:
-            parts = (
-                np.array([start, depth]).tobytes(),
-                self._input(edge, visit.observation, visit.states).tobytes(),
-            )
-            state = hashlib.sha256(b"".join((*parts, visit.fingerprint))).digest()
-            node = self._nodes_by_state.setdefault(state, len(self.observations))
+            key = (start, depth, visit.fingerprint)
+            if key in self._nodes_by_state:  # the policy may still remember the two paths differently
+                remembered = self._input(edge, visit.observation, visit.states).tobytes()
+                if self._input_at(self._nodes_by_state[key]).tobytes() != remembered:
+                    key = (start, depth, hashlib.sha256(visit.fingerprint + remembered).digest())
+            node = self._nodes_by_state.setdefault(key, len(self.observations))
             if node < len(self.observations):
                 self._merged_edges[node].append(edge)
                 return node
@@ -208,12 +221,14 @@ class Forest:
     def _extend(self, starts: Integers, depths: Integers) -> None:
         """Extend every array and table over the nodes that were just added."""
         nodes = len(self) + np.arange(len(starts))
-        self._start, self.depth = np.concatenate([self._start, starts]), np.concatenate([self.depth, depths])
-        self.child = np.concatenate([self.child, np.full(len(starts) * self.actions, UNSTEPPED)])
-        if len(nodes):
-            parts = self.chunks(len(nodes))
-            gaps = np.concatenate([self._bounder.gaps(self.inputs(nodes[part])) for part in parts])
-            self.gap = np.concatenate([self.gap, gaps.ravel()])
+        self._start, self.depth = appended(self._start, starts), appended(self.depth, depths)
+        self.child = appended(self.child, np.full(len(starts) * self.actions, UNSTEPPED))
+        for part in self.chunks(len(nodes)):
+            inputs = self.inputs(nodes[part])
+            if inputs.shape[1] <= _LARGEST_KEPT_INPUT:
+                self._kept_inputs = appended(self._kept_inputs, inputs)
+            gaps = self._bounder.gaps(inputs)
+            self.gap = appended(self.gap, gaps.ravel())
             for table in self._tables:
                 table.extend(gaps)
 
@@ -225,6 +240,9 @@ class Forest:
             edge = self._first_edge[edge // self.actions]
         return edges[::-1]
 
+    def _input_at(self, node: int) -> Floats:
+        return self._input(self._first_edge[node], self.observations[node], self._states[node])
+
     def _input(self, edge: int, observation: Array, states: States) -> Floats:
         edges = self._edges_to(edge, self._frame_stack.frames)
         nodes = [earlier // self.actions for earlier in edges]
@@ -235,6 +253,8 @@ class Forest:
         )
 
     def _request_for(self, node: int) -> Request:
+        if node in self._newest:
+            return self._newest[node]
         edges = self._edges_to(self._first_edge[node], self.horizon)
         return self.seeds[self._start[node]], tuple(edge % self.actions for edge in edges)
 

@@ -4,6 +4,9 @@ There are two phases: `settle` decides the requirement, and `maximize` raises ea
 attack's. A phase is a series of turns, and `_take_turn` lists the steps of one. Effort comes in levels, each
 four times the last. Without a deadline the levels end, and nothing depends on the clock.
 
+A proof that succeeds needs each node bounded only once, at the requirement. So `settle` begins in a rush, and
+finds the radii of single edges only for a start that falls short.
+
 The proof's search, the attack's search and the refiner never write to each other. The schedule carries what
 one has found to the others.
 """
@@ -15,12 +18,13 @@ import numpy as np
 
 from reinproof.bounds.stopping import until
 from reinproof.search.attack import AttackSearch
-from reinproof.search.best_first import BestFirstSearch
+from reinproof.search.best_first import RUSH, BestFirstSearch
 from reinproof.search.bound_oracle import BoundOracle, Reason
 from reinproof.search.forest import Forest
 from reinproof.search.pgd_oracle import PgdOracle
 from reinproof.search.progress import BRACKET, StartProgress
 from reinproof.search.protocols import ActionBounder, PathAttacker
+from reinproof.search.pruning import Pruner
 from reinproof.search.radii import LEAST_RADIUS, NO_RADIUS, round_down
 from reinproof.search.refinement import Candidates, Refiner
 from reinproof.search.settings import SearchSettings
@@ -50,6 +54,7 @@ class _Turn:
     slack: float  # see `BestFirstSearch.advance`
     top_edge_level: int
     top_subdomain_level: int
+    prune: Pruner | None = None
 
 
 @dataclass(frozen=True)
@@ -74,9 +79,17 @@ class Schedule:
         self._first_subdomains = min(max(settings.first_work // neurons, 2), 32)
         self._refiner = Refiner(forest, self._bounds, batch_size=self._first_subdomains)
         self._progress = [StartProgress() for _ in forest.seeds]
+        self._pruner = Pruner(forest, bounder, self._bounds, self._first_subdomains)
+        self._is_rushed = np.zeros(len(forest.seeds), bool)
+        self._all_or_nothing = False
 
-    def settle(self, requirement: float, *, until_stopped: bool) -> None:
-        """Prove or break each start at the requirement, or spend the effort."""
+    def settle(self, requirement: float, *, until_stopped: bool, all_or_nothing: bool = False) -> None:
+        """Prove or break each start at the requirement, or spend the effort.
+
+        With `all_or_nothing`, a proof for a smaller radius is worthless.
+        """
+        self._all_or_nothing = all_or_nothing
+        self._is_rushed[:] = all_or_nothing or not until_stopped
         while not self._forest.run.should_stop():
             broken = self._attack.radii <= requirement
             # Once a start is broken, the others get only the default effort.
@@ -86,12 +99,14 @@ class Schedule:
                 slack=_SLACK_BELOW_REQUIREMENT,
                 top_edge_level=self._top_level(extended=not broken.any()),
                 top_subdomain_level=self._top_level(extended=until_stopped and not broken.any()),
+                prune=self._pruner,
             )
             if not self._take_turn(turn):
                 break
 
     def maximize(self, cap: float, *, until_stopped: bool) -> None:
         """Raise each start's radius to the cap or to just below its attack's, or spend the effort."""
+        self._is_rushed[:] = False
         for progress in self._progress:
             progress.begin_maximizing()
         top = self._top_level(extended=until_stopped)
@@ -149,12 +164,32 @@ class Schedule:
 
     def _prove(self, chosen: Booleans, turn: _Turn) -> list[_Shortfall]:
         """Search with plain bounds. Returns the chosen starts that stop below their targets."""
-        self._proof.advance(np.where(chosen, turn.targets, NO_RADIUS), self._edge_budgets(), turn.slack)
+        if (rushed := chosen & self._is_rushed).any():
+            chosen = chosen & ~self._rush(np.where(rushed, turn.targets, NO_RADIUS), turn)
+        goals = np.where(chosen & ~self._is_rushed, turn.targets, NO_RADIUS)
+        self._proof.advance(goals, self._edge_budgets(), turn.slack, turn.prune)
         proved = self._proof.proved()
         return [
             _Shortfall(start, float(proved[start]), self._proof.limiting_path(start))
             for start in np.flatnonzero(chosen & (proved < turn.targets)).tolist()
         ]
+
+    def _rush(self, goals: Floats, turn: _Turn) -> Booleans:
+        """Go straight for the goals, and slow down for those that need more. Returns the starts it broke."""
+        budgets = self._edge_budgets()
+        if not self._all_or_nothing:  # leave room to prove a smaller radius
+            budgets = budgets.clip(max=self._forest.room // (4 * len(goals)))
+        self._proof.advance(goals, budgets, RUSH, turn.prune)
+        is_slowed, is_broken = self._proof.proved() < goals, np.zeros(len(goals), bool)
+        for start in np.flatnonzero(is_slowed).tolist() if self._all_or_nothing else ():
+            if (path := self._proof.limiting_path(start)) is not None:
+                self._attack.follow_policy(start)
+                self._attack.force(start, path, NO_RADIUS, turn.attack_ceiling)
+            is_broken[start] = self._attack.radii[start] <= turn.attack_ceiling
+            is_slowed[start] = path is not None and not is_broken[start]
+        self._is_rushed &= ~is_slowed
+        self._proof.make_up_for_rush(np.where(is_slowed, goals, NO_RADIUS), turn.slack)
+        return is_broken
 
     def _attack_shortfalls(self, shortfalls: list[_Shortfall], turn: _Turn) -> Booleans:
         """Try the quick attacks, and search where they fail. Returns the starts with a new counterexample."""

@@ -20,7 +20,7 @@ from reinproof.search.steppers import Steppers
 from reinproof.search.threat import Threat
 from reinproof_spec.errors import InputError
 from reinproof_spec.frame_stack import FrameStack
-from reinproof_spec.language.spec import SafetyQuery, Spec
+from reinproof_spec.language.spec import SafetyQuery, SampledStarts, Spec
 from reinproof_spec.policy import FittedPolicy, fit_policy
 from reinproof_spec.problem import Problem
 from reinproof_spec.simulators import SimulatorFacts, inspect_simulator
@@ -72,6 +72,11 @@ class SafetyTask:
         """The largest radius that the query asks about."""
         return max(self.query.radius, self.query.search_up_to or 0)
 
+    @property
+    def _counts_starts(self) -> bool:
+        """Whether the claim only counts the starts that are proved at the requirement."""
+        return isinstance(self.query.starts, SampledStarts) and self.query.search_up_to is None
+
     def threat(self, frame_stack: FrameStack) -> Threat:
         return Threat(self.spec, frame_stack, self.facts.observation_space, self.settings)
 
@@ -109,7 +114,7 @@ class SafetyTask:
 
         schedule.after_turn = after_turn
         with monitor.following(forest, schedule, cap):
-            schedule.settle(query.radius, until_stopped=until_stopped)
+            schedule.settle(query.radius, until_stopped=until_stopped, all_or_nothing=self._counts_starts)
             if query.search_up_to is not None:
                 schedule.maximize(cap, until_stopped=until_stopped)
         self.remarks.drew |= stepper.drew

@@ -29,10 +29,11 @@ def _tree(search: BestFirstSearch, start: int, radius: float) -> tuple[Tree, lis
     nodes = [int(forest.roots[start])]
     numbers = {nodes[0]: 0}
     codes, merges, excluded = [], [], []
+    children, radii = (it.reshape(-1, forest.actions) for it in (forest.child, search.excluded_radii))
     for node in nodes:  # breadth first: the list grows as it is read
-        for edge in range(node * forest.actions, (node + 1) * forest.actions):
-            child = int(forest.child[edge])
-            if search.excluded_radii[edge] >= radius:
+        edges = zip(children[node].tolist(), radii[node].tolist(), strict=True)
+        for edge, (child, excluded_at) in enumerate(edges, node * forest.actions):
+            if excluded_at >= radius:
                 codes.append(EXCLUDED)
                 excluded.append(edge)
             elif child == ENDED:
