@@ -9,9 +9,15 @@ from torch import Tensor
 from reinproof.bounds.backward_crown import accumulate
 from reinproof.bounds.dual import NeuronIntervals
 from reinproof.bounds.network import Activation, Affine, Network
+from reinproof.bounds.property import Property
+from reinproof.bounds.subdomains import Subdomains
 
 # Halving an input recovers about this fraction of the loss that it causes. Splitting a ReLU recovers all.
 INPUT_SPLIT_GAIN = 0.5
+# It also narrows the intervals of every layer, which compounds in a deep network with few free inputs.
+DEEP_INPUT_SPLIT_GAIN = 1000.0
+SHALLOW = 2  # layers of activations
+FEW_INPUTS = 8
 
 
 def choose_splits(
@@ -21,10 +27,12 @@ def choose_splits(
     lower: Tensor,
     upper: Tensor,
     inputs: bool,
+    tightens: bool,
 ) -> tuple[Tensor, Tensor]:
     """Return each subdomain's neuron and float32 split point. The neuron is -1 where no split would help.
 
     `lower` and `upper` bound the inputs, then the neurons. Inputs are split only if `inputs` is set.
+    `tightens` says whether the children will back-substitute for their own intervals.
     """
     size = network.input_size
     points, losses = (lower + upper) / 2, torch.zeros_like(coefficients)
@@ -35,14 +43,29 @@ def choose_splits(
         points[:, size:][:, neurons] = node.relaxation.split_point(*ends)
         losses[:, neurons] = node.relaxation.loss(coefficients[:, neurons], intervals.lines.of(neurons))
         gains[neurons] = node.relaxation.split_gain
-    points = points.float()
     widths = (upper - lower).float()
     input_losses = (
         _input_losses(network.as_float32, intervals, losses, widths)
         if inputs
         else torch.zeros_like(widths[:, :size])
     )
-    scores = torch.cat([INPUT_SPLIT_GAIN * input_losses, losses * gains], dim=1).nan_to_num(0, 0, 0)
+    gain: Tensor | float = INPUT_SPLIT_GAIN
+    if tightens and network.depth > SHALLOW:
+        is_narrow = (widths[:, :size] > 0).sum(1, keepdim=True) <= FEW_INPUTS
+        gain = torch.where(is_narrow, DEEP_INPUT_SPLIT_GAIN, INPUT_SPLIT_GAIN)
+    scores = torch.cat([gain * input_losses, losses * gains], dim=1).nan_to_num(0, 0, 0)
+    return best_split(scores, lower, upper, points)
+
+
+def relative_widths(prop: Property, subdomains: Subdomains) -> Tensor:
+    """Return each input's width, as a fraction of that in its property's whole region."""
+    whole = (prop.region.upper - prop.region.lower)[subdomains.owner]
+    return ((subdomains.upper - subdomains.lower)[:, : whole.shape[1]] / whole).nan_to_num()
+
+
+def best_split(scores: Tensor, lower: Tensor, upper: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the best of the neurons whose point lies inside their interval in float32, or else -1."""
+    points = points.float()
     scores = torch.where((lower < points) & (points < upper), scores, -1.0)
     score, neuron = scores.max(1)
     return torch.where(score >= 0, neuron, -1), points.gather(1, neuron.unsqueeze(1)).squeeze(1)

@@ -1,40 +1,26 @@
 """Branch and bound, batched over properties and over their subdomains.
 
-Theorem. A subdomain's linear form is at most 0 at every counterexample in the subdomain (dual.py). So its
-children may assume that inequality, called the cut, and every interval that was derived for it. The two
-halves of a split cover their parent. If every leaf is empty or has a positive bound, the property has no
-counterexample. The assumptions are those of propagation.py.
-
-Near the true threshold the cut leaves a small part of the region, on which most neurons are stable. So it is
-often faster to bound a subdomain again than to split it.
+Theorem. Assume that a brancher closes only subdomains that hold no counterexample, and that a subdomain's
+children cover its counterexamples. Then a property with no open subdomain has no counterexample.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from reinproof.bounds.branch_selection import choose_splits
-from reinproof.bounds.dual import Dual, DualBound, DualVariables, NeuronIntervals
+from reinproof.bounds.linear_brancher import MAX_INPUTS_FOR_CUTS, LinearBrancher
 from reinproof.bounds.network import Network
-from reinproof.bounds.proof_log import Branches, ProofLog
-from reinproof.bounds.propagation import Bounds, Method
+from reinproof.bounds.proof_log import ProofLog
+from reinproof.bounds.propagation import Method
 from reinproof.bounds.property import Property
-from reinproof.bounds.refutation import Refutation, Tightening
-from reinproof.bounds.region import LinearForm, Region
+from reinproof.bounds.refutation import Refutation
+from reinproof.bounds.subdomains import Bounded, Brancher, Subdomains
 from reinproof_spec.limits import MAX_EVIDENCE_BYTES
 
-ROOT_ITERATIONS = 24
-ITERATIONS = 10
-NEURONS_AT_ONCE = 2**17
-# A cut costs a sort of the inputs for each unstable neuron, and trims little from a box of many dimensions.
-MAX_INPUTS_FOR_CUTS = 256
-# A subdomain is bounded again, unsplit, if its cut leaves at most this fraction of its linear form's range
-DEEP_CUT = 0.25
-# and its bound's distance from 0 is at most this fraction of its parent's.
-GOOD_PROGRESS = 0.6
+MAX_OPEN_BYTES = 2**30  # a search whose open subdomains take more gives up
 
 
 @dataclass(frozen=True)
@@ -52,32 +38,6 @@ class Decision(NamedTuple):
     subdomains: int
 
 
-@dataclass(frozen=True)
-class Subdomains:
-    """A batch of open subdomains, with the bounds and dual variables inherited from their parents."""
-
-    owner: Tensor  # the index of the property
-    origin: Tensor  # see ProofLog
-    lower: Tensor  # [subdomains, inputs + neurons]
-    upper: Tensor
-    sides: Tensor  # see Dual
-    alpha: Tensor
-    beta: Tensor
-    weights: Tensor  # of the property's rows
-    cut_coefficients: Tensor
-    cut_constant: Tensor
-    parent_bound: Tensor
-
-    def __len__(self) -> int:
-        return len(self.owner)
-
-    def __getitem__(self, index: Tensor | slice) -> "Subdomains":
-        return Subdomains(*(getattr(self, field.name)[index] for field in fields(self)))
-
-    def __add__(self, other: "Subdomains") -> "Subdomains":
-        return Subdomains(*(torch.cat([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
-
-
 def decide(
     network: Network,
     prop: Property,
@@ -91,164 +51,97 @@ def decide(
     `method` is how the root's intervals are found. A network of more than `max_inputs_for_cuts` inputs is
     searched without cuts.
     """
-    cuts = method == "crown" and network.input_size <= max_inputs_for_cuts
-    with torch.no_grad():
-        return _BranchAndBound(network, prop, effort, method, cuts).run()
+    brancher = LinearBrancher(network, prop, method, max_inputs_for_cuts)
+    forest = Forest(brancher)
+    roots = list(forest.owners.split(brancher.batch_size)) if len(prop) else []
+    while (roots or forest.stack) and forest.has_room and not effort.should_stop():
+        if not forest.stack:
+            forest.plant(brancher, roots.pop(0))
+        elif subdomains := forest.take():
+            forest.grow(brancher, subdomains)
+        forest.failed |= forest.needed > effort.subdomains
+    return [forest.decision(owner) for owner in range(len(prop))]
 
 
-class _BranchAndBound:
-    def __init__(self, network: Network, prop: Property, effort: Effort, method: Method, cuts: bool) -> None:
-        self.network, self.prop, self.effort, self.method = network, prop, effort, method
-        self.cuts = cuts
-        uncut = Tightening.AT_ROOT if method == "crown" else Tightening.NOWHERE
-        self.log = ProofLog(network.input_size, Tightening.WITH_CUTS if self.cuts else uncut)
-        self.batch_size = max(4, NEURONS_AT_ONCE // (network.input_size + network.neuron_count))
-        owners = torch.arange(len(prop), device=prop.rows.device)
-        self.owners = owners
-        self.spent, self.open = torch.zeros_like(owners), torch.ones_like(owners)
-        self.failed = torch.zeros_like(owners, dtype=torch.bool)
+class Forest:
+    """The trees of a batch of properties, or a part of them. It is plain data, which a worker can return."""
+
+    def __init__(self, brancher: Brancher, first_number: int = 0) -> None:
+        self.log = ProofLog(brancher.network.input_size, brancher.tightening, first_number)
+        self.batch_size = brancher.batch_size
+        self.stack: list[Subdomains] = []  # depth first, which keeps few subdomains open
+        self.owners = torch.arange(len(brancher.prop), device=brancher.prop.rows.device)
+        self.spent = torch.zeros_like(self.owners)
+        self.born = torch.zeros_like(self.owners)  # children, whether or not they have been bounded
+        self.failed = torch.zeros_like(self.owners, dtype=torch.bool)
         self.candidates: dict[int, Tensor] = {}
 
-    def run(self) -> list[Decision]:
-        roots = list(self.owners.split(self.batch_size)) if len(self.owners) else []
-        stack: list[Subdomains] = []  # depth first, which keeps few subdomains open
-        while (roots or stack) and self.log.size < MAX_EVIDENCE_BYTES and not self.effort.should_stop():
-            if not stack:
-                stack.append(self._bound_roots(roots.pop(0)))
-                continue
-            subdomains = stack.pop()
-            while stack and len(subdomains) < self.batch_size:
-                subdomains += stack.pop()
-            subdomains = subdomains[~self.failed[subdomains.owner]]
-            if len(subdomains) > self.batch_size:
-                stack.append(subdomains[self.batch_size :])
-            if len(subdomains):
-                stack.append(self._bound_children(subdomains[: self.batch_size]))
-        closed = ((self.open == 0) & ~self.failed).tolist()
-        return [
-            Decision(self.log.refutation(owner) if closed[owner] else None, self.candidates.get(owner), spent)
-            for owner, spent in enumerate(self.spent.tolist())
-        ]
+    @property
+    def needed(self) -> Tensor:
+        """The size that each whole tree has reached, with its open subdomains."""
+        return self.born + 1
 
-    def _bound_roots(self, owner: Tensor) -> Subdomains:
-        prop = self.prop[owner]
-        bounds = Bounds(self.network, prop.region, self.method)
-        intervals = NeuronIntervals.of(bounds)
-        best_row = (bounds.minimum(prop.rows) - prop.limits).nan_to_num().argmax(1, keepdim=True)
-        weights = torch.zeros_like(prop.limits, dtype=torch.float32).scatter_(1, best_row, 1.0)
-        alpha = intervals.default_alpha().float()
-        zeros = torch.zeros_like(alpha)
-        lower, upper, placeholder = prop.region.lower, prop.region.upper, prop.limits[:, 0]
-        no_parent = torch.full_like(placeholder, -torch.inf)
-        origin = torch.full_like(owner, -1)
-        roots = Subdomains(
-            owner, origin, lower, upper, zeros, alpha, zeros, weights, lower, placeholder, no_parent
-        )
-        return self._advance(roots, prop, bounds, intervals, ROOT_ITERATIONS)
+    @property
+    def open_bytes(self) -> int:
+        return sum(part.size for part in self.stack)
 
-    def _bound_children(self, subdomains: Subdomains) -> Subdomains:
-        network, size = self.network, self.network.input_size
-        prop = self.prop[subdomains.owner]
-        cut = LinearForm(subdomains.cut_coefficients, subdomains.cut_constant) if self.cuts else None
-        region = Region(subdomains.lower[:, :size], subdomains.upper[:, :size], prop.region.l2, cut)
-        assumed: dict[int, tuple[Tensor, Tensor]] = {}
-        for index, node in network.activations.items():
-            lower, upper = (
-                ends[:, size:][:, network.neurons[index]] for ends in (subdomains.lower, subdomains.upper)
-            )
-            if node.source in assumed:
-                lower, upper = lower.maximum(assumed[node.source][0]), upper.minimum(assumed[node.source][1])
-            assumed[node.source] = (lower, upper)
-        bounds = Bounds(network, region, "crown" if self.cuts else "crown-ibp", assumed)
-        return self._advance(
-            subdomains, replace(prop, region=region), bounds, NeuronIntervals.of(bounds), ITERATIONS
-        )
+    @property
+    def has_room(self) -> bool:
+        return self.log.size < MAX_EVIDENCE_BYTES and self.open_bytes < MAX_OPEN_BYTES
 
-    def _advance(
-        self,
-        subdomains: Subdomains,
-        prop: Property,
-        bounds: Bounds,
-        intervals: NeuronIntervals,
-        iterations: int,
-    ) -> Subdomains:
-        """Bound the subdomains, record them, and return their children."""
-        network, region, size = self.network, prop.region, self.network.input_size
-        dual = Dual(bounds, intervals, prop, subdomains.sides)
-        variables, estimate = dual.optimize(
-            DualVariables(subdomains.alpha, subdomains.beta, subdomains.weights), iterations
-        )
-        proved = dual.prove(variables, estimate)
-        finite = bounds.finite()
-        empty = (intervals.lower > intervals.upper).any(1) & finite
-        closed = torch.where(empty, subdomains.origin >= 0, proved.bound > 0)
+    def take(self) -> Subdomains | None:
+        """Remove a batch from the top of the stack. Subdomains of failed properties are dropped."""
+        parts: list[Subdomains] = []
+        room = self.batch_size
+        while self.stack and room:
+            part = self.stack.pop()
+            if (lost := self.failed[part.owner]).any():
+                part = part[~lost]
+            if len(part) > room:
+                self.stack.append(part[room:])
+            parts.append(part[:room])
+            room -= len(parts[-1])
+        return Subdomains.join(parts) if room < self.batch_size else None
 
-        box = region.box_within(proved.form) if self.cuts else (region.lower, region.upper)
-        probes = torch.cat([estimate.inputs[~closed].double(), ((box[0] + box[1]) / 2)[~closed]])
-        self._look_for_counterexamples(subdomains.owner[~closed].repeat(2), probes)
-        lower, upper = torch.cat([box[0], intervals.lower], 1), torch.cat([box[1], intervals.upper], 1)
-        neuron, point = choose_splits(
-            network, intervals, estimate.coefficients, lower, upper, region.l2 is None
-        )
-        children = torch.where(
-            closed, 0, torch.where(self._worth_repeating(subdomains, region, proved), 1, 2)
-        )
-        # At a single input only rounding keeps a neuron's interval open, and no split narrows that.
-        is_point = (region.upper.float() <= region.lower.float()).all(1)
-        stuck = ~closed & (empty | is_point | ~proved.bound.isfinite() | ((children == 2) & (neuron < 0)))
-        self.spent.index_add_(0, subdomains.owner, torch.ones_like(children))
-        self.open.index_add_(0, subdomains.owner, children - 1)
-        self.failed[subdomains.owner[stuck]] = True
-        self.failed |= self.spent + self.open > self.effort.subdomains
+    @torch.no_grad()
+    def plant(self, brancher: Brancher, owner: Tensor) -> None:
+        self._record(brancher, brancher.bound_roots(owner))
 
-        numbers = self.log.count + torch.arange(len(subdomains), device=children.device)
-        self.log.record(
-            subdomains.owner, subdomains.origin, subdomains.sides, proved, Branches(children, neuron, point)
-        )
-        inherited = Subdomains(
-            subdomains.owner,
-            2 * numbers,
-            lower,
-            upper,
-            subdomains.sides,
-            *variables,
-            *proved.form,
-            proved.bound,
-        )
-        split = (children == 2) & ~stuck
-        return inherited[children == 1] + _halves(
-            inherited[split], neuron[split], point[split].double(), size
-        )
+    @torch.no_grad()
+    def grow(self, brancher: Brancher, subdomains: Subdomains) -> None:
+        self._record(brancher, brancher.bound(subdomains))
 
-    def _worth_repeating(self, subdomains: Subdomains, region: Region, proved: DualBound) -> Tensor:
-        """Say which subdomains should be bounded again under their new cut, without a split."""
-        if not self.cuts:
-            return torch.zeros_like(proved.bound, dtype=torch.bool)
-        normal = proved.form.coefficients.unsqueeze(1)
-        span = -replace(region, cut=None).minimum(torch.cat([normal, -normal], 1)).sum(1)
-        return (-proved.bound < DEEP_CUT * span) & (proved.bound > GOOD_PROGRESS * subdomains.parent_bound)
+    def absorb(self, other: "Forest") -> None:
+        """Add the work that another forest did on subdomains from this one."""
+        self.log.absorb(other.log)
+        self.stack += other.stack
+        self.spent += other.spent
+        self.born += other.born
+        self.failed |= other.failed
+        self.candidates = other.candidates | self.candidates
 
-    def _look_for_counterexamples(self, owner: Tensor, inputs: Tensor) -> None:
-        """Run the network on the probes. As subdomains shrink, these converge to any counterexample."""
-        if not len(owner):
-            return
-        prop = self.prop[owner]
+    def decision(self, owner: int) -> Decision:
+        spent = int(self.spent[owner])
+        is_closed = spent == int(self.born[owner]) + 1 and not self.failed[owner]
+        return Decision(self.log.refutation(owner) if is_closed else None, self.candidates.get(owner), spent)
+
+    def try_inputs(self, brancher: Brancher, owner: Tensor, inputs: Tensor) -> None:
+        """Run the network on one input for each owner, and keep those that are counterexamples."""
+        prop = brancher.prop[owner]
         points = prop.region.project(inputs)
-        for position in (prop.row_slacks(self.network(points)).amax(1) <= 0).nonzero().flatten().tolist():
-            self.candidates.setdefault(int(owner[position]), points[position])
+        for position in (prop.row_slacks(brancher.network(points)).amax(1) <= 0).nonzero()[:, 0].tolist():
+            self.candidates.setdefault(int(owner[position]), points[position].clone())
             self.failed[owner[position]] = True
 
-
-def _halves(subdomains: Subdomains, neuron: Tensor, point: Tensor, input_size: int) -> Subdomains:
-    """Return the lower halves of the subdomains, then the upper halves."""
-    halves = subdomains + subdomains
-    below = torch.arange(len(subdomains), device=neuron.device)
-    above = below + len(subdomains)
-    halves.origin[above] += 1
-    halves.upper[below, neuron] = point
-    halves.lower[above, neuron] = point
-    inner = neuron >= input_size
-    for half, side in ((below, -1), (above, 1)):
-        halves.sides[half[inner], neuron[inner] - input_size] = side
-        halves.beta[half[inner], neuron[inner] - input_size] = 0
-    return halves
+    def _record(self, brancher: Brancher, bounded: Bounded) -> None:
+        subdomains, hints, branches, stuck, probes = bounded
+        owner = subdomains.owner
+        # As subdomains shrink, the probes converge to any counterexample.
+        if (is_open := branches.children > 0).any():
+            self.try_inputs(brancher, owner[is_open].repeat(len(probes)), probes[:, is_open].flatten(0, 1))
+        self.spent.index_add_(0, owner, torch.ones_like(owner))
+        self.born.index_add_(0, owner, branches.children)
+        self.failed[owner[stuck]] = True
+        numbers = self.log.record(subdomains, hints, branches)
+        if children := subdomains.children(branches._replace(children=branches.children * ~stuck), numbers):
+            self.stack.append(children)

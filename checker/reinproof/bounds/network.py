@@ -142,6 +142,16 @@ class Network:
         return sum(node.size for node in self.activations.values())
 
     @cached_property
+    def depth(self) -> int:
+        """The most activations on one path from the input."""
+        depths = [0]
+        for node in self.nodes[1:]:
+            sources = [it for it, _ in node.terms] if isinstance(node, Affine) else []
+            deepest = max((depths[source] for source in sources), default=0)
+            depths.append(depths[node.source] + 1 if isinstance(node, Activation) else deepest)
+        return depths[-1]
+
+    @cached_property
     def pre_activations(self) -> dict[int, list[ActivationRelaxation]]:
         """Map each node that feeds an activation to the relaxations of the activations that it feeds."""
         fed: dict[int, list[ActivationRelaxation]] = {}

@@ -20,12 +20,13 @@ def pgd(
     seed: int = 0,
     start: Tensor | None = None,
     enough: float = -math.inf,
+    first_step: float = 0.5,
 ) -> tuple[Tensor, Tensor]:
     """Return, for each of the batch, the input of least slack found and that slack.
 
     `network` is a `Network` or any differentiable function of [batch, inputs]. The first restart begins at
     `start`, or else at the region's middle. The search ends early once every slack is at most `enough`. Its
-    random starts do not depend on the batch.
+    random starts do not depend on the batch. `first_step` is a fraction of the region's width.
     """
     searched = network.as_float32 if isinstance(network, Network) else network
     search_prop = prop if searched is network else prop.to(torch.float32)
@@ -52,7 +53,7 @@ def pgd(
         # Without momentum, steps zigzag where two rows tie for the greatest slack, or at a ReLU's kink.
         momentum.lerp_(gradient.nan_to_num(), 0.5)
         direction = momentum.sign() if region.l2 is None else region.l2.unit(momentum)
-        points = region.project(points - 0.5 * 0.01 ** (step / steps) * width * direction)
+        points = region.project(points - first_step * 0.01 ** (step / steps) * width * direction)
     chosen = best.detach()[least.argmin(0), torch.arange(len(prop))]
     inputs = prop.region.project(chosen.to(prop.rows.dtype))
     with torch.no_grad():

@@ -28,15 +28,17 @@ SUBDOMAIN_COLUMNS: dict[str, type | None] = {
     "multiplier_neuron": None,
     "multiplier_upper": np.bool_,
     "multiplier_value": np.float16,
+    "tangent": np.float16,
 }
 
 
 class Tightening(IntEnum):
-    """Where a refutation back-substitutes to tighten the neurons' intervals."""
+    """Where a refutation back-substitutes to tighten the neurons' intervals, or that it has forms."""
 
     NOWHERE = 0
     AT_ROOT = 1
     WITH_CUTS = 2
+    QUADRATIC = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,8 @@ def encode_refutations(refutations: Sequence[Refutation]) -> Evidence:
     for name, dtype in SUBDOMAIN_COLUMNS.items():
         parts = [refutation.columns[name] for refutation in refutations if refutation.subdomains]
         columns[name] = as_column(np.concatenate(parts) if parts else np.zeros(0), dtype)
+    if Tightening.QUADRATIC not in columns["method"]:
+        del columns["tangent"]
     return {f"proof.{name}": column for name, column in columns.items()}
 
 

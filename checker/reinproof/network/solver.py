@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator, Set
-from itertools import compress, groupby
+from functools import partial
+from itertools import chain, compress, groupby
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,12 +12,10 @@ from torch import Tensor
 
 from reinproof.backend import Finding, Run
 from reinproof.bounds import (
-    Effort,
     Network,
     Property,
     Refutation,
     Region,
-    decide,
     encode_refutations,
     lower_bounds,
     pgd,
@@ -23,8 +23,11 @@ from reinproof.bounds import (
 from reinproof.bounds.refutation import narrowest
 from reinproof.bounds.stopping import until
 from reinproof.devices import on_one_thread
+from reinproof.network.attack import sample_and_descend
+from reinproof.network.tree_search import TreeSearch
 from reinproof.network.witness import confirm
 from reinproof_spec.arrays import Floats
+from reinproof_spec.executors import Cache
 from reinproof_spec.language.spec import Case, NetworkQuery
 from reinproof_spec.models import Model
 from reinproof_spec.models.agreement import require_one_meaning_in_cases
@@ -34,10 +37,21 @@ from reinproof_verify.claim import Claim, Evidence, Verdict
 
 CASES_AT_ONCE = 64
 LARGE_NETWORK = 4096  # neurons
-# Each round's PGD restarts, PGD steps, and subdomains of branch and bound for a case.
-ROUNDS = ((8, 12, 500), (128, 60, 100_000))
-# With a timeout, a last round runs until it expires.
-UNTIL_TIMEOUT = (1024, 100, 2**62)
+MAX_INPUTS_FOR_SAMPLES = 32  # in more dimensions, random inputs all give much the same outputs
+
+
+class Round(NamedTuple):
+    """The effort of PGD, of sampling, and of branch and bound for each case."""
+
+    restarts: int
+    steps: int
+    samples: int
+    subdomains: int
+
+
+BEFORE_ANY_BOUND = Round(8, 60, 0, 0)
+ROUNDS = (Round(8, 12, 4096, 2000), Round(128, 60, 32_768, 200_000))
+UNTIL_TIMEOUT = Round(1024, 100, 2**18, 2**62)
 
 
 @on_one_thread()
@@ -64,6 +78,7 @@ class _Solver:
         self.network = Network.from_graph(model.graph(), run.device)
         self.refutations: dict[int, Refutation] = {}
         self.near_ties: set[int] = set()  # cases with an input that is no witness, and that no bound excludes
+        self._cache = Cache()
 
     @property
     def is_hopeless(self) -> bool:
@@ -73,15 +88,13 @@ class _Solver:
     def solve(self) -> tuple[Verdict, Evidence]:
         # On a large network one bound takes longer than a whole descent, which may make it needless.
         if self.network.neuron_count > LARGE_NETWORK:
-            for indices, prop in self._open_properties():
-                inputs, slack = pgd(self.network, prop, steps=ROUNDS[1][1], restarts=ROUNDS[0][0])
-                for position in (slack <= 0).nonzero()[:, 0].tolist():
-                    if evidence := self._violation(indices[position], inputs[position]):
-                        return "violated", evidence
+            for index, candidate in self._attack(BEFORE_ANY_BOUND):
+                if evidence := self._violation(index, candidate):
+                    return "violated", evidence
         self._refute_with_crown()
-        rounds = (*ROUNDS, UNTIL_TIMEOUT) if math.isfinite(self.run.deadline) else ROUNDS
-        for restarts, steps, subdomains in rounds:
-            for index, candidate in self._candidates(restarts, steps, subdomains):
+        groups = list(self._groups(self.refutations.keys()))
+        for effort in (*ROUNDS, UNTIL_TIMEOUT) if math.isfinite(self.run.deadline) else ROUNDS:
+            for index, candidate in chain(self._attack(effort), self._branch(effort, groups)):
                 if evidence := self._violation(index, candidate):
                     return "violated", evidence
                 self.near_ties.add(index)
@@ -118,30 +131,45 @@ class _Solver:
                 owners[row]: Refutation.plain("crown") for row in exceeds.nonzero()[:, 0].tolist()
             }
 
-    def _candidates(self, restarts: int, steps: int, subdomains: int) -> Iterator[tuple[int, Tensor]]:
-        """Yield candidate witnesses, the most promising first, and record the refutations found meanwhile."""
+    def _attack(self, effort: Round) -> Iterator[tuple[int, Tensor]]:
+        """Yield candidate witnesses, the most promising first, and note the near ties."""
         points = {index for index in self.near_ties if self.cases[index].lower == self.cases[index].upper}
-        for indices, prop in self._open_properties(points):
-            inputs, slack = pgd(self.network, prop, steps=steps, restarts=restarts, seed=restarts)
-            yield from (
-                (indices[position], inputs[position])
-                for position in slack.argsort().tolist()
-                if slack[position] <= 0
+        for indices in self._groups(self.refutations.keys() | points):
+            prop = self._property(indices)
+            inputs, slack = pgd(
+                self.network, prop, steps=effort.steps, restarts=effort.restarts, seed=effort.restarts
             )
-            at_best = lower_bounds(self.network, Region.box(inputs, inputs), prop.rows)
-            self.near_ties.update(compress(indices, (~(at_best > prop.limits).any(1)).tolist()))
+            yield from _met(indices, inputs, slack)
+            if effort.samples and self.network.input_size <= MAX_INPUTS_FOR_SAMPLES:
+                samples = effort.samples * LARGE_NETWORK // max(LARGE_NETWORK, 8 * self.network.neuron_count)
+                places, sampled = sample_and_descend(self.network, prop, samples, effort.samples)
+                sampled_slack = prop[places].row_slacks(self.network(sampled)).amax(1)
+                yield from _met([indices[place] for place in places.tolist()], sampled, sampled_slack)
+            if effort.subdomains:
+                at_best = lower_bounds(self.network, Region.box(inputs, inputs), prop.rows)
+                self.near_ties.update(compress(indices, (~(at_best > prop.limits).any(1)).tolist()))
+
+    def _branch(self, effort: Round, groups: list[list[int]]) -> Iterator[tuple[int, Tensor]]:
+        """Yield the candidates that branch and bound meets, and record its refutations."""
         # No refutation can cover a near tie, but the first round's subdomains may find a better input.
-        for indices, prop in self._open_properties(self.near_ties if subdomains > ROUNDS[0][2] else set()):
+        hopeless = self.near_ties if effort is not ROUNDS[0] else set()
+        for indices in groups:
+            is_settled = [index in self.refutations or index in hopeless for index in indices]
+            if all(is_settled) or self.run.should_stop():
+                continue
             self.run.progress("Refuting cases", len(self.refutations), len(self.cases))
-            decisions = decide(self.network, prop, Effort(subdomains, self.run.should_stop))
-            for position, (refutation, candidate, _) in enumerate(decisions):
-                if refutation is not None:
-                    self.refutations[indices[position]] = refutation
-                elif candidate is not None:
-                    # PGD from it gives the witness a margin against another processor's rounding.
-                    polished, _ = pgd(self.network, prop[position : position + 1], start=candidate)
-                    yield indices[position], polished[0]
-                    yield indices[position], candidate
+            prop = self._property(indices)
+            # Only the latest search is kept for the next round, which bounds the memory.
+            search = self._cache.get("search", indices, partial(TreeSearch, self.network, prop, self.run))
+            search.forest.failed[is_settled] = True
+            for position, candidate in search.run(effort.subdomains):
+                # PGD from it gives the witness a margin against another processor's rounding.
+                polished, _ = pgd(self.network, prop[position : position + 1], start=candidate)
+                yield indices[position], polished[0]
+                yield indices[position], candidate
+            for position, index in enumerate(indices):
+                if refutation := search.forest.decision(position).refutation:
+                    self.refutations[index] = refutation
 
     def _holds_unrounded(self, witness: Floats, case: Case) -> bool:
         """Where the model can only be run on a rounding of the witness, a bound must confirm it."""
@@ -152,19 +180,18 @@ class _Solver:
         is_met = lower_bounds(self.network, around, -rows) > self._tensor(-np.nextafter(case.limits, -np.inf))
         return bool((is_met | ~rows.any(2)).all())
 
-    def _open_properties(self, skipped: Set[int] = frozenset()) -> Iterator[tuple[list[int], Property]]:
+    def _groups(self, skipped: Set[int]) -> Iterator[list[int]]:
+        """Yield batches of the other cases, each with one number of rows."""
+
         def row_count(index: int) -> int:
             return len(self.cases[index].rows)
 
-        unsettled = sorted(
-            set(range(len(self.cases))) - set(self.refutations) - skipped, key=lambda i: (row_count(i), i)
-        )
+        unsettled = sorted(set(range(len(self.cases))) - skipped, key=lambda i: (row_count(i), i))
         for _, group in groupby(unsettled, row_count):
             alike = list(group)
             for start in range(0, len(alike), CASES_AT_ONCE):
                 if not self.run.should_stop():
-                    indices = alike[start : start + CASES_AT_ONCE]
-                    yield indices, self._property(indices)
+                    yield alike[start : start + CASES_AT_ONCE]
 
     def _property(self, indices: list[int]) -> Property:
         cases = [self.cases[index] for index in indices]
@@ -175,3 +202,8 @@ class _Solver:
 
     def _tensor(self, values: object) -> Tensor:
         return torch.as_tensor(np.array(values, np.float64), device=self.run.device)
+
+
+def _met(indices: list[int], inputs: Tensor, slack: Tensor) -> Iterator[tuple[int, Tensor]]:
+    """Yield the inputs that meet their cases in float64, with the widest margin first."""
+    return ((indices[place], inputs[place]) for place in slack.argsort().tolist() if slack[place] <= 0)
