@@ -15,9 +15,10 @@ import reinproof
 from benchmarks.memory import peak_bytes
 from benchmarks.peers.perceptron import read_perceptron
 from benchmarks.table import Row
-from reinproof.simulators import fast_adapter_for
+from reinproof.backend import Run
+from reinproof.receps.episodes import episodes_of
 from reinproof.workers import Workers
-from reinproof_spec.episodes import Episodes, Stream
+from reinproof_spec.episodes import Stream
 from reinproof_spec.language import read_spec
 from reinproof_spec.problem import Problem, load_problem
 from reinproof_spec.simulators import open_batch, open_simulator
@@ -78,8 +79,8 @@ def run(scale: float = 1) -> list[Row]:
         for task in (CARTPOLE, MOUNTAIN_CAR):
             rows.append(_against_torch(task, task.write(folder, count(50_000)), key))
             rows.append(_against_parts(task, task.write(folder, count(16_384)), workers=1))
-        for task, episodes in ((freeway, 32), (HIGHWAY, 64)):
-            rows.append(_against_parts(task, task.write(folder, count(episodes)), workers=2))
+        rows.append(_against_parts(freeway, freeway.write(folder, count(32)), workers=2))
+        rows.append(_against_parts(HIGHWAY, HIGHWAY.write(folder, count(8192)), workers=1, sample=count(64)))
         return [*rows, _memory(CARTPOLE.write(folder, count(1_000_000), horizon=10), key)]
 
 
@@ -123,26 +124,28 @@ def _torch_loop(task: Task, spec: Path, episodes: int) -> float:
     return time.perf_counter() - start
 
 
-def _against_parts(task: Task, spec: Path, workers: int) -> Row:
-    """Both sides run in warm workers, whose numerics are pinned alike."""
+def _against_parts(task: Task, spec: Path, workers: int, sample: int | None = None) -> Row:
+    """Both sides run in warm workers, whose numerics are pinned alike. The peer may play only a sample."""
     problem = load_problem(read_spec(spec))
     with Workers(workers) as pool:
-        episodes = Episodes(problem, pool, adapt=fast_adapter_for)
+        episodes = episodes_of(problem, Run(pool))
         count = episodes.query.episodes
         batch = min(episodes.batch_size, -(-count // workers))
         episodes.returns(Stream.PILOT, range(workers * batch))
         start = time.perf_counter()
         episodes.returns(Stream.MAIN, range(count))
         ours = time.perf_counter() - start
-        simulator, inference = pool.submit(_bare_seconds, task, problem, count, batch).result()
-    bare = simulator + inference
+        played, batch = sample or count, min(batch, episodes.facts.preferred_batch_size)
+        parts = pool.submit(_bare_seconds, task, problem, played, batch).result()
+    simulator, bare = parts[0] * count / played, sum(parts) * count / played
     return Row(
         f"{count:,} {task.name} episodes on {workers} core{'s' * (workers > 1)}",
         "the bare batched simulator and inference on one core",
         f"{bare:.2f} s",
         f"{ours:.2f} s",
         bare / ours,
-        f"the simulator is {simulator / bare:.0%} of the peer, whose noise is not timed",
+        f"the simulator is {simulator / bare:.0%} of the peer, whose noise is not timed"
+        + (f"; the peer is scaled from {sample} episodes" if sample else ""),
     )
 
 

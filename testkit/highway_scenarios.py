@@ -8,6 +8,8 @@ import numpy as np
 
 from reinproof.simulators.highway.compiled import CompiledHighway, row_of
 from reinproof.simulators.highway.library import blueprint_of
+from reinproof.simulators.highway.readings import Readings
+from reinproof_spec.errors import RunError
 from reinproof_spec.language.spec import Environment, Option, State
 from reinproof_spec.simulators import open_simulator
 
@@ -95,6 +97,9 @@ def compiled_digests(scenario: Scenario, episodes: int) -> list[list[int]]:
             break
         states, live = highway.take(states, going), live[going]
         highway.step(states, actions[live, step])
+        with np.errstate(all="ignore"):
+            has_reward = np.isfinite(Readings(highway.blueprint, states).reward)
+        states, live = highway.take(states, has_reward), live[has_reward]
     return found
 
 
@@ -106,7 +111,10 @@ def _episode(simulator, seed: int, actions: np.ndarray) -> Iterator[int]:
     step = simulator.reset(seed)
     yield digest(_vehicles(simulator.env.unwrapped), step.to_bytes())
     for action in actions:
-        step = simulator.step(action)
+        try:
+            step = simulator.step(action)
+        except RunError:  # two-way's reward divides by zero once the ego has turned round
+            return
         yield digest(_vehicles(simulator.env.unwrapped), step.to_bytes())
         if step.terminated or step.truncated:
             return

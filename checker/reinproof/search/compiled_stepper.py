@@ -44,7 +44,7 @@ class CompiledStepper:
             return []
         self._on_visit(requests)
         states = self._reach(requests)
-        steps = self._highway.transitions(records := self._highway.from_bytes(states), with_rewards=False)
+        steps = self._highway.transitions(records := self._highway.from_bytes(states))
         statuses = judge(self._query, steps.state, records["steps"], steps.terminated).tolist()
         read = self._environment.policy_states
         return [

@@ -4,10 +4,8 @@ import importlib.metadata
 import inspect
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-import highway_env
 from highway_env import envs
 from highway_env.envs.common import observation as observations
 from highway_env.road.graphics import LaneGraphics
@@ -15,8 +13,8 @@ from highway_env.road.lane import CircularLane, StraightLane
 from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.controller import MDPVehicle
 
-from reinproof.simulators.highway import layout as c
 from reinproof.simulators.highway.blueprint import Road
+from reinproof.simulators.highway.kernels import layout as c
 from reinproof.simulators.mismatch import MismatchError
 from reinproof_spec.simulators.adapters import Adapter
 
@@ -28,6 +26,15 @@ ROADS: dict[type, Road] = {
     envs.ExitEnv: "exit",
 }
 
+_LIBRARIES = {
+    "highway_env",
+    "gymnasium",
+    "numpy",
+    "scipy",
+    "pygame",
+    "typing_extensions",
+    *sys.stdlib_module_names,
+}
 _VEHICLE = {
     "LENGTH": c.CAR_LENGTH,
     "WIDTH": c.CAR_WIDTH,
@@ -142,7 +149,7 @@ def require_allowed(adapter: Adapter, core: Any) -> None:
     _require_options("config.action", config["action"], _ACTIONS)
     tests = _OBSERVATIONS.get(type(core.observation_type))
     _require_options("config.observation", view, {**tests, "type": _is_anything} if tests else {})
-    if changed := _changed_constant() or _replaced_function():
+    if changed := _changed_constant() or _replaced_code():
         raise MismatchError(f"highway-env's {changed} has been changed")
 
 
@@ -159,23 +166,20 @@ def _changed_constant() -> str | None:
     )
 
 
-def _replaced_function() -> str | None:
-    """One of the library's functions or methods whose code is in neither it nor another installed package."""
-    installed = str(Path(highway_env.__file__).parents[1])
-    for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] != "highway_env":
-            continue
-        classes = [it for it in vars(module).values() if inspect.isclass(it) and it.__module__ == name]
-        for home in (module, *classes):
-            for key, member in vars(home).items():
-                function = getattr(member, "fget", None) or getattr(member, "__func__", member)
-                if inspect.isfunction(function) and not _is_installed(function, installed):
+def _replaced_code() -> str | None:
+    """One of the library's functions, classes or methods that comes from somewhere else."""
+    modules = [it for name, it in list(sys.modules.items()) if name.partition(".")[0] == "highway_env"]
+    homes: list[Any] = [*modules]
+    for module in modules:
+        homes += [
+            it for it in vars(module).values() if inspect.isclass(it) and it.__module__ == module.__name__
+        ]
+    for home in homes:
+        for key, member in vars(home).items():
+            code = getattr(member, "fget", None) or getattr(member, "__func__", member)
+            if inspect.isfunction(code) or inspect.isclass(code):
+                # A function's globals name its real module, even after `functools.wraps`.
+                origin = getattr(code, "__globals__", {}).get("__name__", code.__module__)
+                if origin.partition(".")[0] not in _LIBRARIES:
                     return f"{home.__name__}.{key}"
     return None
-
-
-def _is_installed(function: Any, folder: str) -> bool:
-    library = str(function.__globals__.get("__name__")).partition(".")[0]
-    return (
-        function.__code__.co_filename.startswith((folder, "<string>")) or library in sys.stdlib_module_names
-    )

@@ -6,8 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from reinproof.simulators.highway.blueprint import BATCH_SIZE
-from reinproof.simulators.highway.compiled import CompiledHighway, row_of
-from reinproof.simulators.mismatch import Allowance, Trace, replay_on_library, require_same, trace_of
+from reinproof.simulators.highway.compiled import CompiledHighway, trace_at
+from reinproof.simulators.mismatch import (
+    SPOT_CHECK_SECONDS,
+    Allowance,
+    Trace,
+    replay_on_library,
+    require_same,
+)
 from reinproof_spec.arrays import Array, Booleans
 from reinproof_spec.executors import worker_state
 from reinproof_spec.simulators.batch import BatchSimulator, Steps
@@ -25,6 +31,7 @@ class CompiledBatch(BatchSimulator):
         self.reset([])
 
     def reset(self, seeds: Sequence[int] | Array) -> Steps:
+        self._began = time.monotonic()
         self._seeds, self._states = np.array(seeds, np.uint64), self._highway.reset(seeds)
         self._is_watched = np.arange(len(seeds)) == self._random.integers(max(len(seeds), 1))
         self._watched_seeds: list[int] = self._seeds[self._is_watched].tolist()
@@ -45,15 +52,16 @@ class CompiledBatch(BatchSimulator):
 
     def require_replay(self) -> None:
         """MismatchError if a random episode, up to a random step, is not the library's."""
+        now, actions = time.monotonic(), self._actions[: self._random.integers(len(self._actions) + 1)]
+        self._allowance.earn(now - self._began)
         for seed in self._watched_seeds if self._allowance.has_time else ():
-            began, steps = time.monotonic(), self._random.integers(len(self._actions) + 1)
             require_same(
-                self._traces, replay_on_library(self._environment, seed, self._actions[:steps]), seed
+                self._traces, replay_on_library(self._environment, seed, actions, SPOT_CHECK_SECONDS), seed
             )
-            self._allowance.spend(time.monotonic() - began)
+            self._allowance.spend(time.monotonic() - now)
 
     def _transitions(self) -> Steps:
         steps = self._highway.transitions(self._states)
-        for row in np.flatnonzero(self._is_watched):
-            self._traces.append(trace_of(self._states["cars"][row], row_of(steps, row)))
+        for row in np.flatnonzero(self._is_watched).tolist():
+            self._traces.append(trace_at(self._states, steps, row))
         return steps

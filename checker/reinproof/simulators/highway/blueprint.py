@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from reinproof.simulators.highway.layout import Records
+from reinproof.simulators.highway.kernels.layout import Records
 from reinproof.simulators.mismatch import Trace
 from reinproof_spec.arrays import Booleans, Floats, Integers
 from reinproof_spec.language.spec import State

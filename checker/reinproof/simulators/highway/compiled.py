@@ -7,7 +7,7 @@ import numpy as np
 
 from reinproof.simulators.highway.blueprint import Blueprint, Images, Kinematics
 from reinproof.simulators.highway.kernels import traffic
-from reinproof.simulators.highway.layout import CAR, Records
+from reinproof.simulators.highway.kernels.layout import CAR, Records
 from reinproof.simulators.highway.observations import observe
 from reinproof.simulators.highway.readings import Readings
 from reinproof.simulators.highway.starts import populate
@@ -54,7 +54,7 @@ class CompiledHighway:
     def require_running(self, states: Records, seeds: Sequence[int] | Array, env_id: str) -> None:
         readings = Readings(self.blueprint, states)
         terminated, truncated = readings.terminated, readings.truncated
-        for row in np.flatnonzero(terminated | truncated):
+        for row in np.flatnonzero(terminated | truncated).tolist():
             Position(seeds[row], states["steps"][row], terminated[row], truncated[row]).require_running(
                 env_id
             )
@@ -76,25 +76,15 @@ class CompiledHighway:
     def from_bytes(self, states: Sequence[bytes]) -> Records:
         return np.frombuffer(bytearray().join(states), self.dtype)
 
-    def transitions(self, states: Records, *, with_rewards: bool = True) -> Steps:
+    def transitions(self, states: Records) -> Steps:
         """MismatchError if a number is not finite, so that it is the library that says what went wrong."""
-        readings, observations, rewards = (
-            Readings(self.blueprint, states),
-            states["observation"].copy(),
-            np.zeros(len(states)),
-        )
-        if with_rewards:
-            with np.errstate(all="ignore"):
-                rewards = np.where(states["steps"] > 0, readings.reward, 0.0)
+        readings, observations = Readings(self.blueprint, states), states["observation"].copy()
+        with np.errstate(all="ignore"):
+            rewards = np.where(states["steps"] > 0, readings.reward, 0.0)
         if not (np.isfinite(rewards).all() and np.isfinite(observations).all()):
             raise MismatchError("the compiled step gave a number that is not finite")
         declared = {state.name: readings.declared(state) for state in self.blueprint.states}
         return Transition(observations, rewards, readings.terminated, readings.truncated, declared)
-
-    def traces(self, states: Records) -> list[Trace]:
-        """What is compared with the library."""
-        steps = self.transitions(states)
-        return [trace_of(cars, row_of(steps, row)) for row, cars in enumerate(states["cars"])]
 
     def require_episode(self, seed: int, actions: Sequence[int], traces: Iterable[Trace]) -> None:
         """MismatchError unless this episode has the library's traces."""
@@ -102,10 +92,10 @@ class CompiledHighway:
 
     def _play(self, seed: int, actions: Sequence[int]) -> Iterator[Trace]:
         states = self.reset([seed])
-        yield from self.traces(states)
+        yield trace_at(states, self.transitions(states), 0)
         for action in actions:
             self.step(states, np.array([action]))
-            yield from self.traces(states)
+            yield trace_at(states, self.transitions(states), 0)
 
     def _observe(self, states: Records, generators: Sequence[np.random.Generator]) -> None:
         observations = states["observation"]
@@ -118,6 +108,10 @@ class CompiledHighway:
             generator.shuffle(newest[row, 1:])
             states["generator"][row] = _packed(generator)
         observations[:] = newest
+
+
+def trace_at(states: Records, steps: Steps, row: int) -> Trace:
+    return trace_of(states["cars"][row], row_of(steps, row))
 
 
 def row_of(steps: Steps, row: int) -> Transition[Any, Any]:

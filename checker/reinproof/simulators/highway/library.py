@@ -11,10 +11,10 @@ from highway_env.road.lane import CircularLane, LineType
 from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.controller import MDPVehicle
 
-from reinproof.simulators.highway import layout
 from reinproof.simulators.highway.allow_list import ROADS, require_allowed
 from reinproof.simulators.highway.blueprint import Blueprint, Images, Kinematics, TimesToCollision
-from reinproof.simulators.highway.layout import Records
+from reinproof.simulators.highway.kernels import layout
+from reinproof.simulators.highway.kernels.layout import Records
 from reinproof.simulators.mismatch import MismatchError, Trace, trace_of
 from reinproof_spec.arrays import Integers
 from reinproof_spec.simulators.simulator import Simulator

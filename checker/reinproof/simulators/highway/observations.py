@@ -4,7 +4,7 @@ import numpy as np
 
 from reinproof.simulators.highway.blueprint import Blueprint, Images, Kinematics
 from reinproof.simulators.highway.kernels import camera, sensors
-from reinproof.simulators.highway.layout import FEATURES, LANE_WIDTH, MAX_SPEED, SIGHT, Records
+from reinproof.simulators.highway.kernels.layout import FEATURES, LANE_WIDTH, MAX_SPEED, SIGHT, Records
 from reinproof_spec.arrays import Array, Integers
 
 _X, _RELATIVE, _INTENTIONS = 1, slice(1, 5), slice(8, 10)  # places in FEATURES

@@ -8,7 +8,7 @@ import numpy as np
 
 from reinproof.simulators.highway.blueprint import Blueprint
 from reinproof.simulators.highway.kernels import traffic
-from reinproof.simulators.highway.layout import Records
+from reinproof.simulators.highway.kernels.layout import Records
 from reinproof.simulators.mismatch import MismatchError
 from reinproof_spec.arrays import Array, Booleans, Floats
 from reinproof_spec.language.spec import State
@@ -49,9 +49,12 @@ class Readings:
     def declared(self, state: State) -> Array:
         name, indices = _INDEXED_PATH.findall(state.source)[0]
         try:
-            return self._source(name)[:, *map(int, indices.split(".")[1:])].astype(_TYPES[state.type])
+            values = self._source(name)
         except KeyError:
             raise MismatchError(f"the compiled step cannot read {quoted(state.source)}") from None
+        for index in indices.split(".")[1:]:
+            values = values[:, int(index)]
+        return values.astype(_TYPES[state.type])
 
     def _source(self, name: str) -> Array:
         egos = self._egos

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reinproof.simulators.highway import layout
 from reinproof.simulators.highway.blueprint import Blueprint
-from reinproof.simulators.highway.kernels import traffic
-from reinproof.simulators.highway.layout import Records
+from reinproof.simulators.highway.kernels import layout, traffic
+from reinproof.simulators.highway.kernels.layout import Records
 
 _FIELDS = ("x", "y", "heading", "speed", "exponent")
 _Start = tuple[float, float, float, float, float]

@@ -148,6 +148,8 @@ class _Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
         _enable_drawing()
         _set_style(_ORDINARY_STYLE)
         observation, info = self.env.reset(**arguments)
+        # The library has sampled an action for `info`, from a generator that no seed sets.
+        vars(self.unwrapped.action_space)["_np_random"] = None
         self._style = tuple(getattr(*setting) for setting in _STYLE_SETTINGS)
         if isinstance(self.unwrapped, envs.ExitEnv):
             info.setdefault("is_success", False)  # the library adds it from the first step on

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numba import int64, uint8
 
-from reinproof.simulators.highway import layout as c
+from reinproof.simulators.highway.kernels import layout as c
 from reinproof.simulators.highway.kernels.jit import CAMERA, LANES, ROADS, entry_point, kernel
 from reinproof.simulators.highway.kernels.lanes import clip, coordinates, point_at
-from reinproof.simulators.highway.layout import Record, Records
+from reinproof.simulators.highway.kernels.layout import Record, Records
 from reinproof_spec.arrays import Array, Integers
 
 _MARGIN = 50  # pixels beyond the edge, within which a car is drawn

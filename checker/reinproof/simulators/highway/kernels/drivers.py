@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from reinproof.simulators.highway import layout as c
+from reinproof.simulators.highway.kernels import layout as c
 from reinproof.simulators.highway.kernels.jit import kernel
 from reinproof.simulators.highway.kernels.lanes import (
     away_from_zero,
@@ -18,7 +18,7 @@ from reinproof.simulators.highway.kernels.lanes import (
     is_reachable,
     wrapped,
 )
-from reinproof.simulators.highway.layout import Record, Records
+from reinproof.simulators.highway.kernels.layout import Record, Records
 from reinproof_spec.arrays import Floats
 
 _NOBODY = -1

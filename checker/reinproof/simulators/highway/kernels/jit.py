@@ -6,10 +6,10 @@ from pathlib import Path
 import numba
 
 from reinproof import jit
-from reinproof.simulators.highway import layout
+from reinproof.simulators.highway.kernels import layout
 
 LANES, RULES, CAMERA = (numba.from_dtype(it)[::1] for it in (layout.LANE, layout.RULES, layout.CAMERA))
 ROADS = numba.from_dtype(layout.CAR)[:, :]
 
 kernel = jit.kernel
-entry_point = partial(jit.entry_point, [Path(layout.__file__), *Path(__file__).parent.glob("*.py")])
+entry_point = partial(jit.entry_point, list(Path(__file__).parent.glob("*.py")))

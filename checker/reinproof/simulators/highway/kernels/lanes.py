@@ -3,7 +3,7 @@
 import math
 
 from reinproof.simulators.highway.kernels.jit import kernel
-from reinproof.simulators.highway.layout import CAR_LENGTH, LANE_WIDTH, Record, Records
+from reinproof.simulators.highway.kernels.layout import CAR_LENGTH, LANE_WIDTH, Record, Records
 
 
 @kernel

@@ -4,7 +4,7 @@ import math
 
 from reinproof.simulators.highway.kernels.jit import kernel
 from reinproof.simulators.highway.kernels.lanes import dot, norm
-from reinproof.simulators.highway.layout import CAR_LENGTH, CAR_WIDTH, MAX_SPEED, Record
+from reinproof.simulators.highway.kernels.layout import CAR_LENGTH, CAR_WIDTH, MAX_SPEED, Record
 
 _DIAGONAL = math.sqrt(CAR_LENGTH**2 + CAR_WIDTH**2)
 

@@ -14,7 +14,7 @@ from reinproof.simulators.highway.kernels.lanes import (
     norm,
     wrapped,
 )
-from reinproof.simulators.highway.layout import CAR_LENGTH, SIGHT, Record, Records
+from reinproof.simulators.highway.kernels.layout import CAR_LENGTH, SIGHT, Record, Records
 from reinproof_spec.arrays import Array, Booleans, Floats
 
 

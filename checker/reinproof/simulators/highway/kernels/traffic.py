@@ -5,8 +5,8 @@ from numba import float64, int64
 from reinproof.simulators.highway.kernels.drivers import drive_ego, drive_traffic, obey
 from reinproof.simulators.highway.kernels.jit import LANES, ROADS, RULES, entry_point
 from reinproof.simulators.highway.kernels.lanes import coordinates, is_on, locate
+from reinproof.simulators.highway.kernels.layout import CAR_LENGTH, CAR_WIDTH, LANE_WIDTH, SIGHT, Records
 from reinproof.simulators.highway.kernels.physics import are_close, collide, move
-from reinproof.simulators.highway.layout import CAR_LENGTH, CAR_WIDTH, LANE_WIDTH, SIGHT, Records
 from reinproof_spec.arrays import Floats, Integers
 
 
