@@ -1,5 +1,6 @@
 """Excluding actions by bounds on the differences of their scores, and the record of why each was excluded."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +43,12 @@ class BoundOracle:
         places, actions = np.nonzero(margins > 0)
         self._plain.append((nodes[places] * self._forest.actions + actions, radii[places]))
         return margins
+
+    def fork(self) -> "BoundOracle":
+        """An oracle that knows what this one does, and whose margins this one will not remember."""
+        forked = copy(self)
+        forked._plain = self._plain.copy()
+        return forked
 
     def refine(self, edges: Integers, radii: Floats, subdomains: int, method: Method) -> list[Decision]:
         """Try to exclude each edge at its radius, by optimised slopes and branch and bound.

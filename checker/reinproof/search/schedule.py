@@ -20,6 +20,7 @@ from reinproof.bounds.stopping import until
 from reinproof.search.attack import AttackSearch
 from reinproof.search.best_first import RUSH, BestFirstSearch
 from reinproof.search.bound_oracle import BoundOracle, Reason
+from reinproof.search.estimate_oracle import EstimateOracle
 from reinproof.search.forest import Forest
 from reinproof.search.pgd_oracle import PgdOracle
 from reinproof.search.progress import BRACKET, StartProgress
@@ -73,7 +74,8 @@ class Schedule:
         self.after_turn: Callable[[], None] = lambda: None
         self._forest, self._settings = forest, settings
         self._bounds = BoundOracle(forest, bounder, settings.refutation_bytes)
-        self._proof = BestFirstSearch(forest, self._bounds)
+        self._estimates = EstimateOracle(forest, bounder, self._bounds, settings)
+        self._proof = BestFirstSearch(forest, self._estimates)
         self._attack = AttackSearch(forest, PgdOracle(forest, bounder, self._bounds), attacker)
         neurons = max(bounder.scorer.network.neuron_count, 1)
         self._first_subdomains = min(max(settings.first_work // neurons, 2), 32)
@@ -107,6 +109,7 @@ class Schedule:
     def maximize(self, cap: float, *, until_stopped: bool) -> None:
         """Raise each start's radius to the cap or to just below its attack's, or spend the effort."""
         self._is_rushed[:] = False
+        self._estimates.begin(self._proof)
         for progress in self._progress:
             progress.begin_maximizing()
         top = self._top_level(extended=until_stopped)
@@ -123,8 +126,9 @@ class Schedule:
 
     def result(self, cap: float) -> SearchResult:
         """What is known of each start. It is sound at any moment."""
+        bounds = self._estimates.confirm(self._proof, cap)
         proofs, excluded = proved_starts(self._proof, cap)
-        reasons = self._bounds.reasons(excluded, np.minimum(self._proof.proved(), cap))
+        reasons = bounds.reasons(excluded, np.minimum(self._proof.proved(), cap))
         pairs = zip(proofs, self._attack.counterexamples, strict=True)
         starts = [replace(proof, counterexample=attack) for proof, attack in pairs]
         return SearchResult(self._forest, starts, excluded, reasons)

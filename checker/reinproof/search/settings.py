@@ -17,6 +17,10 @@ class SearchSettings:
     """The highest effort level of a run with a deadline."""
     small_network: int = 2048
     """Up to this many neurons, CROWN costs less than the simulator steps that it saves."""
+    least_estimated: int = 256
+    """From this many neurons on, CROWN in float32 saves more than the confirmation in float64 costs."""
+    most_unconfirmed: int = 2**21
+    """Nodes times neurons, above which nothing more is estimated: confirming may overrun a deadline."""
     starts_at_once: int = 64
     """The sampled starts that share one forest, which bounds the memory."""
     max_nodes: int = MAX_TREE_NODES
