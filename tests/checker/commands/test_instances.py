@@ -56,6 +56,11 @@ def test_a_file_without_rows_is_refused(tmp_path, content, cause):
         read_instances(tmp_path / "instances.csv")
 
 
+def test_a_point_that_could_mark_thousands_is_not_guessed(tmp_path):
+    assert "could mark thousands" in str(read(tmp_path, "a.onnx;p.vnnlib;1.200")[0].fault)
+    assert read(tmp_path, "a.onnx,p.vnnlib,1.200")[0].timeout == 1.2
+
+
 def test_the_form_that_exists_is_used(tmp_path):
     for name in ("a.onnx.gz", "b.onnx", "b.onnx.gz", "c.onnx"):
         (tmp_path / name).touch()

@@ -5,6 +5,7 @@ import io
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Unpack
 
@@ -64,7 +65,8 @@ def _solved(
     table = io.StringIO()
     with checker:
         start = time.monotonic()
-        _ = checker.signer, BACKENDS["network"].certifier()  # no row's time pays for importing torch
+        # So that no row's time pays for importing torch and onnx.
+        _ = checker.signer, BACKENDS["network"].certifier(), import_module("reinproof_spec.models.loading")
         preparation = time.monotonic() - start
         for row, name in rows:
             solution = _solve(checker, row, folder / f"{name}{CERTIFICATE_SUFFIX}")

@@ -18,6 +18,8 @@ from reinproof_verify.bundles.archive import folded
 
 _NETWORK, _QUERY = re.compile(r"\.onnx\b", re.IGNORECASE), re.compile(r"\.vnnlib\b", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d\d?$)")  # 1,000 could be either, and is refused
+_DELIMITERS = ";\t|,"
+_THOUSANDS_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")  # so could 1.000, where semicolons part the cells
 _LONGEST_STEM = 100  # bytes, so that a name made of two fits any file system
 
 
@@ -37,13 +39,14 @@ def read_instances(path: Path) -> list[Instance]:
     """A row that is wrong has a `fault`. Only a file that has no rows at all raises InputError."""
     instances: list[Instance] = []
     header: list[str] = []
-    for line, cells in _rows(path):
+    delimiter, rows = _rows(path)
+    for line, cells in rows:
         if (
             instances
             or any(it.search(cell) for cell in cells for it in (_NETWORK, _QUERY))
             or _is_timed(cells)
         ):
-            instances.append(_instance(path, line, cells, header))
+            instances.append(_instance(path, line, cells, header, delimiter))
         else:  # a title, or the columns' names
             header = cells
     if not instances:
@@ -80,16 +83,16 @@ def existing_form(path: Path) -> Path:
     return path
 
 
-def _rows(path: Path) -> list[tuple[int, list[str]]]:
-    """All but blanks and comments, each with its line, split by the mark that gives most columns."""
+def _rows(path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
+    """The delimiter that gives most columns, and each line's number and cells, bar blanks and comments."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        readings = [list(_split(text, delimiter)) for delimiter in ";\t|,"]
+        readings = [(delimiter, list(_split(text, delimiter))) for delimiter in _DELIMITERS]
     except OSError as error:
         raise InputError(f"{path}: cannot read the instances: {error.strerror}") from error
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path}: save this as CSV in UTF-8: {error}") from error
-    return max(readings, key=lambda rows: sum(min(len(cells), 3) - 1 for _, cells in rows))
+    return max(readings, key=lambda reading: sum(min(len(cells), 3) - 1 for _, cells in reading[1]))
 
 
 def _split(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -98,7 +101,7 @@ def _split(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         cells = [it.strip() for it in next(csv.reader([row], delimiter=delimiter, skipinitialspace=True))]
         while cells and not cells[-1].strip("\x1a"):  # DOS ends a file with that mark
             cells.pop()
-        if "".join(cells).strip(",;|") and not cells[0].startswith("#"):
+        if "".join(cells).strip(",;|") and not cells[0].startswith(("#", "```")):
             yield line, cells
 
 
@@ -106,7 +109,7 @@ def _is_timed(cells: Sequence[str]) -> bool:
     return len(cells) > 2 and cells[2][:1].isdigit()
 
 
-def _instance(path: Path, line: int, cells: Sequence[str], header: Sequence[str]) -> Instance:
+def _instance(path: Path, line: int, cells: Sequence[str], header: Sequence[str], delimiter: str) -> Instance:
     def column(pattern: re.Pattern[str], among: Sequence[str], default: int) -> int:
         return next((at for at, cell in enumerate(among) if pattern.search(cell)), default)
 
@@ -126,6 +129,8 @@ def _instance(path: Path, line: int, cells: Sequence[str], header: Sequence[str]
         fault = "a row needs a network, a query and a timeout"
     elif len(cells) > max(len(header), max(places) + 1):
         fault = f"{cells[-1]!r} is one cell too many. Write a fraction of a second as 0.5"
+    elif delimiter == ";" and _THOUSANDS_POINT.fullmatch(seconds):
+        fault = f"the point in {seconds!r} could mark thousands. Write the timeout as in 1200 or 1.2"
     elif not 0 < timeout < math.inf:
         fault = f"the timeout must be a positive number of seconds, such as 60 or 0.5, not {seconds!r}"
     else:
