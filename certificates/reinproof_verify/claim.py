@@ -18,6 +18,7 @@ Cause = Literal[
     "looseness",
     "size",
     "rounding",
+    "undefined",
     "bracket",
     "samples",
     "noise",

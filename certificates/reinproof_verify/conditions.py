@@ -32,6 +32,7 @@ _CAUSES: dict[Cause | None, str] = {
     "looseness": "the bounds are too loose even at the greatest effort",
     "size": "the proof reached its limit on size",
     "rounding": "the answer may depend on float32 rounding",
+    "undefined": "on some inputs the bounds cannot rule out a division by 0 or an overflow in the network",
     "bracket": "the requirement lies in the narrow gap between a proof and an attack",
     "samples": "the sample is too small to tell, and a larger one may decide it",
     "noise": "the policy has too little noise for this radius, so no sample would prove it",

@@ -242,7 +242,12 @@ class Checker(Session):
             with suppress(StoppedError):
                 known.doubts = wait_for(run.workers.submit(find_doubts, spec, run.adapt), run.should_stop)
         known.phase = "the back end was at work"
-        return certify(problem, run)
+        finding = certify(problem, run)
+        if finding.claim.verdict == "unknown":
+            from reinproof.commands.divisors import note_divisors
+
+            note_divisors(problem, finding.claim, run)
+        return finding
 
     def _completed(self, finding: "Finding", known: "_Known", run: "Run", was_stopped: bool) -> "Finding":
         """Add what a certificate states whatever its back end."""

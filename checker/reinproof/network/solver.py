@@ -33,7 +33,7 @@ from reinproof_spec.models import Model
 from reinproof_spec.models.agreement import require_one_meaning_in_cases
 from reinproof_spec.problem import Problem
 from reinproof_verify.backends import assumptions_for
-from reinproof_verify.claim import Claim, Evidence, Verdict
+from reinproof_verify.claim import Cause, Claim, Evidence, Verdict
 
 CASES_AT_ONCE = 64
 LARGE_NETWORK = 4096  # neurons
@@ -66,9 +66,7 @@ def certify(problem: Problem, run: Run) -> Finding:
     evidence: Evidence = {}
     with until(run.should_stop):
         verdict, evidence = solver.solve()
-    claim = Claim(
-        verdict, "network", cause="rounding" if verdict == "unknown" and solver.is_hopeless else None
-    )
+    claim = Claim(verdict, "network", cause=solver.cause if verdict == "unknown" else None)
     return Finding(claim, evidence, assumptions_for(query, None))
 
 
@@ -77,13 +75,16 @@ class _Solver:
         self.cases, self.model, self.run = query.cases, model, run
         self.network = Network.from_graph(model.graph(), run.device)
         self.refutations: dict[int, Refutation] = {}
+        self.unbounded: set[int] = set()  # cases on whose whole box a value may not be finite
         self.near_ties: set[int] = set()  # cases with an input that is no witness, and that no bound excludes
         self._cache = Cache()
 
     @property
-    def is_hopeless(self) -> bool:
-        """Whether only near ties are left, which more effort would not decide."""
-        return self.near_ties | self.refutations.keys() == set(range(len(self.cases)))
+    def cause(self) -> Cause | None:
+        """Why cases are left open, or None if more effort might decide them."""
+        if self.unbounded - self.refutations.keys() and not self.run.should_stop():
+            return "undefined"
+        return "rounding" if self.near_ties | self.refutations.keys() == set(range(len(self.cases))) else None
 
     def solve(self) -> tuple[Verdict, Evidence]:
         # On a large network one bound takes longer than a whole descent, which may make it needless.
@@ -126,7 +127,9 @@ class _Solver:
                 return
             owners, rows, limits = zip(*owned, strict=True)
             region = Region.box(self._tensor([lower]), self._tensor([upper]))
-            exceeds = lower_bounds(self.network, region, self._tensor([rows]))[0] > self._tensor(limits)
+            least = lower_bounds(self.network, region, self._tensor([rows]))[0]
+            self.unbounded.update(compress(owners, least.isinf().tolist()))
+            exceeds = least > self._tensor(limits)
             self.refutations |= {
                 owners[row]: Refutation.plain("crown") for row in exceeds.nonzero()[:, 0].tolist()
             }

@@ -97,7 +97,7 @@ def test_a_divisor_is_split_clear_of_zero_or_else_named(tmp_path, check, offset,
     result = check(
         write_query(tmp_path / "q.vnnlib", [(-2, 2)], 1, "(assert (<= Y_0 0.01))"), networks={"": path}
     )
-    assert (result.verdict, result.cause) == expected
+    assert (result.verdict, result.claim.cause) == expected
 
 
 @pytest.mark.parametrize("backend", SPECS)
@@ -108,6 +108,21 @@ def test_a_policy_with_every_activation_is_certified(tmp_path, check, backend):
     (tmp_path / "q.rlspec").write_text(SPECS[backend])
     result = check(tmp_path / "q.rlspec")
     assert (result.verdict, result.backend) == ("certified", backend)
+
+
+def test_an_undecided_safety_spec_points_to_its_division(tmp_path, keys):
+    """The divisor is always 1e-9, but rounding could make it 0 for all that the bounds know."""
+    net = Net([1, 4])
+    divisor = net.Add(net.Sub(net.input, net.Identity(net.input)), 1e-9)
+    scores = net.dense(net.Div(net.input, divisor), [np.negative(BALANCING), BALANCING], [0, 0])
+    net.save(tmp_path / "models" / "policy.onnx", scores)
+    (tmp_path / "q.rlspec").write_text(
+        SPECS["tasc"].replace("(seeds 0 1) (radius 0.001)", "(seeds 0) (radius 0)")
+    )
+    notes = []
+    with reinproof.Checker(key=keys.private, workers=1, announce=notes.append) as checker:
+        result = checker.check(tmp_path / "q.rlspec")
+    assert result.verdict == "unknown" and any("divides by a value" in note for note in notes)
 
 
 def test_the_exported_network_and_the_attackers_gradient_have_every_activation(tmp_path):
