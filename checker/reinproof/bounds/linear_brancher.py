@@ -81,8 +81,8 @@ class LinearBrancher(Brancher):
         halved = ~is_finite & (neuron >= 0) & Bounds(self.network, Region(middle, middle), "ibp").finite()
         bounded.subdomains.lower[halved, :size] = lower[halved]
         bounded.subdomains.upper[halved, :size] = upper[halved]
-        for column, values in zip(bounded.branches, (2, neuron[halved], point[halved]), strict=True):
-            column[halved] = values
+        for column, values in zip(bounded.branches, (2 * halved, neuron, point), strict=True):
+            column[halved] = values[halved]
         return bounded._replace(stuck=bounded.stuck & ~halved)
 
     def _bound_within_parents(self, subdomains: Subdomains) -> Bounded:

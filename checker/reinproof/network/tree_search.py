@@ -93,9 +93,9 @@ class TreeSearch:
         while not (first.result and first.result.done()):
             if not (own := next((task for task in self._tasks if task.result is None), None)):
                 break
-            own.result = result = Future()
+            own.result = Future()
             self._hand_out()
-            result.set_result(_explore(self._brancher, own.number, own.subdomains))
+            own.result.set_result(_explore(self._brancher, own.number, own.subdomains))
         assert first.result
         return wait_for(first.result, self._run.should_stop)
 
