@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import typer
 
-from reinproof.cli import auditing, authoring, checking, competition, debugging, regression
+from reinproof.cli import auditing, authoring, checking, competition, debugging, options, regression
 from reinproof.commands.watchdog import has_abandoned_work
 from reinproof_verify.output.printer import reserve_stdout
 
@@ -16,11 +16,7 @@ app = typer.Typer(
     name="reinproof",
     help="Prove what a reinforcement-learning policy does under attack.",
     epilog="Exit status: 0 certified; 1 violated, invalid or regressed; 2 bad input or a failure; 3 unknown.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    **options.PROGRAM_SETTINGS,
 )
 app.command()(authoring.init)
 app.command()(authoring.lint)

@@ -21,11 +21,7 @@ app = typer.Typer(
     name="reinproof-vnnlib",
     help="Decide VNN-LIB queries, through the standard's solver interface.",
     epilog="Exit status: 0 for any answer; 2 bad input or a failure.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    **options.PROGRAM_SETTINGS,
 )
 
 
