@@ -110,10 +110,7 @@ def _labelled(task: Task, env: Any, frame: Array, step: int) -> dict[str, Any]:
 
 
 def _jittered(env: Any, count: int, random: np.random.Generator) -> Iterator[Array]:
-    """Yield frames with the other cars moved along the road. Each move lasts until the next frame is drawn.
-
-    This augments the data cheaply: drawing and planning cost a fraction of a simulator step.
-    """
+    """Yield frames with the other cars moved along the road. Each move lasts until the next."""
     cars = [car for car in env.road.vehicles if car is not env.vehicle]
     positions = [car.position for car in cars]
     for _ in range(count):

@@ -38,11 +38,13 @@ class _Queue:
 
     def __init__(self, blueprint: Blueprint) -> None:
         self.cars: list[_Start] = []
+        self._front = -math.inf
         self._closeness = math.exp(-5 / 40 * blueprint.config["lanes_count"])
 
     def add(self, lane: int, speed: float, spacing: float, draw: float, exponent: float) -> None:
         gap = spacing * (12 + speed) * self._closeness
-        x = (self.cars[-1][0] if self.cars else 3 * gap) + gap * _between(0.9, 1.1, draw)
+        x = (self._front if self.cars else 3 * gap) + gap * _between(0.9, 1.1, draw)
+        self._front = max(self._front, x)  # on a very wide exit road, speeds and gaps can be negative
         self.cars.append((x, lane * layout.LANE_WIDTH, 0.0, speed, exponent))
 
 
