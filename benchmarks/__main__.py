@@ -8,7 +8,18 @@ from pathlib import Path
 
 from benchmarks.table import HEADER
 
-NAMES = ("crown", "queries", "vnncomp", "tasc", "highway_step", "rollouts", "median", "startup")
+NAMES = (
+    "crown",
+    "queries",
+    "vnncomp",
+    "tasc.speed",
+    "tasc.episodes",
+    "tasc.tightness",
+    "highway_step",
+    "rollouts",
+    "median",
+    "startup",
+)
 ONLY_IF_NAMED = (
     "timeouts",
     "devices",

@@ -1,8 +1,8 @@
 """TASC as printed in "Certifying Safety in Reinforcement Learning under Adversarial Perturbation Attacks".
 
 It climbs a grid of radii, bounds each action's score on its own with auto_LiRPA, and expands new actions
-depth first, one node at a time. It keeps its tree from one radius to the next, and steps the simulator
-through our snapshots, so that the comparison is of the algorithms.
+depth first, one node at a time. It keeps its tree from one radius to the next, and steps highway-env
+itself, through our snapshots.
 """
 
 import time
@@ -16,8 +16,8 @@ import onnx
 import torch
 from torch import nn
 
+from benchmarks.peers.highway_tree import HighwayTree
 from benchmarks.peers.perceptron import read_perceptron, read_weights
-from reinproof.search.explorer import AsyncExplorer
 from testkit.lirpa import Lirpa, auto_lirpa
 
 ActionSet = Callable[[np.ndarray, float], list[int]]
@@ -31,33 +31,27 @@ class Certified:
     radius: float | None = None
     seconds: float = 0.0
     steps: int = 0
-    simulator_seconds: float = 0.0
 
 
-def paper_tasc(
-    explorer: AsyncExplorer, controller, action_set: ActionSet, seed, horizon, grid, timeout
-) -> Certified:
-    began, visits, simulator_seconds = time.perf_counter(), {}, 0.0
+def paper_tasc(tree: HighwayTree, controller, action_set: ActionSet, horizon, grid, timeout) -> Certified:
+    began = time.perf_counter()
 
     def is_safe(path, radius):
-        nonlocal simulator_seconds
         if time.perf_counter() - began > timeout:
             return False
-        if path not in visits:
-            asked = time.perf_counter()
-            (visits[path],) = explorer.visit([(seed, path)])
-            simulator_seconds += time.perf_counter() - asked
-        if visits[path].status.is_failure or visits[path].terminated or len(path) == horizon:
-            return not visits[path].status.is_failure
-        inputs = controller.inputs([visits[path[:depth]].observation for depth in range(len(path) + 1)], path)
+        step = tree.visit(path)
+        if step.state["crashed"] or step.terminated or len(path) == horizon:
+            return not step.state["crashed"]
+        observations = [tree.visit(path[:depth]).observation for depth in range(len(path) + 1)]
+        inputs = controller.inputs(observations, path)
         actions = action_set(inputs, radius) if radius else [controller.act(inputs)]
         return all(is_safe((*path, action), radius) for action in actions)
 
     certified = Certified()
     for level in count():
-        if not is_safe((), level * grid):
+        if not is_safe((), radius := round(level * grid, 9)):
             break
-        certified = Certified(level * grid, time.perf_counter() - began, len(visits) - 1, simulator_seconds)
+        certified = Certified(radius, time.perf_counter() - began, len(tree.steps) - 1)
     return certified
 
 
