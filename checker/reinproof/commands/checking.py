@@ -19,7 +19,7 @@ from reinproof.devices import require_device
 from reinproof.output.files import PathLike, require_writable_folder, write_file
 from reinproof_spec.compression import unpacked_name
 from reinproof_spec.errors import InputError, RunError
-from reinproof_spec.executors import StoppedError, wait_for
+from reinproof_spec.executors import StoppedError
 from reinproof_spec.language import read_spec
 from reinproof_spec.language.spec import NetworkQuery, SafetyQuery, Spec
 from reinproof_verify.backends import summarize
@@ -240,7 +240,7 @@ class Checker(Session):
             from reinproof.preflight.doubts import find_doubts
 
             with suppress(StoppedError):
-                known.doubts = wait_for(run.workers.submit(find_doubts, spec, run.adapt), run.should_stop)
+                known.doubts = find_doubts(spec, run)
         known.phase = "the back end was at work"
         finding = certify(problem, run)
         if finding.claim.verdict == "unknown":

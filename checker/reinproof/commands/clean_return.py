@@ -41,8 +41,13 @@ def play_clean_episodes(problem: Problem, run: Run) -> CleanEpisodes | str:
         return str(error)
     workers = 1 if run.copy_of(rollouts.spec.environment) else run.workers.count  # each would load numba
     parts = rollouts.split(range(_episode_count(rollouts, facts)), workers)
-    try:
-        played = list(run.workers.map(partial(_play, rollouts), parts, run.should_stop))
+    spec = rollouts.spec
+    try:  # the specs of one command often share their simulator and policy
+        played = run.workers.cache.get(
+            "clean episodes",
+            (repr(spec.environment), spec.policy, dict(problem.models), run.adapt),
+            lambda: list(run.workers.map(partial(_play, rollouts), parts, run.should_stop)),
+        )
     except StoppedError:
         return "the run was stopped before they ended"
     if failures := [part for part in played if isinstance(part, str)]:

@@ -8,10 +8,12 @@ from contextlib import suppress
 
 import numpy as np
 
+from reinproof.backend import Run
 from reinproof.preflight.dry_run import random_actions
 from reinproof_spec.errors import ReinproofError
+from reinproof_spec.executors import wait_for
 from reinproof_spec.language.evaluate import holds
-from reinproof_spec.language.spec import Expression, RewardQuery, SampledStarts, Spec
+from reinproof_spec.language.spec import Environment, Expression, RewardQuery, SampledStarts, Spec
 from reinproof_spec.language.status import with_progress
 from reinproof_spec.simulators import Simulator, open_simulator
 from reinproof_spec.simulators.adapters import AdapterFactory
@@ -22,20 +24,37 @@ _SHORTEST_TRY = 100
 _RESETS = 8
 
 
-def find_doubts(spec: Spec, adapt: AdapterFactory) -> tuple[Doubt, ...]:
-    """Runs in a worker. A simulator that fails under random play gives no sign either way."""
-    query, doubts = spec.query, list[Doubt]()
+def find_doubts(spec: Spec, run: Run) -> tuple[Doubt, ...]:
+    """StoppedError if the run is stopped first."""
+    query = spec.query
     if isinstance(query, RewardQuery):
         avoided = query.event.predicate if query.event and query.event.kind == "never" else None
         samples_starts = False
     else:
         avoided, samples_starts = query.unsafe, isinstance(query.starts, SampledStarts)
+    asked = (avoided, samples_starts, query.horizon, run.adapt)
+    return run.workers.cache.get(
+        "doubts",
+        (repr(spec.environment), asked),
+        lambda: wait_for(run.workers.submit(_play, spec.environment, *asked), run.should_stop),
+    )
+
+
+def _play(
+    environment: Environment,
+    avoided: Expression | None,
+    samples_starts: bool,
+    horizon: int,
+    adapt: AdapterFactory,
+) -> tuple[Doubt, ...]:
+    """Runs in a worker. A simulator that fails under random play gives no sign either way."""
+    doubts: list[Doubt] = []
     if avoided or samples_starts:
         with suppress(ReinproofError):
-            simulator = open_simulator(spec.environment, adapt)
+            simulator = open_simulator(environment, adapt)
             if samples_starts and len({simulator.reset(seed).to_bytes() for seed in range(_RESETS)}) == 1:
                 doubts.append("one-start")
-            if avoided and not _random_play_meets(avoided, simulator, query.horizon):
+            if avoided and not _random_play_meets(avoided, simulator, horizon):
                 doubts.append("never-met")
     return tuple(doubts)
 

@@ -188,7 +188,7 @@ class Schedule:
         for start in np.flatnonzero(is_slowed).tolist() if self._all_or_nothing else ():
             if (path := self._proof.limiting_path(start)) is not None:
                 self._attack.follow_policy(start)
-                self._attack.force(start, path, NO_RADIUS, turn.attack_ceiling)
+                self._attack.force(start, path, goals[start], goals[start])  # a smaller one counts no more
             is_broken[start] = self._attack.radii[start] <= turn.attack_ceiling
             is_slowed[start] = path is not None and not is_broken[start]
         self._is_rushed &= ~is_slowed

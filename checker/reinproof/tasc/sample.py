@@ -96,6 +96,7 @@ class _Found:
 
     def __init__(self, task: SafetyTask) -> None:
         self.starts = [StartEvidence(seed) for seed in task.seeds]
+        self._query = task.query
         self.nodes = self.refutation_bytes = 0
         self._reasons: list[list[Reason]] = [[] for _ in task.seeds]
 
@@ -103,8 +104,12 @@ class _Found:
         first = 0
         for index, start in zip(group, result.starts, strict=True):
             count = int(np.count_nonzero(start.tree.edges == EXCLUDED)) if start.tree else 0
+            reasons = result.reasons[first : first + count]
+            if self._query.search_up_to is None and start.is_broken(self._query.radius):
+                # A tree for a smaller radius adds nothing to the claim, and an auditor would replay it.
+                start, reasons = replace(start, radius=None, tree=None, limit=None), []
             self._tally(index, -1)
-            self.starts[index], self._reasons[index] = start, result.reasons[first : first + count]
+            self.starts[index], self._reasons[index] = start, reasons
             self._tally(index, 1)
             first += count
 
@@ -114,4 +119,6 @@ class _Found:
     def _tally(self, index: int, sign: int) -> None:
         tree = self.starts[index].tree
         self.nodes += sign * len(tree.edges) if tree else 0
-        self.refutation_bytes += sign * sum(refutation.size for _, refutation in self._reasons[index])
+        self.refutation_bytes += sign * sum(
+            refutation.size for _, refutation in self._reasons[index] if refutation.columns
+        )
