@@ -22,6 +22,7 @@ from reinproof.bounds import (
 from reinproof.bounds.compiled import tables
 from reinproof.bounds.propagation import Bounds
 from reinproof.bounds.region import LinearForm
+from reinproof.bounds.relaxations import RELAXATIONS
 from reinproof_spec.graph import nodes
 from testkit import models as build
 from testkit.lirpa import Lirpa
@@ -58,6 +59,12 @@ def deep(rng):
         layers.append(affine(rng, size, (len(layers) - 1, matrix(rng, size, layers[-1].size))))
         layers.append(activation(len(layers) - 1, "relu", size))
     return [*layers, affine(rng, 3, (8, matrix(rng, 3, 64)))]
+
+
+def wide(rng):
+    """More weights than the kernels read in one sweep."""
+    hidden = affine(rng, 2100, (0, matrix(rng, 2100, 70)))
+    return [nodes.Input(70), hidden, activation(1, "relu", 2100), affine(rng, 3, (2, matrix(rng, 3, 2100)))]
 
 
 def tangled(rng):
@@ -136,6 +143,12 @@ def test_every_interval_line_and_bound_is_the_references(shape, norm, has_cut):
         torch.testing.assert_close(ours, reference, rtol=1e-9, atol=1e-9)
 
 
+def test_a_wide_layer_gives_the_references_bounds():
+    network, region, rows = question(wide, "linf", False)
+    ours, reference = (Bounds(network, region, "crown", engine=it) for it in ("fastest", "reference"))
+    torch.testing.assert_close(ours.minimum(rows), reference.minimum(rows), rtol=1e-9, atol=1e-9)
+
+
 @SHAPES
 @pytest.mark.parametrize("norm", ["linf", "l2"])
 def test_a_result_does_not_depend_on_its_batch(shape, norm):
@@ -143,6 +156,24 @@ def test_a_result_does_not_depend_on_its_batch(shape, norm):
     for bound, method in product((lower_bounds, estimate_bounds), METHODS):
         alone = [bound(network, region[at : at + 1], rows[at : at + 1], method) for at in range(MEMBERS)]
         assert torch.equal(bound(network, region, rows, method), torch.cat(alone))
+
+
+@pytest.mark.parametrize("function", RELAXATIONS)
+def test_every_activation_matches_the_reference_and_ignores_its_batch(function):
+    rng, pairs = np.random.default_rng(0), np.tile(np.eye(3), 2)  # a product's pairs share their weights
+    inner = replace(affine(rng, 6, (0, matrix(rng, 6, 4))), bias=rng.uniform(1, 3, 6))
+    layers = nodes.Input(4), inner, activation(1, function, 6), affine(rng, 3, (2, nodes.Dense(pairs)))
+    network = Network.from_graph(nodes.Graph(layers))
+    region, rows = (
+        Region.ball(rng.normal(size=(24, 4)), 0.2, "linf"),
+        torch.tensor(rng.normal(size=(24, 2, 3))),
+    )
+    together = Bounds(network, region, "crown").minimum(rows)
+    reference = Bounds(network, region, "crown", engine="reference").minimum(rows)
+    torch.testing.assert_close(together, reference, rtol=1e-9, atol=1e-9, equal_nan=True)
+    for bound in (lower_bounds, estimate_bounds):
+        alone = [bound(network, region[at : at + 1], rows[at : at + 1]) for at in range(24)]
+        assert torch.equal(bound(network, region, rows), torch.cat(alone))
 
 
 @SHAPES

@@ -23,6 +23,9 @@ from reinproof.bounds.compiled.layout import (
 from reinproof.bounds.compiled.workspace import Workspace
 from reinproof.jit import kernel
 
+# A block with more weights than stay in cache is read a few columns at a time, which can be prefetched.
+_CACHED_WEIGHTS, _COLUMNS_AT_ONCE = 2**17, 8
+
 
 @kernel
 def add_term(layout: Layout, work: Workspace, table: Numbers, term: Any) -> None:
@@ -41,23 +44,27 @@ def add_term(layout: Layout, work: Workspace, table: Numbers, term: Any) -> None
             lists[0, count], lists[1, count] = columns[place], weight
             count += table[LIVE, columns[place]] != 0
             weight += height
-        row = blocks[block, 0]
-        for first in range(0, height, lanes):
-            middle = half_width = magnitude = zeros(table)
-            for place in range(count):
-                neuron, entries = lists[0, place], load(weights, int(lists[1, place]) + first)
-                lower, upper = table[LOWER, neuron], table[UPPER, neuron]
-                middle = fma(entries, upper + lower, middle)
-                half_width = fma(abs(entries), upper - lower, half_width)
-                magnitude = fma(abs(entries), table[MAGNITUDE, neuron], magnitude)
-            store(values, (0, 0), middle * 0.5)
-            store(values, (1, 0), half_width * 0.5)
-            store(values, (2, 0), magnitude)
-            for lane in range(min(lanes, height - first)):
-                table[MIDDLE, row] += values[0, lane]
-                table[HALF_WIDTH, row] += values[1, lane]
-                table[MAGNITUDE, row] += values[2, lane]
-                row += term.stride
+        at_once = _COLUMNS_AT_ONCE if height * count > _CACHED_WEIGHTS else count + 1
+        for group in range(0, count, at_once):
+            for first in range(0, height, lanes):
+                middle = half_width = magnitude = zeros(table)
+                if group:
+                    middle, half_width = load(values, (0, first)), load(values, (1, first))
+                    magnitude = load(values, (2, first))
+                for place in range(group, min(group + at_once, count)):
+                    neuron, entries = lists[0, place], load(weights, int(lists[1, place]) + first)
+                    lower, upper = table[LOWER, neuron], table[UPPER, neuron]
+                    middle = fma(entries, upper + lower, middle)
+                    half_width = fma(abs(entries), upper - lower, half_width)
+                    magnitude = fma(abs(entries), table[MAGNITUDE, neuron], magnitude)
+                store(values, (0, first), middle)
+                store(values, (1, first), half_width)
+                store(values, (2, first), magnitude)
+        for place in range(height if count else 0):
+            row = blocks[block, 0] + place * term.stride
+            table[MIDDLE, row] += values[0, place] / 2
+            table[HALF_WIDTH, row] += values[1, place] / 2
+            table[MAGNITUDE, row] += values[2, place]
 
 
 @kernel

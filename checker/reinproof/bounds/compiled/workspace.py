@@ -19,7 +19,7 @@ class Workspace(NamedTuple):
     counts: Numbers  # by node: how many those are. The last entry is the end of the slots in use
     heads: Numbers  # by block: one of its reached rows, or 0
     lists: Numbers  # [5, widest + 4]
-    values: Numbers  # [3, widest + lanes]
+    values: Numbers  # [3, widest]
     spare: Numbers  # lanes for each input
 
 
@@ -27,6 +27,7 @@ def workspace_for(layout: Layout) -> Workspace:
     dtype, neurons = layout.weights.dtype, len(layout.order)
     lanes, sizes = LANE_BYTES // dtype.itemsize, layout.nodes["stop"] - layout.nodes["start"]
     widest = max(sizes.max(), (layout.blocks[:, 2] - layout.blocks[:, 1]).max())
+    rounded = -(-widest // lanes) * lanes
     return Workspace(
         aligned(np.empty((neurons + 1) * lanes, dtype)),
         np.zeros(neurons, np.int64),
@@ -34,6 +35,6 @@ def workspace_for(layout: Layout) -> Workspace:
         np.zeros(len(layout.nodes) + 1, np.int64),
         np.zeros(len(layout.blocks), np.uint32),
         np.zeros((5, widest + 4), np.uint64),
-        np.zeros((3, widest + lanes), dtype),
+        aligned(np.zeros(3 * rounded + lanes, dtype)).reshape(3, rounded),
         aligned(np.empty((sizes[0] + 1) * lanes, dtype)),
     )
