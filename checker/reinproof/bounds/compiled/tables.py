@@ -149,11 +149,16 @@ class Tables:
                 is_done = advance(self._program.layout, self._program.work, batch, first, stop, cursor)
 
     def _relax(self, index: int, node: Activation) -> None:
-        interval = self._interval(node.source)
+        # torch rounds some functions differently in an array's last, partial vector, so leave it none.
+        members, lanes = len(self._tables), LANE_BYTES // self._tables.itemsize
+        padded = torch.arange(members + -members % (lanes // math.gcd(lanes, node.size))).clamp(
+            max=members - 1
+        )
+        interval = [end.index_select(0, padded) for end in self._interval(node.source)]
         lower, upper, magnitude, error = node.enclose(*interval)
         lines = node.relaxation.lines(*interval).widened(error)
         rows = lower, upper, magnitude, error, torch.ones_like(error), *lines
-        self._tables[:, :, self._program.columns[index]] = torch.stack(rows, dim=1).numpy()
+        self._tables[:, :, self._program.columns[index]] = torch.stack(rows, dim=1)[:members].numpy()
 
     def _within_ball(self, assumed: Assumed) -> Assumed:
         """Add the intervals that Cauchy-Schwarz gives the linear nodes, as `Bounds._narrowed` does."""
