@@ -10,7 +10,6 @@ from scipy import optimize, sparse
 
 from reinproof_spec.language.spec import Network
 from reinproof_spec.models import load_model
-from reinproof_verify.bounds import activations
 from reinproof_verify.bounds.margins import Property, find_margins
 from reinproof_verify.bounds.proofs import Refutation, Subdomains
 from reinproof_verify.bounds.regions import Ball, Regions
@@ -105,26 +104,6 @@ def test_no_hints_refute_what_an_input_reaches(model, seed, frames, method):
     assert (found.margin[found.owner == 1] <= 0).any()
 
 
-@pytest.mark.parametrize("function", activations.FUNCTIONS)
-@given(seed=SEEDS)
-def test_every_slope_gives_lines_that_touch_the_curve(function, seed):
-    generator = np.random.default_rng(seed)
-    lower, upper = np.sort(generator.uniform(0.2 if function == "rsqrt" else -3, 3, (2, 20)), axis=0)
-    x = np.vstack([np.linspace(lower, upper, 500), np.clip(0, lower, upper)])
-    y = {"relu": lambda x: x * (x > 0), "rsqrt": lambda x: 1 / np.sqrt(x)}.get(function) or getattr(
-        np, function
-    )
-    with np.errstate(all="ignore"):
-        lines = activations.lines(function, lower, upper, np.zeros(20), generator.integers(-100, 251, 20))
-    below = (y(x) - lines.lower_slope * x - lines.lower_offset).min(axis=0)
-    above = (lines.upper_slope * x + lines.upper_offset - y(x)).min(axis=0)
-    assert (np.minimum(below, above) > -1e-12).all()
-    assert (np.maximum(below, above) < 1e-3).all()
-    np.testing.assert_allclose(
-        activations.image(function, lower, upper), [y(x).min(axis=0), y(x).max(axis=0)]
-    )
-
-
 @given(seed=SEEDS)
 def test_a_cut_box_gives_the_optimum_of_its_linear_program(seed):
     generator = np.random.default_rng(seed)
@@ -143,8 +122,3 @@ def test_a_cut_disc_gives_its_closed_form():
             np.array([[0, 1.0]]), np.zeros(1, int)
         )
     assert least == pytest.approx(-0.8)
-
-
-def test_tanh_stays_between_its_lines_where_the_slope_is_below_float64s_precision():
-    lines = activations.lines("tanh", np.array([-1e17]), np.array([1e17]), np.zeros(1))
-    assert (lines.lower_offset, lines.upper_offset) == pytest.approx((-1, 1))

@@ -1,26 +1,19 @@
-"""Lines below and above each activation function on an interval.
+"""Lines below and above each activation on an interval ("Lines" in docs/format/bounds.md).
 
-For any slope s, f(x) - s x takes its extremes on [l, u] at an end or at a turning point, where f' = s
-or f has its kink. The offsets are those extremes, so every slope is sound.
+Theorem. A line's offset is an extreme of f(x) - s x on the interval, so every slope s is sound. The lines of
+a product hold as a sum over each pair of neurons, which suffices because its readers weight both alike.
 """
 
-from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from reinproof_spec.arrays import Floats
+from reinproof_spec.arrays import Booleans, Floats
 from reinproof_spec.graph.nodes import Function
+from reinproof_verify.bounds.functions import NARROW, SMOOTH, Interval
 
 SLOPE_STEPS = 250
-NARROW = 2.0**-20
-
-
-class ActivationFunction(NamedTuple):
-    value: Callable[[Floats], Floats]
-    derivative: Callable[[Floats], Floats]
-    turning_points: Callable[[Floats], Sequence[Floats | float]]
 
 
 class Lines(NamedTuple):
@@ -30,75 +23,74 @@ class Lines(NamedTuple):
     upper_offset: Floats
 
 
-def _tanh_turning_points(slope: Floats) -> Sequence[Floats]:
-    # Not atanh(sqrt(1 - s)), in which a tiny slope rounds away.
-    point = np.arccosh(1 / np.sqrt(np.abs(np.clip(slope, 0, 1))))
-    return -point, point
+def partner(values: Floats) -> Floats:
+    """For each neuron of a product, the value of the other in its pair."""
+    return np.roll(values, values.shape[-1] // 2, axis=-1)
 
 
-FUNCTIONS: dict[Function, ActivationFunction] = {
-    "relu": ActivationFunction(
-        lambda x: np.maximum(x, 0), lambda x: np.where(x > 0, 1.0, 0.0), lambda s: [0.0]
-    ),
-    "tanh": ActivationFunction(np.tanh, lambda x: 1 - np.tanh(x) ** 2, _tanh_turning_points),
-    "exp": ActivationFunction(np.exp, np.exp, lambda s: [np.log(np.maximum(s, 0))]),
-    "square": ActivationFunction(np.square, lambda x: 2 * x, lambda s: [s / 2]),
-    "rsqrt": ActivationFunction(
-        lambda x: x**-0.5, lambda x: -0.5 * x**-1.5, lambda s: [np.maximum(-2 * s, 0) ** (-2 / 3)]
-    ),
-}
+def bends(function: Function, lower: Floats, upper: Floats) -> Booleans:
+    return (lower < 0) & (upper > 0) if function in ("relu", "step") else np.ones(lower.shape, bool)
 
 
-def image(function: Function, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    """Each function is monotone on either side of 0."""
-    values = [FUNCTIONS[function].value(x) for x in (lower, upper, np.minimum(np.maximum(lower, 0), upper))]
-    return reduce(np.minimum, values), reduce(np.maximum, values)
+def image(function: Function, lower: Floats, upper: Floats) -> Interval:
+    if function == "relu":
+        return np.maximum(lower, 0), np.maximum(upper, 0)
+    least, greatest = offsets(function, np.zeros(()), lower, upper)
+    if function == "reciprocal":
+        return np.where((lower > 0) | (upper < 0), least, np.nan), greatest
+    return least, greatest
+
+
+def upper_slope(function: Function, lower: Floats, upper: Floats) -> Floats:
+    """The default slope of the upper line."""
+    if function == "relu":
+        rise = np.maximum(upper, 0)
+        return np.fmax(rise / (rise - np.minimum(lower, 0)), 0)  # 0/0 gives 0
+    if function == "step":
+        return np.zeros(lower.shape)
+    return partner(lower + upper) / 2 if function == "product" else SMOOTH[function].chord(lower, upper)
+
+
+def offsets(function: Function, slope: Floats, lower: Floats, upper: Floats) -> Interval:
+    """The offsets of two lines of one slope, which for `relu` must be `upper_slope`."""
+    if function == "relu":
+        return np.zeros(()), -slope * np.minimum(lower, 0)
+    if function == "step":
+        return 1.0 * ((upper > 0) & (lower >= 0)), 1.0 * (upper > 0)
+    if function == "product":
+        other_slope, others = partner(slope) if slope.ndim else slope, (partner(lower), partner(upper))
+        corners = [(a * b - (slope * a + other_slope * b)) / 2 for a in (lower, upper) for b in others]
+        return reduce(np.minimum, corners), reduce(np.maximum, corners)
+    return SMOOTH[function].offsets(slope, lower, upper)
 
 
 def lines(
     function: Function, lower: Floats, upper: Floats, rounding_error: Floats, steps: Floats | None = None
 ) -> Lines:
     """Lines around the function, moved apart by `rounding_error`. A step of 0 or more picks a slope."""
-    activation = FUNCTIONS[function]
-    below, above = _default_slopes(function, lower, upper)
+    above = below = upper_slope(function, lower, upper)
+    is_rectifier = function in SMOOTH and SMOOTH[function].is_rectifier
+    if function == "relu":
+        below = 1.0 * (above > 0.5 + NARROW)
+    elif is_rectifier:
+        tangent = SMOOTH[function].derivative((lower + upper) / 2)
+        below = np.clip(tangent, np.minimum(above, 0), np.maximum(above, 1))
     if steps is not None:
         least, greatest = _slope_range(function, lower, upper)
         below = np.where(steps >= 0, least + (greatest - least) * steps / SLOPE_STEPS, below)
-        above = above if function == "relu" else below
-    bottom, top = offsets(activation.value, above, lower, upper, activation.turning_points(above))
-    if below is not above:
-        bottom, _ = offsets(activation.value, below, lower, upper, activation.turning_points(below))
+        above = above if function == "relu" or is_rectifier else below
+    # Any line through 0 with a slope in a ReLU's range lies below it.
+    bottom, top = offsets(function, above, lower, upper)
+    if is_rectifier:
+        bottom, _ = offsets(function, below, lower, upper)
     return Lines(below, bottom - rounding_error, above, top + rounding_error)
 
 
-def offsets(
-    value: Callable[[Floats], Floats],
-    slope: Floats,
-    lower: Floats,
-    upper: Floats,
-    turns: Sequence[Floats | float],
-) -> tuple[Floats, Floats]:
-    """The least and the greatest of f(x) - slope x, given its turning points."""
-    inside = [np.minimum(np.maximum(x, lower), upper) for x in turns]
-    gaps = [value(x) - slope * x for x in (lower, upper, *inside)]
-    return reduce(np.minimum, gaps), reduce(np.maximum, gaps)
-
-
-def _default_slopes(function: Function, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+def _slope_range(function: Function, lower: Floats, upper: Floats) -> Interval:
     if function == "relu":
-        rise = np.maximum(upper, 0)
-        chord = np.where(rise > 0, rise / (rise - np.minimum(lower, 0)), 0)
-        return np.where(chord > 0.5 + NARROW, 1.0, 0.0), chord
-    value, derivative, _ = FUNCTIONS[function]
-    chord = (value(upper) - value(lower)) / (upper - lower)
-    slope = np.where(upper - lower > NARROW, chord, derivative((lower + upper) / 2))
-    return slope, slope
-
-
-def _slope_range(function: Function, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    derivative = FUNCTIONS[function].derivative
-    if function == "relu":
-        return derivative(upper) * (lower >= 0), derivative(upper)
-    if function == "tanh":
-        return derivative(np.maximum(-lower, upper)), derivative(np.clip(0, lower, upper))
-    return derivative(lower), derivative(upper)
+        return 1.0 * ((upper > 0) & (lower >= 0)), 1.0 * (upper > 0)
+    if function == "step":
+        return np.zeros(()), np.zeros(())
+    if function == "product":
+        return partner(lower), partner(upper)
+    return SMOOTH[function].slope_range(lower, upper)

@@ -32,6 +32,14 @@ def finite_or_lowest(bounds: Floats) -> Floats:
     return np.where(np.isfinite(bounds), bounds, -np.inf)
 
 
+def allowance(node: Affine | Activation, magnitude: Floats, argument: Interval | None = None) -> Floats:
+    """A node's noise, for a runtime's rounding and this check's. `argument` is an activation's."""
+    noise = (node.relative_error + OWN_ROUNDING) * magnitude + node.absolute_error
+    if argument and isinstance(node, Activation) and node.argument_error:
+        noise += node.argument_error * np.maximum(-argument[0], argument[1])
+    return noise
+
+
 def number_neurons(graph: Graph) -> dict[int, slice]:
     """The numbers of the neurons of the input and of each activation, by node."""
     neurons, count = {}, 0
@@ -132,7 +140,8 @@ class Relaxation:
         return finite_or_lowest(total)
 
     def _add_rounding(self, index: int, node: Affine | Activation, magnitude: Floats) -> Floats:
-        self.rounding_error[index] = (node.relative_error + OWN_ROUNDING) * magnitude + node.absolute_error
+        argument = self.intervals[node.source] if isinstance(node, Activation) else None
+        self.rounding_error[index] = allowance(node, magnitude, argument)
         self.magnitude[index] = magnitude + self.rounding_error[index]
         return self.rounding_error[index]
 
@@ -165,7 +174,9 @@ class Relaxation:
             np.maximum(lower, other_lower, out=lower)
             np.minimum(upper, other_upper, out=upper)
         if substitutes and (index not in self.layers.linear or self.regions.cut):
-            unstable = owners, coordinates = np.nonzero((functions != {"relu"}) | ((lower < 0) & (upper > 0)))
+            unstable = owners, coordinates = np.nonzero(
+                np.any([activations.bends(each, lower, upper) for each in functions], axis=0)
+            )
             count = 2 * len(owners)
             signs = (np.tile([1.0, -1.0], len(owners)), coordinates.repeat(2), np.arange(count + 1))
             least = self.least(index, sparse.csr_array(signs, (count, node.size)), owners.repeat(2))

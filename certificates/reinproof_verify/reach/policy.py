@@ -15,7 +15,7 @@ from reinproof_spec.arrays import Booleans, Floats
 from reinproof_spec.graph.matrices import Matrix
 from reinproof_spec.graph.nodes import Activation, Affine
 from reinproof_verify.bounds import activations
-from reinproof_verify.bounds.relaxation import GREATEST_MAGNITUDE, OWN_ROUNDING, Layers
+from reinproof_verify.bounds.relaxation import GREATEST_MAGNITUDE, Layers, allowance
 
 _FORM_ROUNDING = 2.0**-36
 _FEW_NEURONS = 32
@@ -86,11 +86,10 @@ class _Pass:
     def _activation(self, index: int, node: Activation) -> _Node:
         source = self._nodes[node.source]
         least, greatest = activations.image(node.function, source.lower, source.upper)
-        _, bottom, s, top = activations.lines(node.function, source.lower, source.upper, np.zeros(()))
-        if node.function == "relu":
-            bottom = np.zeros(())
+        s = activations.upper_slope(node.function, source.lower, source.upper)
+        bottom, top = activations.offsets(node.function, s, source.lower, source.upper)
         magnitude = np.maximum(-least, greatest)
-        magnitude += (noise := _noise(node, magnitude))
+        magnitude += (noise := allowance(node, magnitude, (source.lower, source.upper)))
         self._slopes[index], self._own[index] = s, noise + (top - bottom) / 2
         return _Node(
             s * source.y + (bottom + top) / 2,
@@ -117,7 +116,7 @@ class _Pass:
             size = size + source.size @ absolute.T
             magnitude = magnitude + source.magnitude @ absolute.T
             error = error + source.error @ absolute.T
-        noise = _noise(node, magnitude)
+        noise = allowance(node, magnitude)
         own = self._own[index] = noise + _FORM_ROUNDING * size
         error = self._back(index, np.eye(node.size)) if node.size <= _FEW_NEURONS else error + own
         radius, reach = radius + noise, self._spread(jacobian) + error
@@ -138,10 +137,6 @@ class _Pass:
             for source, part in passed:
                 coefficients[source] = coefficients[source] + part if source in coefficients else part
         return total
-
-
-def _noise(node: Affine | Activation, magnitude: Floats) -> Floats:
-    return (node.relative_error + OWN_ROUNDING) * magnitude + node.absolute_error
 
 
 def _times(rows: Floats, matrix: Matrix) -> Floats:
