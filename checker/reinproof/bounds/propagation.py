@@ -26,7 +26,7 @@ from reinproof_spec.graph.rounding import LARGEST, UNIT
 if TYPE_CHECKING:
     from reinproof.bounds.compiled.tables import Tables
 
-_NEURONS_AT_ONCE = 2**16  # whose tables stay in cache
+_NEURONS_AT_ONCE = 2**17  # whose tables stay in cache
 
 Engine = Literal["fastest", "torch", "reference"]
 """The fastest is compiled/ where it applies, and else torch. The reference is torch with no shortcuts."""

@@ -5,18 +5,18 @@ from typing import Any
 from reinproof.bounds.activation_relaxation import TIE_BREAK
 from reinproof.bounds.compiled.lanes import fma, lane_count, load, maximum, minimum, store, where, zeros
 from reinproof.bounds.compiled.layout import (
-    HALF_WIDTH,
     LIVE,
     LOWER,
     LOWER_OFFSET,
     LOWER_SLOPE,
     MAGNITUDE,
-    MIDDLE,
     ROUNDING_ERROR,
+    SUM_OF_ENDS,
     UNSTABLE,
     UPPER,
     UPPER_OFFSET,
     UPPER_SLOPE,
+    WIDTH,
     Layout,
     Numbers,
 )
@@ -29,7 +29,7 @@ _CACHED_WEIGHTS, _COLUMNS_AT_ONCE = 2**17, 8
 
 @kernel
 def add_term(layout: Layout, work: Workspace, table: Numbers, term: Any) -> None:
-    """Add a term's share to its node's middle, half-width and magnitude."""
+    """Add a term's share to the sum of its node's ends, to their distance and to its magnitude."""
     blocks, columns, weights, lists, values = (
         layout.blocks,
         layout.columns,
@@ -47,23 +47,23 @@ def add_term(layout: Layout, work: Workspace, table: Numbers, term: Any) -> None
         at_once = _COLUMNS_AT_ONCE if height * count > _CACHED_WEIGHTS else count + 1
         for group in range(0, count, at_once):
             for first in range(0, height, lanes):
-                middle = half_width = magnitude = zeros(table)
+                ends = width = magnitude = zeros(table)
                 if group:
-                    middle, half_width = load(values, (0, first)), load(values, (1, first))
+                    ends, width = load(values, (0, first)), load(values, (1, first))
                     magnitude = load(values, (2, first))
                 for place in range(group, min(group + at_once, count)):
                     neuron, entries = lists[0, place], load(weights, int(lists[1, place]) + first)
                     lower, upper = table[LOWER, neuron], table[UPPER, neuron]
-                    middle = fma(entries, upper + lower, middle)
-                    half_width = fma(abs(entries), upper - lower, half_width)
+                    ends = fma(entries, upper + lower, ends)
+                    width = fma(abs(entries), upper - lower, width)
                     magnitude = fma(abs(entries), table[MAGNITUDE, neuron], magnitude)
-                store(values, (0, first), middle)
-                store(values, (1, first), half_width)
+                store(values, (0, first), ends)
+                store(values, (1, first), width)
                 store(values, (2, first), magnitude)
         for place in range(height if count else 0):
             row = blocks[block, 0] + place * term.stride
-            table[MIDDLE, row] += values[0, place] / 2
-            table[HALF_WIDTH, row] += values[1, place] / 2
+            table[SUM_OF_ENDS, row] += values[0, place]
+            table[WIDTH, row] += values[1, place]
             table[MAGNITUDE, row] += values[2, place]
 
 
@@ -73,8 +73,8 @@ def finish_affine(table: Numbers, biases: Numbers, node: Any, is_assumed: bool) 
     for at in range(node.start, node.stop, lane_count(table)):
         magnitude = load(table, (MAGNITUDE, at)) + load(biases, (1, at))
         error = magnitude * node.relative + node.absolute
-        middle = load(table, (MIDDLE, at)) + load(biases, (0, at))
-        half_width = load(table, (HALF_WIDTH, at)) + error
+        middle = load(table, (SUM_OF_ENDS, at)) * 0.5 + load(biases, (0, at))
+        half_width = load(table, (WIDTH, at)) * 0.5 + error
         lower, upper = middle - half_width, middle + half_width
         if is_assumed:
             lower, upper = maximum(lower, load(table, (LOWER, at))), minimum(upper, load(table, (UPPER, at)))

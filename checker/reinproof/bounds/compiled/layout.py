@@ -25,7 +25,7 @@ LIVE = 4  # 0 for a ReLU that is off throughout the region, and for the padding 
 ROWS = 9
 # The last rows depend on the kind of node: an activation, an affine node, or the input.
 LOWER_SLOPE, LOWER_OFFSET, UPPER_SLOPE, UPPER_OFFSET = range(5, ROWS)
-MIDDLE, HALF_WIDTH, UNSTABLE = range(5, 8)
+SUM_OF_ENDS, WIDTH, UNSTABLE = range(5, 8)
 CENTER, SCALE, NORMAL = range(5, 8)
 
 

@@ -83,19 +83,25 @@ def pull_back(layout: Layout, work: Workspace, table: Numbers, index: int, term:
                     store(tile, free, coefficients * weights[weight + column])
                     source_stop, free = source_stop + 1, free + lane_count(tile)
         stop = start
-    for place in range(start, stop):  # link each block's reached rows
+    is_dense = term.stop_block - term.first_block == 1
+    for place in range(start, start if is_dense else stop):  # link each block's reached rows
         neuron = reached[place]
         block = homes[first_home + neuron, 0]
         lists[_NEXT, neuron - start], heads[block] = heads[block], neuron
-    for place in range(start, stop):
+    for place in range(start, min(start + 1, stop) if is_dense else stop):
         block = homes[first_home + reached[place], 0]
-        row, rows = int(heads[block]), 0
-        if not row:
-            continue
+        row, rows = int(heads[block]), stop - start if is_dense else 0
+        for at in range(rows):
+            lists[_ROW_SLOT, at], lists[_ROW_PLACE, at] = (
+                slots[reached[start + at]],
+                reached[start + at] - start,
+            )
         heads[block] = 0
         while row:
             lists[_ROW_SLOT, rows], lists[_ROW_PLACE, rows] = slots[row], homes[first_home + row, 1]
             row, rows = int(lists[_NEXT, row - start]), rows + 1
+        if not rows:  # an earlier row has seen to this block
+            continue
         width, weight = 0, blocks[block, 3]
         for column in range(blocks[block, 1], blocks[block, 2]):
             lists[_COLUMN_SLOT, width], lists[_COLUMN_WEIGHT, width] = columns[column], weight
