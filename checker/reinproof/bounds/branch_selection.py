@@ -3,14 +3,18 @@
 This is a heuristic. Any split is sound.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from reinproof.bounds.backward_crown import accumulate
 from reinproof.bounds.dual import NeuronIntervals
 from reinproof.bounds.network import Activation, Affine, Network
+from reinproof.bounds.propagation import Estimates
 from reinproof.bounds.property import Property
-from reinproof.bounds.subdomains import Subdomains
+from reinproof.bounds.region import Region
+from reinproof.bounds.subdomains import Branches, Subdomains
 
 # Halving an input recovers about this fraction of the loss that it causes. Splitting a ReLU recovers all.
 INPUT_SPLIT_GAIN = 0.5
@@ -18,23 +22,26 @@ INPUT_SPLIT_GAIN = 0.5
 DEEP_INPUT_SPLIT_GAIN = 1000.0
 SHALLOW = 2  # layers of activations
 FEW_INPUTS = 8
+# There, the halves of the inputs that score best are bounded on trial, which makes a tree a quarter smaller.
+TRIED_INPUTS = 3
+LEAST_TRIED_SCORE = 0.1  # as a fraction of the best
 
 
-def choose_splits(
+def favours_inputs(network: Network, region: Region) -> Tensor:
+    """Say which regions are best split at their inputs, if each subdomain back-substitutes."""
+    is_narrow = (region.upper > region.lower).sum(1) <= FEW_INPUTS
+    return is_narrow & (network.depth > SHALLOW and region.l2 is None)
+
+
+def score_splits(
     network: Network,
     intervals: NeuronIntervals,
     coefficients: Tensor,
-    lower: Tensor,
-    upper: Tensor,
-    inputs: bool,
-    tightens: bool,
+    subdomains: Subdomains,
+    input_gain: Tensor | None,
 ) -> tuple[Tensor, Tensor]:
-    """Return each subdomain's neuron and float32 split point. The neuron is -1 where no split would help.
-
-    `lower` and `upper` bound the inputs, then the neurons. Inputs are split only if `inputs` is set.
-    `tightens` says whether the children will back-substitute for their own intervals.
-    """
-    size = network.input_size
+    """Return a score and a split point for each input, and then each neuron. No gain means no inputs."""
+    size, lower, upper = network.input_size, subdomains.lower, subdomains.upper
     points, losses = (lower + upper) / 2, torch.zeros_like(coefficients)
     gains = torch.ones_like(coefficients[0])
     for index, node in network.activations.items():
@@ -44,17 +51,38 @@ def choose_splits(
         losses[:, neurons] = node.relaxation.loss(coefficients[:, neurons], intervals.lines.of(neurons))
         gains[neurons] = node.relaxation.split_gain
     widths = (upper - lower).float()
-    input_losses = (
-        _input_losses(network.as_float32, intervals, losses, widths)
-        if inputs
-        else torch.zeros_like(widths[:, :size])
+    input_scores = (
+        torch.zeros_like(widths[:, :size])
+        if input_gain is None
+        else input_gain.unsqueeze(1) * _input_losses(network.as_float32, intervals, losses, widths)
     )
-    gain: Tensor | float = INPUT_SPLIT_GAIN
-    if tightens and network.depth > SHALLOW:
-        is_narrow = (widths[:, :size] > 0).sum(1, keepdim=True) <= FEW_INPUTS
-        gain = torch.where(is_narrow, DEEP_INPUT_SPLIT_GAIN, INPUT_SPLIT_GAIN)
-    scores = torch.cat([gain * input_losses, losses * gains], dim=1).nan_to_num(0, 0, 0)
-    return best_split(scores, lower, upper, points)
+    return torch.cat([input_scores, losses * gains], dim=1).nan_to_num(0, 0, 0), points
+
+
+def try_halves(network: Network, subdomains: Subdomains, coefficients: Tensor, scores: Tensor) -> Tensor:
+    """Rescore the best inputs by how little their halves would lose. The others, and all neurons, get 0.
+
+    The halves' bounds would mislead: they favour the steepest input, which may tighten nothing.
+    """
+    size = network.input_size
+    first_scores, inputs = scores[:, :size].topk(min(TRIED_INPUTS, size), dim=1)
+    parents = torch.arange(len(subdomains), device=scores.device).repeat_interleave(inputs.shape[1])
+    middle = ((subdomains.lower + subdomains.upper)[:, :size] / 2).gather(1, inputs).flatten()
+    rough = replace(subdomains, lower=subdomains.lower.float(), upper=subdomains.upper.float())
+    halves = rough[parents].children(Branches(torch.full_like(parents, 2), inputs.flatten(), middle), parents)
+    region = Region(halves.lower[:, :size], halves.upper[:, :size])
+    bounds = Estimates(network.as_float32, region, "crown", halves.intervals(network))
+    coefficients = coefficients[parents.repeat(2)]
+    losses = torch.stack(
+        [
+            node.relaxation.loss(coefficients[:, network.neurons[index]], bounds.lines(index)).sum(1)
+            for index, node in network.activations.items()
+        ]
+    )
+    totals = losses.view(-1, *inputs.shape).sum(0).nan_to_num(torch.inf)
+    totals = totals.where(first_scores > LEAST_TRIED_SCORE * first_scores[:, :1], torch.inf)
+    ranks = totals.argsort(dim=1, stable=True).argsort(dim=1)
+    return torch.zeros_like(scores).scatter_(1, inputs, TRIED_INPUTS - ranks.to(scores))
 
 
 def relative_widths(prop: Property, subdomains: Subdomains) -> Tensor:

@@ -13,7 +13,15 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from reinproof.bounds.branch_selection import best_split, choose_splits, relative_widths
+from reinproof.bounds.branch_selection import (
+    DEEP_INPUT_SPLIT_GAIN,
+    INPUT_SPLIT_GAIN,
+    best_split,
+    favours_inputs,
+    relative_widths,
+    score_splits,
+    try_halves,
+)
 from reinproof.bounds.dual import Dual, DualBound, DualVariables, NeuronIntervals
 from reinproof.bounds.network import Network
 from reinproof.bounds.propagation import Bounds, Method
@@ -47,6 +55,7 @@ class LinearBrancher(Brancher):
         self._cuts = method == "crown" and network.input_size <= max_inputs_for_cuts
         uncut = Tightening.AT_ROOT if method == "crown" else Tightening.NOWHERE
         self.tightening = Tightening.WITH_CUTS if self._cuts else uncut
+        self._favours_inputs = favours_inputs(network, prop.region) & self._cuts
         self.batch_size = max(4, NEURONS_AT_ONCE // (network.input_size + network.neuron_count))
 
     def bound_roots(self, owner: Tensor) -> Bounded:
@@ -90,15 +99,9 @@ class LinearBrancher(Brancher):
         prop = self.prop[subdomains.owner]
         cut = LinearForm(subdomains.cut_coefficients, subdomains.cut_constant) if self._cuts else None
         region = Region(subdomains.lower[:, :size], subdomains.upper[:, :size], prop.region.l2, cut)
-        assumed: dict[int, tuple[Tensor, Tensor]] = {}
-        for index, node in network.activations.items():
-            lower, upper = (
-                ends[:, size:][:, network.neurons[index]] for ends in (subdomains.lower, subdomains.upper)
-            )
-            if node.source in assumed:
-                lower, upper = lower.maximum(assumed[node.source][0]), upper.minimum(assumed[node.source][1])
-            assumed[node.source] = (lower, upper)
-        bounds = Bounds(network, region, "crown" if self._cuts else "crown-ibp", assumed)
+        bounds = Bounds(
+            network, region, "crown" if self._cuts else "crown-ibp", subdomains.intervals(network)
+        )
         return self._advance(
             subdomains, replace(prop, region=region), bounds, NeuronIntervals.of(bounds), ITERATIONS
         )
@@ -122,23 +125,34 @@ class LinearBrancher(Brancher):
 
         box = region.box_within(proved.form) if self._cuts else (region.lower, region.upper)
         lower, upper = torch.cat([box[0], intervals.lower], 1), torch.cat([box[1], intervals.upper], 1)
-        neuron, point = choose_splits(
-            self.network, intervals, estimate.coefficients, lower, upper, region.l2 is None, self._cuts
-        )
+        owner, origin, sides = subdomains.owner, subdomains.origin, subdomains.sides
+        narrowed = Subdomains(owner, origin, lower, upper, sides, *variables, *proved.form, proved.bound)
         children = torch.where(
             closed, 0, torch.where(self._worth_repeating(subdomains, region, proved), 1, 2)
         )
+        neuron, point = self._choose_splits(narrowed, intervals, estimate.coefficients, children == 2)
         # At a single input only rounding keeps a neuron's interval open, and no split narrows that.
         is_point = (region.upper.float() <= region.lower.float()).all(1)
         stuck = ~closed & (empty | is_point | ~proved.bound.isfinite() | ((children == 2) & (neuron < 0)))
-        owner, origin, sides = subdomains.owner, subdomains.origin, subdomains.sides
         return Bounded(
-            Subdomains(owner, origin, lower, upper, sides, *variables, *proved.form, proved.bound),
+            narrowed,
             Hints(proved.weights, proved.steps, proved.beta, proved.weights[:, :0]),
             Branches(children, neuron, point),
             stuck,
             torch.stack([estimate.inputs.double(), (box[0] + box[1]) / 2]),
         )
+
+    def _choose_splits(
+        self, subdomains: Subdomains, intervals: NeuronIntervals, coefficients: Tensor, is_split: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        network, favoured = self.network, self._favours_inputs[subdomains.owner]
+        gain = torch.where(favoured, DEEP_INPUT_SPLIT_GAIN, INPUT_SPLIT_GAIN)
+        scores, points = score_splits(
+            network, intervals, coefficients, subdomains, gain if self.prop.region.l2 is None else None
+        )
+        if (tried := favoured & is_split & (scores.argmax(1) < network.input_size)).any():
+            scores[tried] = try_halves(network, subdomains[tried], coefficients[tried], scores[tried])
+        return best_split(scores, subdomains.lower, subdomains.upper, points)
 
     def _worth_repeating(self, subdomains: Subdomains, region: Region, proved: DualBound) -> Tensor:
         """Say which subdomains should be bounded again under their new cut, without a split."""

@@ -233,7 +233,7 @@ class Bounds:
         )
 
 
-class _Estimates(Bounds):
+class Estimates(Bounds):
     _proves, _margin = False, UNIT
 
 
@@ -263,7 +263,7 @@ def estimate_bounds(network: Network, region: Region, rows: Tensor, method: Meth
 
     It is lowered by float32's usual error, so that `lower_bounds` nearly always confirms it.
     """
-    return _minima(network.as_float32, region.to(torch.float32), rows.float(), method, _Estimates)
+    return _minima(network.as_float32, region.to(torch.float32), rows.float(), method, Estimates)
 
 
 def _minima(network: Network, region: Region, rows: Tensor, method: Method, kind: type[Bounds]) -> Tensor:

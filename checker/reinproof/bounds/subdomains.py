@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from reinproof.bounds.network import Network
+from reinproof.bounds.propagation import Assumed
 from reinproof.bounds.property import Property
 from reinproof.bounds.refutation import Tightening
 
@@ -61,11 +62,23 @@ class Subdomains:
     def _columns(self) -> list[Tensor]:
         return [getattr(self, field.name) for field in fields(self)]
 
+    def intervals(self, network: Network) -> Assumed:
+        """Return the inherited interval of each node that feeds an activation."""
+        assumed: dict[int, tuple[Tensor, Tensor]] = {}
+        for index, node in network.activations.items():
+            lower, upper = (
+                ends[:, network.input_size :][:, network.neurons[index]] for ends in (self.lower, self.upper)
+            )
+            if node.source in assumed:
+                lower, upper = lower.maximum(assumed[node.source][0]), upper.minimum(assumed[node.source][1])
+            assumed[node.source] = (lower, upper)
+        return assumed
+
     def children(self, branches: "Branches", numbers: Tensor) -> "Subdomains":
         """Return the only children, then the lower halves, then the upper halves."""
         only, split = ((branches.children == count).nonzero()[:, 0] for count in (1, 2))
         parents = torch.cat([only, split, split])
-        children, neuron, point = self[parents], branches.neuron[split], branches.point[split].double()
+        children, neuron, point = self[parents], branches.neuron[split], branches.point[split].to(self.lower)
         below = len(only) + torch.arange(len(split), device=split.device)
         above = below + len(split)
         children.origin[:] = 2 * numbers[parents]
