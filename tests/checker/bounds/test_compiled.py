@@ -203,14 +203,11 @@ def test_nothing_that_proves_accepts_a_graph_in_float32():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_relu_that_is_off_keeps_its_allowance(method):
+    """It may give 0.25, which the reader makes 2, and then rounds by up to a quarter."""
     relu = nodes.Activation(1, "relu", 1, 0.0, 0.25)
-    network = Network.from_graph(
-        nodes.Graph((nodes.Input(1), dense(0, [[1]], [-5]), relu, dense(2, [[8]], [0])))
-    )
-    bound = lower_bounds(
-        network, Region.ball(np.zeros((1, 1)), 1.0, "linf"), torch.ones(1, 1, 1).double(), method
-    )
-    assert -4.001 <= bound.item() <= -2  # a live one's is counted twice
+    graph = nodes.Graph((nodes.Input(1), dense(0, [[1]], [-5]), relu, dense(2, [[8]], [0], 0.25)))
+    region, rows = Region.ball(np.zeros((1, 1)), 1.0, "linf"), torch.ones(1, 1, 1).double()
+    assert -3.001 <= lower_bounds(Network.from_graph(graph), region, rows, method).item() <= -2.5
 
 
 def test_a_long_bound_resumes_where_it_paused_and_can_be_stopped(monkeypatch):

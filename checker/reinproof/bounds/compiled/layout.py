@@ -81,7 +81,7 @@ def lay_out(graph: nodes.Graph, dtype: type, own_rounding: float) -> Layout:
             records.append((start, stop, node.source, 0, 0, relative, node.absolute_error))
             positions.append(positions[node.source])
             continue
-        absolute = node.absolute_error + _error_from_dead_relus(graph, node)
+        absolute = node.absolute_error + (1 + 2 * relative) * _error_from_dead_relus(graph, node)
         records.append((start, stop, -1, len(terms), len(terms) + len(node.terms), relative, absolute))
         positions.append(1)
         for source, linear_map in node.terms:
@@ -127,7 +127,10 @@ def is_plain_relu(node: nodes.Node) -> TypeGuard[nodes.Activation]:
 
 
 def _error_from_dead_relus(graph: nodes.Graph, node: nodes.Affine) -> float:
-    """The kernels take a ReLU that is off for exactly 0, so its readers must bear its allowance."""
+    """The kernels take a ReLU that is off for exactly 0, so its readers must bear its allowance.
+
+    That adds to a reader's value, and so to the magnitude on which the reader's own allowance is taken.
+    """
     total = 0.0
     for source, linear_map in node.terms:
         if is_plain_relu(it := graph.nodes[source]):

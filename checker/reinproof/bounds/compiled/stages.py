@@ -12,7 +12,14 @@ from reinproof.bounds.compiled.intervals import add_term, finish_affine, relax_r
 from reinproof.bounds.compiled.lanes import Lanes, lane_count, maximum, store, zeros
 from reinproof.bounds.compiled.layout import LOWER, UNSTABLE, UPPER, Layout, Numbers
 from reinproof.bounds.compiled.minimum import Shape, add_cut, uncut_minimum
-from reinproof.bounds.compiled.substitution import constant_of, pull_back, reach, release, through_lines
+from reinproof.bounds.compiled.substitution import (
+    constant_of,
+    pull_back_blocks,
+    pull_back_rows,
+    reach,
+    release,
+    through_lines,
+)
 from reinproof.bounds.compiled.workspace import Workspace
 from reinproof.jit import entry_point, kernel
 
@@ -105,7 +112,10 @@ def _minimum(
             total += constant_of(layout, work, table, index)
             for place in range(node.first_term, node.stop_term):
                 term, free = layout.terms[place], work.counts[-1]
-                pull_back(layout, work, table, index, term)
+                if term.height == 1:
+                    pull_back_rows(layout, work, table, index, term)
+                else:
+                    pull_back_blocks(layout, work, table, index, term)
                 if by_intervals:
                     total += uncut_minimum(work, table, term.source, nodes[term.source], shape)
                     release(layout, work, term.source)

@@ -58,7 +58,27 @@ def through_lines(layout: Layout, work: Workspace, table: Numbers, index: int) -
 
 
 @kernel
-def pull_back(layout: Layout, work: Workspace, table: Numbers, index: int, term: Any) -> None:
+def pull_back_rows(layout: Layout, work: Workspace, table: Numbers, index: int, term: Any) -> None:
+    """`pull_back_blocks` for blocks of one row, which would not repay its lists."""
+    tile, slots, reached, blocks = work.tile, work.slots, work.reached, layout.blocks
+    start, source_start = layout.nodes[index].start, layout.nodes[term.source].start
+    source_stop, free = source_start + work.counts[term.source], work.counts[-1]
+    for place in range(start, start + work.counts[index]):
+        block = term.first_block + reached[place] - start
+        coefficients, shift = load(tile, slots[reached[place]]), blocks[block, 3] - blocks[block, 1]
+        for column in range(blocks[block, 1], blocks[block, 2]):
+            origin, weight = layout.columns[column], layout.weights[column + shift]
+            if slots[origin]:
+                store(tile, slots[origin], fma(coefficients, weight, load(tile, slots[origin])))
+            elif table[LIVE, origin] != 0:
+                slots[origin], reached[source_stop] = free, origin
+                store(tile, free, coefficients * weight)
+                source_stop, free = source_stop + 1, free + lane_count(tile)
+    work.counts[term.source], work.counts[-1] = source_stop - source_start, free
+
+
+@kernel
+def pull_back_blocks(layout: Layout, work: Workspace, table: Numbers, index: int, term: Any) -> None:
     """Add the product of a node's coefficients and a term's matrix to those of the source's live neurons."""
     tile, slots, reached, heads, lists = work.tile, work.slots, work.reached, work.heads, work.lists
     blocks, homes, columns, weights = layout.blocks, layout.homes, layout.columns, layout.weights
@@ -66,24 +86,7 @@ def pull_back(layout: Layout, work: Workspace, table: Numbers, index: int, term:
     stop, first_home = start + work.counts[index], term.first_home - start
     source_start = layout.nodes[term.source].start
     source_stop, free = source_start + work.counts[term.source], work.counts[-1]
-    if height == 1:  # blocks of one row would not repay the lists below
-        for place in range(start, stop):
-            block = term.first_block + reached[place] - start
-            coefficients, weight = load(tile, slots[reached[place]]), blocks[block, 3] - blocks[block, 1]
-            for column in range(blocks[block, 1], blocks[block, 2]):
-                origin = columns[column]
-                if slots[origin]:
-                    store(
-                        tile,
-                        slots[origin],
-                        fma(coefficients, weights[weight + column], load(tile, slots[origin])),
-                    )
-                elif table[LIVE, origin] != 0:
-                    slots[origin], reached[source_stop] = free, origin
-                    store(tile, free, coefficients * weights[weight + column])
-                    source_stop, free = source_stop + 1, free + lane_count(tile)
-        stop = start
-    is_dense = term.stop_block - term.first_block == 1
+    is_dense = term.stop_block - term.first_block == 1  # then every reached row is in the one block
     for place in range(start, start if is_dense else stop):  # link each block's reached rows
         neuron = reached[place]
         block = homes[first_home + neuron, 0]
@@ -92,10 +95,8 @@ def pull_back(layout: Layout, work: Workspace, table: Numbers, index: int, term:
         block = homes[first_home + reached[place], 0]
         row, rows = int(heads[block]), stop - start if is_dense else 0
         for at in range(rows):
-            lists[_ROW_SLOT, at], lists[_ROW_PLACE, at] = (
-                slots[reached[start + at]],
-                reached[start + at] - start,
-            )
+            neuron = reached[start + at]
+            lists[_ROW_SLOT, at], lists[_ROW_PLACE, at] = slots[neuron], neuron - start
         heads[block] = 0
         while row:
             lists[_ROW_SLOT, rows], lists[_ROW_PLACE, rows] = slots[row], homes[first_home + row, 1]
