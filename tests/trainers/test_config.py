@@ -64,11 +64,14 @@ def test_a_spec_that_the_method_cannot_train_is_refused(trainer_workers, tmp_pat
     assert not (tmp_path / "out").exists()
 
 
-def test_every_example_has_its_config_and_its_models():
-    needed = set()
+def test_every_example_has_its_models_and_each_model_its_config():
+    needed, trained = set(), set()
     for path in EXAMPLES.glob("*.rlspec"):
-        assert read_config(EXAMPLES / "configs" / f"{path.stem}.toml").spec == f"../{path.name}"
-        needed |= {EXAMPLES / stage.file for stage in read_spec(path).policy if isinstance(stage, Network)}
-    assert needed == set(EXAMPLES.glob("models/*"))
+        models = {EXAMPLES / stage.file for stage in read_spec(path).policy if isinstance(stage, Network)}
+        needed |= models
+        if (config := EXAMPLES / "configs" / f"{path.stem}.toml").exists():
+            assert read_config(config).spec == f"../{path.name}"
+            trained |= models
+    assert needed == trained == set(EXAMPLES.glob("models/*"))
     assert sum(path.stat().st_size for path in needed) < 5e6
     assert all((path.parent / read_config(path).spec).is_file() for path in EXAMPLES.glob("configs/*"))

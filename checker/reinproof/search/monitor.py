@@ -21,6 +21,7 @@ _SECONDS_BETWEEN_STANDINGS = 0.5
 _WRITING_SECONDS_A_STEP = 1e-5  # to turn a forest into evidence
 _WRITING_SECONDS_IN_GRACE = 0.5
 _FIRST_FORECAST_SECONDS, _FIRST_FORECAST_STEPS = 3.0, 8192
+_USUAL_PATHS = 32
 
 Forecast = Callable[[Sequence[int], int, float], str | None]
 """From the seeds not yet proved, and the steps and seconds so far, to a warning if one is due."""
@@ -83,7 +84,9 @@ class Monitor:
 
         seconds = now - self._began
         spent = max(seconds / _FIRST_FORECAST_SECONDS, self.steps / _FIRST_FORECAST_STEPS)
-        if self._forecast and spent >= self._patience and not self._run.should_stop():
+        # Once some sampled starts are proved, only a group that branches widely can be in trouble.
+        is_usual = self._proved and forest.steps < _USUAL_PATHS * forest.horizon * len(forest.seeds)
+        if self._forecast and spent >= self._patience and not (is_usual or self._run.should_stop()):
             self._patience = 4 * int(spent)
             proved, attacks = schedule.standing()
             radius = self._query.radius
