@@ -22,16 +22,21 @@ class Pruner:
 
     def __call__(self, edges: Integers, radii: Floats) -> Booleans:
         """Which of these edges are now excluded at their radii."""
-        forest, scorer = self._forest, self._bounder.scorer
-        excluded, (nodes, actions) = np.zeros(len(edges), bool), np.divmod(edges, forest.actions)
-        is_deep = forest.horizon - forest.depth[nodes] >= _LEAST_STEPS_LEFT
-        tried = np.flatnonzero(is_deep & (forest.gap[edges] > 0) & (radii > 0))
-        if not (len(tried) and scorer.is_small and self._bounds.has_room_to_spare):
+        forest, excluded = self._forest, np.zeros(len(edges), bool)
+        if not (self._bounder.scorer.is_small and self._bounds.has_room_to_spare):
             return excluded
-        region = self._bounder.region(forest.inputs(nodes[tried]), radii[tried])
-        can_choose = scorer.can_choose(region, actions[tried])
-        _, slack = pgd(scorer.network, can_choose, steps=_PGD_STEPS, restarts=1, enough=0)
-        if len(tried := tried[(slack > 0).cpu().numpy()]):
-            decisions = self._bounds.refine(edges[tried], radii[tried], self._subdomains, "crown")
-            excluded[tried] = [decision.refutation is not None for decision in decisions]
+        is_deep = forest.horizon - forest.depth[edges // forest.actions] >= _LEAST_STEPS_LEFT
+        candidates = np.flatnonzero(is_deep & (forest.gap[edges] > 0) & (radii > 0))
+        for part in forest.chunks(len(candidates)):
+            tried = candidates[part]
+            if len(tried := tried[self._resists_pgd(edges[tried], radii[tried])]):
+                decisions = self._bounds.refine(edges[tried], radii[tried], self._subdomains, "crown")
+                excluded[tried] = [decision.refutation is not None for decision in decisions]
         return excluded
+
+    def _resists_pgd(self, edges: Integers, radii: Floats) -> Booleans:
+        """Most open edges can really be forced, and a few steps of PGD show that."""
+        scorer, (nodes, actions) = self._bounder.scorer, np.divmod(edges, self._forest.actions)
+        can_choose = scorer.can_choose(self._bounder.region(self._forest.inputs(nodes), radii), actions)
+        _, slack = pgd(scorer.network, can_choose, steps=_PGD_STEPS, restarts=1, enough=0)
+        return (slack > 0).cpu().numpy()
