@@ -10,10 +10,11 @@ from scipy import optimize, sparse
 
 from reinproof_spec.language.spec import Network
 from reinproof_spec.models import load_model
-from reinproof_verify.bounds.margins import Property, find_margins
-from reinproof_verify.bounds.proofs import Refutation, Subdomains
+from reinproof_verify.bounds.layers import Layers, number_neurons
+from reinproof_verify.bounds.margins import find_margins
+from reinproof_verify.bounds.proofs import Property, Refutation, Subdomains
 from reinproof_verify.bounds.regions import Ball, Regions
-from reinproof_verify.bounds.relaxation import Layers, Relaxation, number_neurons
+from reinproof_verify.bounds.relaxation import Relaxation
 
 SEEDS = st.integers(0, 2**32)
 SIZE = 16
@@ -74,7 +75,7 @@ def test_onnxruntime_stays_within_the_bounds(model, seed, radius, frames, substi
     rows, owners, layers = np.vstack([np.eye(3), -np.eye(3)]), np.zeros(6, int), Layers(model.graph())
     with np.errstate(all="ignore"):
         bounds = Relaxation(layers, region, substitutes)
-        least = np.maximum(bounds.least(layers.output, rows, owners), bounds.least_by_intervals(rows, owners))
+        least = np.maximum(bounds.least(rows, owners), bounds.least_by_intervals(rows, owners))
     reached = (model.run(points) @ rows.T).min(axis=0)
     assert bounds.fits.all()
     assert (least <= reached).all()
@@ -94,12 +95,22 @@ def test_no_hints_refute_what_an_input_reaches(model, seed, frames, method):
     split = np.where(children == 2, generator.integers(neurons, size=9), -1)
     at = np.where(split < SIZE, region.lower[0, split % SIZE] + 0.03, 0)
     slopes, multipliers = hints(generator.integers(1, 252, neurons)), hints(generator.normal(0, 0.1, neurons))
-    subdomains = Subdomains(children, generator.random((9, 1)), split, at, slopes, multipliers)
+    subdomains = Subdomains(
+        np.arange(9),
+        children.cumsum() - children + 1,
+        children,
+        generator.random((9, 1)),
+        split,
+        at,
+        slopes,
+        multipliers,
+        np.zeros((9, 0)),
+    )
     limit = (model.run(points) @ rows.T).min(axis=0)
     reachable, hopeless = (
         Property("", region, rows, limit - drop, Refutation(method, subdomains)) for drop in (0, 1e4)
     )
-    found = find_margins(graph, [hopeless, reachable])
+    found = find_margins(Layers(graph), [hopeless, reachable])
     assert (found.margin[found.owner == 0] > 0).all()
     assert (found.margin[found.owner == 1] <= 0).any()
 

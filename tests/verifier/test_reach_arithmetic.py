@@ -12,7 +12,7 @@ from scipy import optimize
 from reinproof_spec.dynamics.program import Instruction, Program
 from reinproof_spec.executors import InProcess
 from reinproof_spec.traces import Replayer
-from reinproof_verify.bounds.relaxation import Layers
+from reinproof_verify.bounds.layers import Layers
 from reinproof_verify.columns import Columns
 from reinproof_verify.reach import replay
 from reinproof_verify.reach.evidence import take_proof

@@ -1,6 +1,7 @@
 """The `proof.*` columns, read into refutations whose hints are well formed."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
 from scipy import sparse
@@ -8,22 +9,60 @@ from scipy import sparse
 from reinproof_spec.arrays import Floats, Integers
 from reinproof_spec.graph.matrices import Matrix
 from reinproof_spec.graph.nodes import Graph
-from reinproof_verify.answers import require_each
+from reinproof_spec.limits import MAX_QUADRATIC_INPUTS, MAX_QUADRATIC_VALUES
+from reinproof_verify.answers import require, require_each
 from reinproof_verify.bounds.activations import SLOPE_STEPS
-from reinproof_verify.bounds.relaxation import number_neurons
+from reinproof_verify.bounds.layers import number_neurons
+from reinproof_verify.bounds.regions import Regions
 from reinproof_verify.columns import UNSIGNED, Columns
+
+QUADRATIC = 3  # the method
 
 
 @dataclass(frozen=True, eq=False)
 class Subdomains:
-    """A complete tree, breadth first, with one row for each subdomain."""
+    """A complete tree or one of its `parts`, breadth first, with one row for each subdomain."""
 
+    number: Integers  # in the complete tree
+    first_child: Integers  # its number
     children: Integers
     weights: Floats  # [subdomains, rows]
     split_neuron: Integers  # -1 unless the subdomain has two children
     split_point: Floats
     slopes: Matrix  # sparse [subdomains, neurons]: 1 more than the step
     multipliers: Matrix  # sparse [subdomains, neurons]: positive for an upper end, negative for a lower
+    tangent: Floats  # [subdomains, inputs] for a quadratic form, and else with no columns
+
+    @staticmethod
+    def join(trees: "Sequence[Subdomains]") -> "Subdomains":
+        """Trees of one method, one after another, without their weights."""
+
+        def joined(name: str) -> Matrix:
+            parts = [
+                getattr(tree, name)[:, :0] if name == "weights" else getattr(tree, name) for tree in trees
+            ]
+            return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+
+        return Subdomains(*(joined(field.name) for field in fields(Subdomains)))
+
+    def parts(self, size: int) -> "Iterator[Subdomains]":
+        """Cut a complete tree into runs of about `size` in depth-first order, each with its ancestors.
+
+        Every subdomain is in some run, and its bound depends only on its ancestors.
+        """
+        if (count := len(self.number)) < 2 * size:
+            yield self
+            return
+        from scipy.sparse.csgraph import depth_first_order  # slow to import
+
+        edges = np.ones(count - 1), np.arange(1, count), np.append(self.first_child, count) - 1
+        order, parent = depth_first_order(sparse.csr_array(edges, (count, count)), 0)
+        for run in np.array_split(order, count // size):
+            path = [run[0]]
+            while path[-1]:
+                path.append(parent[path[-1]])
+            chosen = np.union1d(run, path)
+            yield Subdomains(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +71,23 @@ class Refutation:
     subdomains: Subdomains | None = None
 
 
-def read_refutations(columns: Columns, graph: Graph) -> list[Refutation]:
+@dataclass(frozen=True, eq=False)
+class Property:
+    """No input in the region gives outputs y with `rows @ y <= limits`, as the refutation claims to show."""
+
+    name: str
+    region: Regions  # properties that share this object share one pass of bounds
+    rows: Floats
+    limits: Floats
+    refutation: Refutation
+
+
+def read_refutations(columns: Columns, graph: Graph, format_version: int) -> list[Refutation]:
     method = columns.take("proof.method", "u8", None)
     rows = columns.take("proof.rows", UNSIGNED, len(method))
     counts = columns.take("proof.pieces", UNSIGNED, len(method))
     require_each(
-        method <= np.where(counts > 0, 2, 1),
+        method <= np.where(counts > 0, QUADRATIC if format_version > 1 else 2, 1),
         lambda i: f"refutation {i}: there is no method {method[i]} for {counts[i]} subdomains",
     )
     require_each(
@@ -55,16 +105,47 @@ def read_refutations(columns: Columns, graph: Graph) -> list[Refutation]:
         _read_multipliers(columns, children, neurons),
     )
 
+    is_quadratic = np.repeat(method == QUADRATIC, counts)
+    tangents = np.zeros((0, graph.input_size))
+    if is_quadratic.any():
+        hints = np.diff(slopes.indptr) + np.diff(multipliers.indptr)
+        _require_boxes(graph, children[is_quadratic], split_neuron[is_quadratic], hints[is_quadratic])
+        tangents = columns.take_rows("proof.tangent", "f16", int(is_quadratic.sum()), graph.input_size)
+        require_each(np.abs(tangents) <= 1, lambda i: f"tangent {i} is outside -1 to 1: {tangents[i]}")
+
     refutations = [Refutation(each) for each in method.tolist()]
     ends, weight_ends = counts.cumsum(), (counts * rows).cumsum()
+    tangent_ends = (counts * (method == QUADRATIC)).cumsum()
     for i in np.flatnonzero(counts):
-        own = slice(ends[i] - counts[i], ends[i])
-        table = weights[weight_ends[i] - counts[i] * rows[i] : weight_ends[i]].reshape(counts[i], rows[i])
+        own, count = slice(ends[i] - counts[i], ends[i]), counts[i]
         subdomains = Subdomains(
-            children[own], table, split_neuron[own], split_point[own], slopes[own], multipliers[own]
+            np.arange(count),
+            children[own].cumsum() - children[own] + 1,
+            children[own],
+            weights[weight_ends[i] - count * rows[i] : weight_ends[i]].reshape(count, rows[i]),
+            split_neuron[own],
+            split_point[own],
+            slopes[own],
+            multipliers[own],
+            tangents[tangent_ends[i] - count : tangent_ends[i]]
+            if method[i] == QUADRATIC
+            else np.zeros((count, 0)),
         )
         refutations[i] = Refutation(int(method[i]), subdomains)
     return refutations
+
+
+def _require_boxes(graph: Graph, children: Integers, split_neuron: Integers, hints: Integers) -> None:
+    """The subdomains of quadratic forms are plain boxes, on a small graph."""
+    inputs, values = graph.input_size, sum(node.size for node in graph.nodes)
+    require(
+        inputs <= MAX_QUADRATIC_INPUTS and values <= MAX_QUADRATIC_VALUES,
+        f"a graph of {inputs} inputs and {values} values is too large for quadratic forms",
+    )
+    require_each(
+        (children != 1) & (split_neuron < inputs) & (hints == 0),
+        lambda i: f"quadratic subdomain {i} may only split an input, and have no slopes or multipliers",
+    )
 
 
 def _require_trees(children: Integers, counts: Integers) -> None:

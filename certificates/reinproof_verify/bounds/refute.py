@@ -1,48 +1,66 @@
 """The rules for refutations: every leaf has a positive margin, and nothing can overflow."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 
 from reinproof_spec.executors import Executor
 from reinproof_spec.graph.nodes import Graph
 from reinproof_verify.answers import InvalidError, require, require_each
-from reinproof_verify.bounds.margins import Margins, Property, find_margins
+from reinproof_verify.bounds.forest import Margins
+from reinproof_verify.bounds.layers import Layers
+from reinproof_verify.bounds.margins import find_margins
+from reinproof_verify.bounds.proofs import Property
 
-_COORDINATES_IN_A_TASK = 2**19
+_COORDINATES_IN_A_TASK, _FEWEST_IN_A_TASK = 2**21, 32
+_PARTS_A_WORKER, _MOST_IN_A_PART = 4, 2**16
 
 
 def require_refuted(
     graph: Graph, properties: Iterable[Property], workers: Executor, error: type[InvalidError] = InvalidError
 ) -> Iterator[int]:
     """Check each property as it arrives, and now and then yield how many are done."""
-    tasks = _tasks(properties, max(32, _COORDINATES_IN_A_TASK // sum(node.size for node in graph.nodes)))
+    layers = Layers(graph)
+    tasks = _tasks(
+        properties, max(_COORDINATES_IN_A_TASK // layers.coordinates, _FEWEST_IN_A_TASK), workers.count
+    )
     first = list(islice(tasks, 2))
     # One task is done sooner here than a worker could start.
     spread = workers.map if len(first) > 1 else map
-    done = 0
-    for names, margins in spread(partial(_run, graph), chain(first, tasks)):
+    for done, names, margins in spread(partial(_run, layers), chain(first, tasks)):
         _judge(names, margins, error)
-        yield (done := done + len(names))
+        yield done
 
 
-def _tasks(properties: Iterable[Property], subdomains_in_a_task: int) -> Iterator[list[Property]]:
-    task, size = [], 0
+def _tasks(properties: Iterable[Property], least: int, workers: int) -> Iterator[tuple[int, list[Property]]]:
+    """Tasks of at least `least` subdomains, each with the number of properties that are done once it is."""
+    task, size, done = list[Property](), 0, 0
     for prop in properties:
-        if subdomains := prop.refutation.subdomains:
-            expected, actual = len(prop.limits), subdomains.weights.shape[1]
-            require(actual == expected, f"{prop.name}: expected weights for {expected} rows, found {actual}")
-        task.append(prop)
-        size += len(subdomains.children) if subdomains else 1
-        if size >= subdomains_in_a_task:
-            yield task
-            task, size = [], 0
+        for part in _parts(prop, least, workers):
+            if size >= least:
+                yield done, task
+                task, size = [], 0
+            task.append(part)
+            size += len(part.refutation.subdomains.children) if part.refutation.subdomains else 1
+        done += 1
     if task:
-        yield task
+        yield done, task
 
 
-def _run(graph: Graph, properties: list[Property]) -> tuple[list[str], Margins]:
-    return [prop.name for prop in properties], find_margins(graph, properties)
+def _parts(prop: Property, least: int, workers: int) -> Iterable[Property]:
+    if not (tree := prop.refutation.subdomains):
+        return [prop]
+    expected, actual = len(prop.limits), tree.weights.shape[1]
+    require(actual == expected, f"{prop.name}: expected weights for {expected} rows, found {actual}")
+    # Each part starts again from the root, in small batches, so cut no more often than the workers need.
+    size = max(min(len(tree.children) // (_PARTS_A_WORKER * (workers - 1) + 1), _MOST_IN_A_PART), least)
+    return (replace(prop, refutation=replace(prop.refutation, subdomains=part)) for part in tree.parts(size))
+
+
+def _run(layers: Layers, task: tuple[int, list[Property]]) -> tuple[int, list[str], Margins]:
+    done, properties = task
+    return done, [prop.name for prop in properties], find_margins(layers, properties)
 
 
 def _judge(names: list[str], found: Margins, error: type[InvalidError]) -> None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from reinproof_spec.arrays import Floats, Integers
-from reinproof_spec.graph.matrices import Matrix
-from reinproof_verify.bounds.rows import Rows, dense
+from reinproof_verify.bounds.rows import Rows
+
+_FEW_INPUTS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,9 +20,10 @@ class Ball:
     radius: Floats  # [regions]
     frames: Floats  # [inputs, frames]: the square of its error, where the input belongs to the frame; else 0
 
-    def norm(self, matrix: Matrix) -> Floats:
+    def norm(self, rows: Rows) -> Floats:
         """By Cauchy-Schwarz in each frame, a row moves by at most the radius times this."""
-        return np.sqrt((matrix * matrix) @ self.frames).sum(axis=1)
+        squares = np.square(rows.entries)
+        return np.sum([np.sqrt(rows.dot(squares, frame[None])) for frame in self.frames.T], axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,41 +59,52 @@ class Regions:
         upper = np.where(a > 0, np.minimum(self.upper, self.lower + room / a), self.upper)
         return replace(self, lower=lower, upper=upper, cut=(a, d))
 
-    def least(self, matrix: Matrix, owners: Integers) -> Floats:
+    def least(self, matrix: Floats, owners: Integers) -> Floats:
+        return self.least_of(Rows(matrix[None], owners))[0]
+
+    def least_of(self, rows: Rows) -> Floats:
         """A lower bound on each row times x, over its owner's region.
 
         Within a cut, A x >= A x + m (a x + d) for any m >= 0, so the choice of m needs no trust.
         """
-        uncut = self._least_uncut(matrix, owners)
+        uncut, owners = self._least_uncut(rows), rows.owners
         if self.cut is None:
             return uncut
-        matrix, a, d = dense(matrix), self.cut[0][owners], self.cut[1][owners]
+        matrix, a, d = rows.dense(), self.cut[0][owners], self.cut[1][owners]
         if self.ball:
             multiplier = _ball_multiplier(matrix, a, d, self.ball, owners)
         else:
-            multiplier = _box_multiplier(matrix, a, d, self.lower[owners], self.upper[owners])
+            multiplier = _box_multiplier(matrix, a, d, *(each[owners] for each in self._middle_and_radius))
         multiplier = np.maximum(multiplier, 0)
-        within = self._least_uncut(matrix + multiplier[:, None] * a, owners) + multiplier * d
+        within = self._least_uncut(Rows(matrix + multiplier[..., None] * a, owners)) + multiplier * d
         return np.where(np.isfinite(within), np.maximum(uncut, within), uncut)
 
-    def _least_uncut(self, matrix: Matrix, owners: Integers) -> Floats:
-        rows = Rows(matrix, owners)
-        corner = np.where(rows.entries > 0, rows.beside(self.lower), rows.beside(self.upper))
-        least = rows.dot(rows.entries, corner)
+    @cached_property
+    def _middle_and_radius(self) -> tuple[Floats, Floats]:
+        return (self.upper + self.lower) / 2, (self.upper - self.lower) / 2
+
+    def _least_uncut(self, rows: Rows) -> Floats:
+        middle, radius = self._middle_and_radius
+        least = rows.dot(rows.entries, middle) - rows.dot(np.abs(rows.entries), radius)
         if self.ball is None:
             return least
-        at_center = rows.dot(rows.entries, rows.beside(self.ball.center))
-        return np.maximum(least, at_center - self.ball.radius[owners] * self.ball.norm(matrix))
+        reach = self.ball.radius[rows.owners] * self.ball.norm(rows)
+        return np.maximum(least, rows.dot(rows.entries, self.ball.center) - reach)
 
 
-def _box_multiplier(matrix: Floats, a: Floats, d: Floats, lower: Floats, upper: Floats) -> Floats:
-    weights = np.abs(a) * (upper - lower) / 2
-    kinks = np.where(weights == 0, 0, -matrix / a)
-    order = np.argsort(kinks, axis=1)
-    running = np.take_along_axis(weights, order, axis=1).cumsum(axis=1)
-    goal = np.vecdot(a, (upper + lower) / 2) + d + running[:, -1]
-    row, first = np.arange(len(a)), (2 * running[:, :-1] < goal[:, None]).sum(axis=1)
-    return kinks[row, order[row, first]]
+def _box_multiplier(matrix: Floats, a: Floats, d: Floats, middle: Floats, radius: Floats) -> Floats:
+    weights = np.abs(a) * radius
+    goal = (np.vecdot(a, middle) + d + weights.sum(axis=1)) / 2
+    kinks = matrix * np.where(weights == 0, 0, -1 / a)
+    if a.shape[1] <= _FEW_INPUTS:
+        # Comparing every pair is quicker than sorting many short rows.
+        kinks = np.ascontiguousarray(kinks.transpose(2, 0, 1))
+        running = sum((kink <= kinks) * weight for kink, weight in zip(kinks, weights.T.copy(), strict=True))
+        return np.asarray(np.where(running >= goal, kinks, kinks.max(axis=0)).min(axis=0))
+    order = np.argsort(kinks)
+    running = np.take_along_axis(weights[None], order, axis=2).cumsum(axis=2)
+    first = (running[..., :-1] < goal[:, None]).sum(axis=2, keepdims=True)
+    return np.take_along_axis(kinks, np.take_along_axis(order, first, axis=2), axis=2)[..., 0]
 
 
 def _ball_multiplier(matrix: Floats, a: Floats, d: Floats, ball: Ball, owners: Integers) -> Floats:

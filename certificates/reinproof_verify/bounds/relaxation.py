@@ -1,4 +1,4 @@
-"""Intervals and lines for every node of a graph, and back-substitution through them.
+"""Intervals and lines for every node of a graph ("Intervals" in docs/format/bounds.md).
 
 Theorem. For every input in a region, and every runtime that keeps to the graph's allowances, each
 node's value lies in its interval and between its lines. Rounding is a bounded error at each node, so a
@@ -10,21 +10,26 @@ from collections.abc import Mapping
 from typing import cast
 
 import numpy as np
-from scipy import sparse
 
-from reinproof_spec.arrays import Floats, Integers
-from reinproof_spec.graph.matrices import Matrix, as_matrix
-from reinproof_spec.graph.nodes import Activation, Affine, Graph
+from reinproof_spec.arrays import Booleans, Floats, Integers
+from reinproof_spec.graph.nodes import Activation, Affine
 from reinproof_verify.bounds import activations
+from reinproof_verify.bounds.functions import Interval
+from reinproof_verify.bounds.layers import Layers
 from reinproof_verify.bounds.regions import Ball, Regions
 from reinproof_verify.bounds.rows import Rows
+from reinproof_verify.bounds.substitution import (
+    ActivationStep,
+    AffineStep,
+    Step,
+    fuse,
+    rows_at_once,
+    substitute,
+    unit_rows,
+)
 
 OWN_ROUNDING = 2.0**-32
 GREATEST_MAGNITUDE = 1e37
-_ENTRIES_AT_ONCE = 2**16
-_WIDE = 1024
-
-Interval = tuple[Floats, Floats]
 
 
 def finite_or_lowest(bounds: Floats) -> Floats:
@@ -40,148 +45,129 @@ def allowance(node: Affine | Activation, magnitude: Floats, argument: Interval |
     return noise
 
 
-def number_neurons(graph: Graph) -> dict[int, slice]:
-    """The numbers of the neurons of the input and of each activation, by node."""
-    neurons, count = {}, 0
-    for index, node in enumerate(graph.nodes):
-        if not isinstance(node, Affine):
-            neurons[index] = slice(count, count := count + node.size)
-    return neurons
+class Intervals:
+    """Interval arithmetic, a node at a time, on a batch of boxes. Arrays are [regions, coordinates]."""
 
-
-class Layers:
-    """A graph with its linear maps as matrices, and the facts about its shape that the bounds need."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.nodes, self.output = graph.nodes, len(graph.nodes) - 1
-        self.neurons = number_neurons(graph)
-        self.activations = {i: node for i, node in enumerate(graph.nodes) if isinstance(node, Activation)}
-        # How many regions or rows to take at once. A wide graph is quickest with one region.
-        widest = max(node.size for node in graph.nodes)
-        self.batch = _ENTRIES_AT_ONCE // widest if widest <= _WIDE else 1
-        self.terms: dict[int, list[tuple[int, Matrix, Matrix]]] = {}
-        # The exact matrix, with respect to the input, of each node that no activation comes before.
-        self.linear: dict[int, Matrix] = {0: sparse.eye_array(graph.input_size, format="csr")}
-        for index, node in enumerate(graph.nodes):
-            if isinstance(node, Affine):
-                matrices = [(source, as_matrix(linear_map)) for source, linear_map in node.terms]
-                self.terms[index] = [(source, matrix, abs(matrix)) for source, matrix in matrices]
-                if matrices and all(source in self.linear for source, _ in matrices):
-                    self.linear[index] = sum(matrix @ self.linear[source] for source, matrix in matrices)
-
-
-class Relaxation:
-    """The bounds of one graph over a batch of regions. Arrays are [regions, coordinates]."""
-
-    def __init__(
-        self, layers: Layers, regions: Regions, substitutes: bool, inherited: Mapping[int, Interval] = {}
-    ) -> None:
-        self.layers, self.regions = layers, regions
-        self.intervals: dict[int, Interval] = {0: (regions.lower, regions.upper)}
-        self.magnitude: dict[int, Floats] = {0: np.maximum(-regions.lower, regions.upper)}
+    def __init__(self, layers: Layers, lower: Floats, upper: Floats) -> None:
+        self.layers = layers
+        self.intervals: dict[int, Interval] = {0: (lower, upper)}
+        self.magnitude: dict[int, Floats] = {0: np.maximum(-lower, upper)}
         self.rounding_error: dict[int, Floats] = {}
-        self.lines: dict[int, activations.Lines] = {}
-        # For linear nodes: the exact value at the ball's center, and how far rounding may drift from it.
-        self._centered = {0: (regions.ball.center, 0 * regions.lower)} if regions.ball else {}
-        for index, node in enumerate(layers.nodes):
-            if isinstance(node, Activation):
-                self._activation(index, node)
-            elif isinstance(node, Affine):
-                self._affine(index, node)
-                self._narrow(index, node, substitutes, inherited.get(index))
-        self.fits = np.all([(m <= GREATEST_MAGNITUDE).all(axis=1) for m in self.magnitude.values()], axis=0)
 
-    def substitute(
-        self, seeds: Mapping[int, Matrix], owners: Integers, lines: Mapping[int, activations.Lines]
-    ) -> tuple[Matrix, Floats]:
-        """(a, d) such that the sum over nodes of `seeds[node] @ value` is at least `a x + d`."""
-        coefficients, total = dict(seeds), np.zeros(len(owners))
+    @property
+    def fits(self) -> Booleans:
+        # Magnitudes are not negative, so one sum for the whole batch settles most.
+        if sum(each.sum() for each in self.magnitude.values()) <= GREATEST_MAGNITUDE:
+            return np.ones(len(self.magnitude[0]), bool)
+        return np.all([(each <= GREATEST_MAGNITUDE).all(axis=1) for each in self.magnitude.values()], axis=0)
 
-        def add(index: int, matrix: Matrix) -> None:
-            coefficients[index] = coefficients[index] + matrix if index in coefficients else matrix
-
-        while index := max(coefficients, default=0):
-            node, matrix = self.layers.nodes[index], coefficients.pop(index)
-            rows = Rows(matrix, owners)
-            if isinstance(node, Affine):
-                total += matrix @ node.bias - rows.dot(
-                    np.abs(rows.entries), rows.beside(self.rounding_error[index])
-                )
-                for source, weight, _ in self.layers.terms[index]:
-                    add(source, matrix @ weight)
-            elif isinstance(node, Activation):
-                positive = np.maximum(rows.entries, 0)
-                negative = rows.entries - positive
-                lower_slope, lower_offset, upper_slope, upper_offset = map(rows.beside, lines[index])
-                total += rows.dot(positive, lower_offset) + rows.dot(negative, upper_offset)
-                positive *= lower_slope
-                negative *= upper_slope
-                add(node.source, rows.matrix_of(np.add(positive, negative, out=positive)))
-        if not coefficients:
-            return np.zeros((len(owners), self.layers.nodes[0].size)), total
-        return coefficients[0], total
-
-    def least(self, index: int, matrix: Matrix, owners: Integers) -> Floats:
-        """The back-substituted lower bound of each row times a node's value, with default lines."""
-        bounds, step = [np.zeros(0)], max(self.layers.batch, 32)
-        for start in range(0, len(owners), step):
-            part = slice(start, start + step)
-            a, d = self.substitute({index: matrix[part]}, owners[part], self.lines)
-            bounds.append(self.regions.least(a, owners[part]) + d)
-        return finite_or_lowest(np.concatenate(bounds))
-
-    def least_by_intervals(self, matrix: Floats, owners: Integers) -> Floats:
-        """A lower bound of each row times the output, from the intervals of the output's sources."""
-        index, node = self.layers.output, cast(Affine, self.layers.nodes[-1])
-        total = matrix @ node.bias - np.vecdot(np.abs(matrix), self.rounding_error[index][owners])
-        for source, weight, _ in self.layers.terms[index]:
-            regions = Regions(*self.intervals[source]) if source else self.regions
-            total += regions.least(matrix @ weight, owners)
-        return finite_or_lowest(total)
-
-    def _add_rounding(self, index: int, node: Affine | Activation, magnitude: Floats) -> Floats:
-        argument = self.intervals[node.source] if isinstance(node, Activation) else None
-        self.rounding_error[index] = allowance(node, magnitude, argument)
-        self.magnitude[index] = magnitude + self.rounding_error[index]
-        return self.rounding_error[index]
-
-    def _activation(self, index: int, node: Activation) -> None:
+    def add_activation(self, index: int, node: Activation) -> None:
         least, greatest = activations.image(node.function, *self.intervals[node.source])
-        rounding_error = self._add_rounding(index, node, np.maximum(-least, greatest))
-        self.intervals[index] = least - rounding_error, greatest + rounding_error
-        self.lines[index] = activations.lines(node.function, *self.intervals[node.source], rounding_error)
+        magnitude = np.maximum(-least, greatest)
+        noise = self.rounding_error[index] = allowance(node, magnitude, self.intervals[node.source])
+        self.intervals[index], self.magnitude[index] = (least - noise, greatest + noise), magnitude + noise
 
-    def _affine(self, index: int, node: Affine) -> None:
-        radius = np.zeros((len(self.regions.lower), node.size))
+    def add_affine(self, index: int, node: Affine) -> None:
+        radius = np.zeros_like(self.magnitude[0], shape=(len(self.magnitude[0]), node.size))
         middle, magnitude = radius + node.bias, radius + node.bias_magnitude
         for source, weight, absolute in self.layers.terms[index]:
             lower, upper = self.intervals[source]
             middle += (upper + lower) / 2 @ weight.T
             radius += (upper - lower) / 2 @ absolute.T
             magnitude += self.magnitude[source] @ absolute.T
-        radius += self._add_rounding(index, node, magnitude)
-        self.intervals[index] = middle - radius, middle + radius
+        noise = self.rounding_error[index] = allowance(node, magnitude)
+        radius += noise
+        self.intervals[index], self.magnitude[index] = (middle - radius, middle + radius), magnitude + noise
+
+    def intersect(self, index: int, lower: Floats, upper: Floats) -> None:
+        own_lower, own_upper = self.intervals[index]
+        np.maximum(own_lower, lower, out=own_lower)
+        np.minimum(own_upper, upper, out=own_upper)
+
+
+class Relaxation(Intervals):
+    """The narrowed intervals of one graph over a batch of regions, and the `steps` with its default lines."""
+
+    def __init__(
+        self, layers: Layers, regions: Regions, substitutes: bool, inherited: Mapping[int, Interval] = {}
+    ) -> None:
+        super().__init__(layers, regions.lower, regions.upper)
+        self.regions = regions
+        self.steps: dict[int, Step] = {}
+        # The same steps for narrowing: fused, and with only the `_live` neurons of dense layers.
+        self._short: dict[int, Step] = {}
+        self._live: dict[int, Integers] = {}
+        # For linear nodes: the exact value at the ball's center, and how far rounding may drift from it.
+        self._centered = {0: (regions.ball.center, 0 * regions.lower)} if regions.ball else {}
+        last_argument = max((node.source for node in layers.activations.values()), default=0)
+        for index, node in enumerate(layers.nodes):
+            if isinstance(node, Activation):
+                self.add_activation(index, node)
+                argument, noise = self.intervals[node.source], self.rounding_error[index]
+                step = ActivationStep(node.source, activations.lines(node.function, *argument, noise))
+                self.steps[index] = step
+                if substitutes and index < last_argument:
+                    self._shorten(index, step)
+            elif isinstance(node, Affine):
+                self.add_affine(index, node)
+                terms = [(source, weight) for source, weight, _ in layers.terms[index]]
+                self.steps[index] = AffineStep(terms, (node.bias[None], self.rounding_error[index]))
+                terms = [(at, each[:, self._live[at]] if at in self._live else each) for at, each in terms]
+                self._short[index] = AffineStep(terms, (node.bias[None], self.rounding_error[index]))
+                self._narrow(index, node, substitutes, inherited.get(index))
+
+    def least(self, matrix: Floats, owners: Integers) -> Floats:
+        """The back-substituted lower bound of each row times the output, with default lines."""
+        bounds, step = [np.zeros(0)], rows_at_once(self.layers.widths[self.layers.output])
+        for start in range(0, len(owners), step):
+            rows = Rows(matrix[None, start : start + step], owners[start : start + step])
+            bounds.append(self._least(self.steps, self.layers.output, rows)[0])
+        return np.concatenate(bounds)
+
+    def least_by_intervals(self, matrix: Floats, owners: Integers) -> Floats:
+        """A lower bound of each row times the output, from the intervals of the output's sources."""
+        index, node = self.layers.output, cast(Affine, self.layers.nodes[-1])
+        total = matrix @ node.bias - np.vecdot(np.abs(matrix), self.rounding_error[index][owners])
+        for source, weight, _ in self.layers.terms[index] if len(matrix) else ():
+            regions = Regions(*self.intervals[source]) if source else self.regions
+            total += regions.least(matrix @ weight, owners)
+        return finite_or_lowest(total)
+
+    def _least(self, steps: Mapping[int, Step], index: int, rows: Rows) -> Floats:
+        a, d = substitute(steps, {index: rows})
+        return finite_or_lowest(self.regions.least_of(a) + d if a else d)
+
+    def _shorten(self, index: int, step: ActivationStep) -> None:
+        self._short[index], readers, terms = step, self.layers.readers, self.layers.terms
+        if len(readers[step.source]) > 1:
+            return
+        affine, lines = fuse(cast(AffineStep, self._short[step.source]), step.lines)
+        matrices = [each for at in (step.source, *readers[index]) for _, each, _ in terms[at]]
+        if all(isinstance(each, np.ndarray) for each in matrices):
+            # Both lines of a ReLU that is off in every region are 0. One neuron stays, to keep arrays whole.
+            is_live = np.any([each.any(axis=0) for each in lines], axis=0)
+            live = self._live[index] = np.flatnonzero(is_live | (np.arange(len(is_live)) == 0))
+            affine = AffineStep([(source, weight[live]) for source, weight in affine.terms], None)
+            lines = activations.Lines(*(each.take(live, axis=1) for each in lines))
+        self._short[step.source], self._short[index] = affine, ActivationStep(step.source, lines)
 
     def _narrow(self, index: int, node: Affine, substitutes: bool, inherited: Interval | None) -> None:
-        functions = {each.function for each in self.layers.activations.values() if each.source == index}
-        lower, upper = self.intervals[index]
+        readers = map(self.layers.activations.get, self.layers.readers[index])
+        functions = {reader.function for reader in readers if reader}
         others = [inherited] if inherited else []
         if self.regions.ball and index in self.layers.linear:
             others.append(self._around_center(index, node, self.regions.ball))
         if not functions:
             return
-        for other_lower, other_upper in others:
-            np.maximum(lower, other_lower, out=lower)
-            np.minimum(upper, other_upper, out=upper)
+        for other in others:
+            self.intersect(index, *other)
         if substitutes and (index not in self.layers.linear or self.regions.cut):
-            unstable = owners, coordinates = np.nonzero(
-                np.any([activations.bends(each, lower, upper) for each in functions], axis=0)
-            )
-            count = 2 * len(owners)
-            signs = (np.tile([1.0, -1.0], len(owners)), coordinates.repeat(2), np.arange(count + 1))
-            least = self.least(index, sparse.csr_array(signs, (count, node.size)), owners.repeat(2))
-            lower[unstable] = np.maximum(lower[unstable], least[0::2])
-            upper[unstable] = np.minimum(upper[unstable], -least[1::2])
+            lower, upper = self.intervals[index]
+            bends = np.any([activations.bends(each, lower, upper) for each in functions], axis=0)
+            for coordinates, rows in unit_rows(self.layers, index, bends):
+                at, least = (rows.owners, coordinates), self._least(self._short, index, rows)
+                lower[at] = np.maximum(lower[at], least[: len(coordinates)])
+                upper[at] = np.minimum(upper[at], -least[len(coordinates) :])
 
     def _around_center(self, index: int, node: Affine, ball: Ball) -> Interval:
         terms = self.layers.terms[index]
@@ -190,5 +176,16 @@ class Relaxation:
             self._centered[source][1] @ absolute.T for source, _, absolute in terms
         )
         self._centered[index] = value, drift
-        reach = ball.radius[:, None] * ball.norm(self.layers.linear[index]) + drift
+        reach = ball.radius[:, None] * self._norms(index, ball) + drift
         return value - reach, value + reach
+
+    def _norms(self, index: int, ball: Ball) -> Floats:
+        """The ball's norm of each row of a linear node's exact matrix."""
+        known, key = self.layers.ball_norms, (index, ball.frames.tobytes())
+        if key not in known:
+            norms = np.zeros(self.layers.nodes[index].size)
+            for coordinates, rows in unit_rows(self.layers, index, np.ones((1, len(norms)), bool)):
+                if a := substitute(self.steps, {index: rows})[0]:
+                    norms[coordinates] = ball.norm(a)[: len(coordinates)]
+            known[key] = norms
+        return known[key]

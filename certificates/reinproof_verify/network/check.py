@@ -11,8 +11,7 @@ from reinproof_spec.models import Model
 from reinproof_spec.models.agreement import require_one_meaning_in_cases
 from reinproof_spec.problem import Problem
 from reinproof_verify.answers import Answer, ReplayError, SubjectError, require
-from reinproof_verify.bounds.margins import Property
-from reinproof_verify.bounds.proofs import Refutation, read_refutations
+from reinproof_verify.bounds.proofs import Property, Refutation, read_refutations
 from reinproof_verify.bounds.refute import require_refuted
 from reinproof_verify.bounds.regions import Regions
 from reinproof_verify.checks import ReplayOptions, blame, require_figures
@@ -29,7 +28,7 @@ def check_network(
     require_figures(claim, radius=None, attack_radius=None, bound=None, confidence=None)
     evidence, replay = "nothing is claimed", "there is nothing to replay"
     if claim.verdict == "certified":
-        _require_unsat(query.cases, model, columns, options)
+        _require_unsat(query, model, columns, options)
         evidence = "every case of the query is refuted"
     elif claim.verdict == "violated":
         _require_witness(query, model, columns, options)
@@ -39,11 +38,12 @@ def check_network(
     yield Answer(True, replay)
 
 
-def _require_unsat(cases: tuple[Case, ...], model: Model, columns: Columns, options: ReplayOptions) -> None:
+def _require_unsat(query: NetworkQuery, model: Model, columns: Columns, options: ReplayOptions) -> None:
+    cases = query.cases
     with blame(SubjectError):
         graph = model.graph()
         require_one_meaning_in_cases(model, cases)
-    refutations = read_refutations(columns, graph)
+    refutations = read_refutations(columns, graph, query.format_version)
     named = columns.take("network.refutation", UNSIGNED, len(cases))
     require(
         np.array_equal(np.unique(named), np.arange(len(refutations))),

@@ -15,7 +15,8 @@ from reinproof_spec.arrays import Booleans, Floats
 from reinproof_spec.graph.matrices import Matrix
 from reinproof_spec.graph.nodes import Activation, Affine
 from reinproof_verify.bounds import activations
-from reinproof_verify.bounds.relaxation import GREATEST_MAGNITUDE, Layers, allowance
+from reinproof_verify.bounds.layers import Layers
+from reinproof_verify.bounds.relaxation import GREATEST_MAGNITUDE, allowance
 
 _FORM_ROUNDING = 2.0**-36
 _FEW_NEURONS = 32
@@ -141,4 +142,4 @@ class _Pass:
 
 def _times(rows: Floats, matrix: Matrix) -> Floats:
     """`rows @ matrix` as one product, which also serves a sparse matrix."""
-    return (rows.reshape(-1, rows.shape[-1]) @ matrix).reshape(*rows.shape[:-1], matrix.shape[1])
+    return (rows.reshape(-1, rows.shape[-1]) @ matrix).reshape(*rows.shape[:-1], -1)

@@ -12,7 +12,8 @@ import numpy as np
 from reinproof_spec.arrays import Array, Booleans, Floats, Integers
 from reinproof_spec.closed_loop import ClosedLoop
 from reinproof_spec.dynamics.program import UNDERFLOW
-from reinproof_verify.bounds.relaxation import OWN_ROUNDING, Layers
+from reinproof_verify.bounds.layers import Layers
+from reinproof_verify.bounds.relaxation import OWN_ROUNDING
 from reinproof_verify.reach.forms import Form, enclose, interval
 from reinproof_verify.reach.policy import Bound, bound_policy
 from reinproof_verify.reach.programs import Interpreter

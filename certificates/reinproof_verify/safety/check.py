@@ -18,7 +18,7 @@ from reinproof_spec.simulators import Explorer
 from reinproof_spec.smoothing import SmoothedPolicy
 from reinproof_spec.unrolling import controller_for
 from reinproof_verify.answers import Answer, ReplayedBoundError, ReplayError, SubjectError, require
-from reinproof_verify.bounds.margins import Property
+from reinproof_verify.bounds.proofs import Property
 from reinproof_verify.bounds.refute import require_refuted
 from reinproof_verify.bounds.regions import Regions
 from reinproof_verify.checks import ReplayOptions, blame, choose
@@ -105,7 +105,7 @@ class SafetyProof:
             self._graph, limits = controller.graph, FrameLimits.of(spec.perturbation, space)
         self.loop = Loop(query, spec.perturbation, limits, policy, controller)
         self.starts = take_starts(columns, spec, controller.action_count, policy.frame_size)
-        self.exclusions = Exclusions(columns, self.starts, self.loop)
+        self.exclusions = Exclusions(columns, self.starts, self.loop, self._format_version)
 
     def check_trees(self, starts: Sequence[StartEvidence], region_of: Callable[[Node, int], Regions]) -> str:
         """Replay these starts' trees, refute their excluded actions, and say how many there were."""

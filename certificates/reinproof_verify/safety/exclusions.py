@@ -7,8 +7,7 @@ import numpy as np
 
 from reinproof_spec.arrays import Floats, Integers
 from reinproof_verify.answers import require_each
-from reinproof_verify.bounds.margins import Property
-from reinproof_verify.bounds.proofs import read_refutations
+from reinproof_verify.bounds.proofs import Property, read_refutations
 from reinproof_verify.bounds.regions import Ball, Regions
 from reinproof_verify.columns import UNSIGNED, Columns
 from reinproof_verify.safety.evidence import EXCLUDED, StartEvidence, Tree
@@ -17,14 +16,16 @@ from reinproof_verify.safety.replay import Node
 
 
 class Exclusions:
-    def __init__(self, columns: Columns, starts: Sequence[StartEvidence], loop: Loop) -> None:
+    def __init__(
+        self, columns: Columns, starts: Sequence[StartEvidence], loop: Loop, format_version: int
+    ) -> None:
         self._loop, controller = loop, loop.controller
         trees = {start.tree: start.radius for start in starts if start.tree}
         counts = np.array([(tree.edges == EXCLUDED).sum() for tree in trees], np.int64)
         reasons = columns.take("exclusion.reason", UNSIGNED, int(counts.sum()))
         self.radii = radii = columns.take("reason.radius", "f64", None)
         proofs = columns.take("reason.proof", UNSIGNED, len(radii))
-        known = read_refutations(columns, controller.graph)
+        known = read_refutations(columns, controller.graph, format_version)
         require_each(reasons < len(radii), lambda i: f"exclusion {i} names no reason: {reasons[i]}")
         require_each(proofs < len(known), lambda i: f"reason {i} names no refutation: {proofs[i]}")
         proved, needed = radii[reasons], np.repeat(np.array(list(trees.values()), np.float64), counts)

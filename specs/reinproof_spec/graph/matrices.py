@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -23,8 +24,9 @@ def as_matrix(linear_map: LinearMap) -> Matrix:
         return linear_map.weight
     from scipy.sparse import csr_array  # slow to import, and a plain perceptron never needs it
 
-    entries = linear_map if isinstance(linear_map, Sparse) else _convolution_entries(linear_map)
-    return csr_array((entries.values, (entries.rows, entries.columns)), shape=entries.shape)
+    if isinstance(linear_map, Convolution):
+        return convolution_rows(linear_map, np.arange(shape_of(linear_map)[0]))
+    return csr_array((linear_map.values, (linear_map.rows, linear_map.columns)), shape=linear_map.shape)
 
 
 def from_matrix(matrix: Matrix) -> Dense | Sparse:
@@ -69,7 +71,7 @@ def apply(linear_map: LinearMap, inputs: Floats) -> Floats:
         if linear_map not in _APPLIED:
             _APPLIED[linear_map] = as_matrix(linear_map)
         return (_APPLIED[linear_map] @ inputs.T).T
-    windows = np.ascontiguousarray(_convolution_windows(linear_map).T)
+    windows = _convolution_windows(linear_map)
     groups, channels = linear_map.groups, linear_map.output_shape[0]
     kernels = linear_map.weight.reshape(groups, channels // groups, -1)
     outputs = np.empty((len(inputs), shape_of(linear_map)[0]))
@@ -102,25 +104,28 @@ def window_positions(
 
 
 def _convolution_windows(convolution: Convolution) -> Integers:
-    return window_positions(
-        convolution.input_shape[1:],
-        convolution.output_shape[1:],
-        convolution.weight.shape[2:],
-        convolution.strides,
-        convolution.pads,
-        convolution.dilations,
+    """`window_positions`, with the kernel's position first."""
+    shapes = convolution.input_shape[1:], convolution.output_shape[1:], convolution.weight.shape[2:]
+    return _known_windows(
+        *map(tuple, (*shapes, convolution.strides, convolution.pads, convolution.dilations))
     )
 
 
-def _convolution_entries(convolution: Convolution) -> Sparse:
-    windows = _convolution_windows(convolution)
-    positions, taps = np.nonzero(windows >= 0)
-    outputs, inputs = convolution.weight.shape[:2]
-    output_channel, input_channel = np.indices((outputs, inputs))[..., None]
-    input_channel = input_channel + output_channel // (outputs // convolution.groups) * inputs
-    return Sparse(
-        rows=(output_channel * len(windows) + positions).ravel(),
-        columns=(input_channel * math.prod(convolution.input_shape[1:]) + windows[positions, taps]).ravel(),
-        values=convolution.weight.reshape(outputs, inputs, -1)[:, :, taps].ravel(),
-        shape=shape_of(convolution),
-    )
+@lru_cache(maxsize=32)
+def _known_windows(*geometry: tuple[int, ...]) -> Integers:
+    return np.ascontiguousarray(window_positions(*geometry).T)
+
+
+def convolution_rows(convolution: Convolution, outputs: Integers) -> Matrix:
+    """The rows of a convolution's matrix for these outputs, as a SciPy `csr_array`."""
+    from scipy.sparse import csr_array
+
+    (channels, depth, *_), windows = convolution.weight.shape, _convolution_windows(convolution)
+    channel, position = np.divmod(outputs, windows.shape[1])
+    pixels = windows.T[position, None]
+    read = (channel // (channels // convolution.groups) * depth)[:, None] + np.arange(depth)
+    columns = read[..., None] * math.prod(convolution.input_shape[1:]) + pixels
+    inside = np.broadcast_to(pixels >= 0, columns.shape)
+    values = convolution.weight.reshape(channels, depth, len(windows))[channel][inside]
+    starts = np.append(0, depth * (pixels >= 0).sum(axis=(1, 2)).cumsum())
+    return csr_array((values, columns[inside], starts), (len(outputs), shape_of(convolution)[1]))
