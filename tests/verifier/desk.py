@@ -31,7 +31,8 @@ def proof_columns(**given):
     """The `proof.*` columns. By default there is one refutation, with no slopes or multipliers."""
     none = [0] * len(given.get("children", []))
     values = {"method": [1], "rows": [0], "pieces": [len(none)], "slopes": none, "multipliers": none} | given
-    return {f"proof.{name}": np.array(values.get(name, []), dtype) for name, dtype in PROOF_TYPES.items()}
+    types = PROOF_TYPES | ({"tangent": "f2"} if "tangent" in given else {})
+    return {f"proof.{name}": np.array(values.get(name, []), dtype) for name, dtype in types.items()}
 
 
 class Desk:

@@ -27,6 +27,12 @@ MODELS = {
                ("Add", ["v3", "v0"]), ("Sigmoid", ["v4"]), ("MatMul", ["v5", (6, 3)])],
     "normalised": [("MatMul", ["x", (16, 6)]), ("LayerNormalization", ["v0", (6,)]),
                    ("MatMul", ["v1", (6, 3)])],
+    "gated": [("MatMul", ["x", (16, 6)]), ("Mish", ["v0"]), ("Gelu", ["v0"]), ("Sigmoid", ["v0"]),
+              ("Mul", ["v0", "v3"]), ("Sum", ["v1", "v2", "v4"]), ("Tanh", ["v5"]), ("Softplus", ["v6"]),
+              ("Reciprocal", ["v7"]), ("MatMul", ["v8", (6, 3)])],
+    "products": [("MatMul", ["x", (16, 6)]), ("Sin", ["v0"]), ("MatMul", ["x", (16, 6)]),
+                 ("Mul", ["v1", "v2"]), ("Cos", ["v2"]), ("Pow", ["v4", [3]]), ("Greater", ["v0", "v2"]),
+                 ("Where", ["v6", "v3", "v5"]), ("Pow", ["v7", [2]]), ("MatMul", ["v8", (6, 3)])],
     "convolution": [("Reshape", ["x", [1, 1, 4, 4]]), ("Conv", ["v0", (2, 1, 2, 2), (2,)]), ("Relu", ["v1"]),
                     ("Conv", ["v2", (2, 2, 2, 2)]), ("Relu", ["v3"]), ("Flatten", ["v4"]),
                     ("MatMul", ["v5", (8, 3)])],
@@ -51,7 +57,7 @@ def model(request, tmp_path_factory):
     ]
     graph = helper.make_graph(nodes, "g", ends[:1], ends[1:], constants)
     path = tmp_path_factory.mktemp("model") / "m.onnx"
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9), path)
     return load_model(Network("m", "m.onnx"), path)
 
 
@@ -115,11 +121,26 @@ def test_no_hints_refute_what_an_input_reaches(model, seed, frames, method):
     assert (found.margin[found.owner == 1] <= 0).any()
 
 
-@given(seed=SEEDS)
-def test_a_cut_box_gives_the_optimum_of_its_linear_program(seed):
+@given(seed=SEEDS, radius=st.sampled_from([0, 1e-3, 0.03]))
+def test_no_quadratic_form_refutes_what_an_input_reaches(model, seed, radius):
+    generator, none = np.random.default_rng(seed), sparse.csr_array((1, 1))
+    region, points = region_and_points(generator, radius, 0)
+    rows, tangent = generator.normal(size=(1, 3)), generator.uniform(-1, 1, (1, SIZE))
+    leaf = Subdomains(
+        *np.array([[0], [1], [0]]), np.ones((1, 1)), -np.ones(1, int), np.zeros(1), none, none, tangent
+    )
+    limit = (model.run(points) @ rows.T).min(axis=0)
+    found = find_margins(Layers(model.graph()), [Property("", region, rows, limit, Refutation(3, leaf))])
+    assert found.margin <= 0
+    assert radius or found.margin > -1e-2
+
+
+@given(seed=SEEDS, size=st.sampled_from([3, SIZE]))
+def test_a_cut_box_gives_the_optimum_of_its_linear_program(seed, size):
     generator = np.random.default_rng(seed)
     region, points = region_and_points(generator, 1.0, 0)
-    row, a = generator.normal(size=(2, 1, SIZE))
+    region, points = Regions(region.lower[:, :size], region.upper[:, :size]), points[:, :size]
+    row, a = generator.normal(size=(2, 1, size))
     d = -(points @ a.T).min(axis=0)
     best = optimize.linprog(row[0], a, -d, bounds=np.vstack([region.lower, region.upper]).T).fun
     assert region.with_cut(a, d).least(row, np.zeros(1, int)) == pytest.approx(best)
