@@ -174,7 +174,7 @@ def test_an_unknown_floor_is_never_guessed(tmp_path):
 def test_a_model_that_cannot_be_bounded_gets_a_reward_spec(tmp_path):
     net = Net([1, 4])
     model = net.save(tmp_path / "q.onnx", net.dense(net.Atan(net.input), *BALANCE[0]))
-    with pytest.raises(InputError, match=r"sin0.*--question reward"):
+    with pytest.raises(InputError, match=r"atan0.*--question reward"):
         write_starter_spec(model, "CartPole-v1", question="safety", options=SHORT)
     assert read_spec(write_starter_spec(model, "CartPole-v1", options=SHORT)).backend == "receps"
 

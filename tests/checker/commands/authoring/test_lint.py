@@ -34,7 +34,7 @@ MEDIAN = edit(
     edit(
         SAFETY,
         '(network q "home.onnx")',
-        '(gaussian-noise 0.1) (network g "sine.onnx") (median 5) (network q "home.onnx")',
+        '(gaussian-noise 0.1) (network g "arctangent.onnx") (median 5) (network q "home.onnx")',
     ),
     "linf per-step)\n(certify-safety",
     "l2 per-step)\n(certify-safety (samples 1000) (confidence 0.9) (risk 0.1)",
@@ -50,7 +50,7 @@ def folder(tmp_path_factory):
     write_random_mlp(folder / "wide.onnx", [2, 3])
     write_random_mlp(folder / "picture.onnx", [256, 3])
     net = Net([1, 1])
-    net.save(folder / "sine.onnx", net.Atan(net.input))
+    net.save(folder / "arctangent.onnx", net.Atan(net.input))
     net = Net([1, 1])
     net.save(folder / "unbounded.onnx", net.dense(net.Atan(net.input), *home))
     return folder
@@ -112,7 +112,7 @@ OBSERVED = edit(edit(PICTURE, '"position"', '"observation.0.0"'), '"brightness" 
 FAULTS = [
     (SAFETY, "home", "absent", "error", "models", "absent.onnx"),
     (SAFETY, "home", "wide", "error", "policy", "takes 2 numbers"),
-    (SAFETY, "home", "unbounded", "error", "operators", "sin0"),
+    (SAFETY, "home", "unbounded", "error", "operators", "atan0"),
     (SAFETY, '"edge"', '"egde"', "error", "simulator", "did you mean 'edge'"),
     (SAFETY, '"position"', '"positon"', "error", "simulator", "position"),
     (SAFETY, "horizon 4", "horizon 31", "error", "simulator", "after 30 steps"),
@@ -180,7 +180,9 @@ def test_a_plain_query(folder):
         "(declare-const X_0 Real) (declare-const Y_0 Real) (assert (and (<= 0 X_0) (<= X_0 1) (<= Y_0 0)))"
     )
     assert complaints(preflight(folder, query)) == [("error", "models")]
-    assert complaints(preflight(folder, query, networks=folder / "sine.onnx")) == [("error", "operators")]
+    assert complaints(preflight(folder, query, networks=folder / "arctangent.onnx")) == [
+        ("error", "operators")
+    ]
     line = write_mlp(folder / "line.onnx", [(np.ones((1, 1)), [0])])
     assert complaints(preflight(folder, query, networks=line)) == []
 
