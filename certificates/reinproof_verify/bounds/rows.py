@@ -15,7 +15,7 @@ from reinproof_spec.arrays import Floats, Integers
 from reinproof_spec.graph.matrices import Matrix, convolution_rows
 from reinproof_verify.bounds.layers import Convolver, Shape, diagonal_of
 
-_SPARSE_SHARE = 1 / 16
+_SPARSE_SHARE = 1 / 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,10 @@ class Rows:
 
     def times(self, matrix: Matrix) -> "Rows":
         rows, bundles, size = (entries := self.dense()).shape
-        return Rows((entries.reshape(rows * bundles, size) @ matrix).reshape(rows, bundles, -1), self.owners)
+        flat = entries.reshape(rows * bundles, size)
+        if sparse.issparse(matrix) and np.count_nonzero(flat) < _SPARSE_SHARE * flat.size:
+            flat = sparse.csr_array(flat)
+        return Scattered.of(flat @ matrix, self.owners)
 
     def plus(self, other: "Rows") -> "Rows":
         return Rows(self.dense() + other.dense(), self.owners)
