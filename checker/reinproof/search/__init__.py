@@ -6,8 +6,10 @@ and the `Stepper` are in `protocols`. Behind the task, from the top down:
 - `schedule` shares the effort between starts, and between proving, attacking and refining.
 - `best_first` finds the cheapest unsafe path. With `bound_oracle` it is the proof, and with `pgd_oracle` it
   guides `attack`.
-- `refinement` spends branch and bound on the edges of unsafe paths.
+- `refinement` spends branch and bound on the edges of unsafe paths, and `pruning` on those above large
+  subtrees.
 - `forest` steps the simulator, and owns all that is known of each node and edge.
+- `guides` lets a simulator without snapshots step ahead of the search.
 - `monitor` tells the user how the search stands, and with `forecast` whether it can finish.
 - `trees`, `columns` and `claims` turn the result into a certificate's evidence and claim.
 

@@ -5,15 +5,47 @@ import pytest
 import torch
 
 from reinproof.search import SearchSettings
+from reinproof.search.bound_oracle import BoundOracle
 from reinproof.search.explorer import AsyncExplorer
 from reinproof_verify.safety.evidence import EXCLUDED
-from tests.checker.tasc.worlds import HIGHWAY, POLE, balancer, exact_radius
+from testkit.models import write_mlp
+from tests.checker.tasc.worlds import HIGHWAY, POLE, balancer, exact_radius, line
 
 
 def test_a_requirement_takes_only_the_steps_of_its_tree(desk):
     balancer(desk.model)
     outcome = desk.check(POLE, f"(horizon 9) (seeds 0) (radius {0.9 * exact_radius(0, 9)})")
     assert outcome.steps == (outcome.starts[0].tree.edges != EXCLUDED).sum() > 20
+
+
+def test_a_proof_that_succeeds_bounds_each_node_once(desk, monkeypatch):
+    balancer(desk.model)
+    bounded, margins = [], BoundOracle.margins
+    monkeypatch.setattr(
+        BoundOracle,
+        "margins",
+        lambda self, nodes, *rest: bounded.extend(nodes) or margins(self, nodes, *rest),
+    )
+    outcome = desk.check(POLE, f"(horizon 9) (seeds 0) (radius {0.9 * exact_radius(0, 9)})")
+    assert sorted(bounded) == list(range(len(outcome.starts[0].tree.edges)))
+
+
+def test_far_from_the_horizon_branch_and_bound_spares_a_subtree(desk):
+    """Going right scores relu(x) - relu(x), which CROWN cannot cancel near 0. Staying scores 0.1."""
+    scores = np.array([[0.0, 0.0], [0.0, 0.0], [1.0, -1.0]]), np.array([-1.0, 0.1, 0.0])
+    write_mlp(desk.model, [(np.ones((2, 1)), np.zeros(2)), scores])
+    tree = desk.check(line(), "(horizon 8) (seeds 0) (radius 0.4)").starts[0].tree
+    assert tree.depths[tree.edges[:, 2] != EXCLUDED].tolist() == [3, 4, 5, 6, 7]
+
+
+def test_a_sample_keeps_trees_only_for_the_starts_that_it_proves(desk):
+    balancer(desk.model)
+    query = "(horizon 6) (radius 0.1) (sample-starts 12) (confidence 0.9) (at-least 0.05)"
+    starts = desk.check(POLE, query).starts
+    is_safe = [exact_radius(start.seed, 6) > 0.1 for start in starts]
+    assert [start.tree is not None for start in starts] == is_safe
+    assert [start.counterexample is None for start in starts] == is_safe
+    assert 0 < sum(is_safe) < len(starts)
 
 
 def test_no_edge_is_stepped_twice(desk, monkeypatch):

@@ -118,7 +118,7 @@ def exact_radius(seed, horizon, dual_norm=1):
         np.max(-(2 * actions - 1) * (observations @ BALANCE)) / np.linalg.norm(BALANCE, dual_norm)
         for observations, actions in falling_paths(seed, horizon)
     ]
-    return min(needs)
+    return min(needs, default=np.inf)
 
 
 def exact_radius_with_history(seed, horizon, older, newer):

@@ -139,6 +139,8 @@ def test_highway_is_unsafe_on_a_crash(tmp_path):
     assert (spec.query.unsafe, spec.query.horizon) == (s.Variable("crashed"), 2)
     assert spec.query.allows_termination
     assert s.Option("config.observation.type", "Kinematics") in spec.environment.options
+    (cost,) = (finding for finding in lint(spec.path).findings if finding.topic == "cost")
+    assert "Verifying steps highway-env itself" in cost.message
 
 
 @pytest.mark.parametrize(("inputs", "flag"), [(12, ""), (18, " with-actions")])
