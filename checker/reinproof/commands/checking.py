@@ -240,7 +240,7 @@ class Checker(Session):
             from reinproof.preflight.doubts import find_doubts
 
             with suppress(StoppedError):
-                known.doubts = find_doubts(spec, run)
+                known.doubts = find_doubts(spec, run.workers, run.adapt, run.should_stop)
         known.phase = "the back end was at work"
         finding = certify(problem, run)
         if finding.claim.verdict == "unknown":

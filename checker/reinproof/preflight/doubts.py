@@ -4,14 +4,14 @@ Each is found by a fixed number of steps of random play, so that it depends on n
 """
 
 import itertools
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 
-from reinproof.backend import Run
 from reinproof.preflight.dry_run import random_actions
 from reinproof_spec.errors import ReinproofError
-from reinproof_spec.executors import wait_for
+from reinproof_spec.executors import Executor, wait_for
 from reinproof_spec.language.evaluate import holds
 from reinproof_spec.language.spec import Environment, Expression, RewardQuery, SampledStarts, Spec
 from reinproof_spec.language.status import with_progress
@@ -24,7 +24,9 @@ _SHORTEST_TRY = 100
 _RESETS = 8
 
 
-def find_doubts(spec: Spec, run: Run) -> tuple[Doubt, ...]:
+def find_doubts(
+    spec: Spec, workers: Executor, adapt: AdapterFactory, should_stop: Callable[[], bool]
+) -> tuple[Doubt, ...]:
     """StoppedError if the run is stopped first."""
     query = spec.query
     if isinstance(query, RewardQuery):
@@ -32,11 +34,11 @@ def find_doubts(spec: Spec, run: Run) -> tuple[Doubt, ...]:
         samples_starts = False
     else:
         avoided, samples_starts = query.unsafe, isinstance(query.starts, SampledStarts)
-    asked = (avoided, samples_starts, query.horizon, run.adapt)
-    return run.workers.cache.get(
+    asked = (avoided, samples_starts, query.horizon, adapt)
+    return workers.cache.get(
         "doubts",
         (repr(spec.environment), asked),
-        lambda: wait_for(run.workers.submit(_play, spec.environment, *asked), run.should_stop),
+        lambda: wait_for(workers.submit(_play, spec.environment, *asked), should_stop),
     )
 
 
