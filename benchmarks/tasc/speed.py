@@ -16,6 +16,7 @@ from benchmarks.tasc.bench import (
     preamble_of,
     total,
 )
+from reinproof_verify.wording import counted
 
 SEEDS, IMAGE_SEEDS = 100, 20
 
@@ -40,7 +41,7 @@ def speed(bench, policy, theirs):
         f"{their_seconds:.1f} s, {total(theirs.values(), 'steps'):,} steps",
         f"{our_seconds:.2f} s, {total(ours, 'edges'):,} steps",
         their_seconds / our_seconds,
-        f"{len(ours)} checks, after a first that takes {first.seconds:.1f} s; "
+        f"{counted(len(ours), 'check')}, after a first that takes {first.seconds:.1f} s; "
         f"verify takes {sum(map(bench.verify, ours)):.0f} s",
     )
 
