@@ -10,7 +10,7 @@ from reinproof_spec.arrays import Floats
 from reinproof_spec.graph.matrices import Matrix, apply, as_matrix
 from reinproof_spec.graph.nodes import Activation, Affine, Convolution, Graph, LinearMap
 
-_COORDINATES_IN_A_BATCH = 2**19
+_COORDINATES_IN_A_BATCH, _CACHED_ENTRIES = 2**19, 2**14
 _ALWAYS_DENSE, _SPARSE_SHARE = 2**14, 1 / 32
 
 Shape = tuple[int, int, int]  # channels, height, width
@@ -47,17 +47,33 @@ class Convolver:
 
     def back(self, windows: Floats, at_least: tuple[int, int] = (0, 0)) -> Floats:
         """From coefficients on windows of outputs to those on inputs: [any, channels, height, width, any]."""
-        each, (count, channels, height, width, last) = self.convolution, windows.shape
-        (down, across), depth = each.strides, each.input_shape[0]
-        result = np.zeros((count, depth, *np.maximum(self.reach((height, width)), at_least), last))
-        grouped = windows.reshape(count, each.groups, channels // each.groups, -1)
-        for row in range(each.weight.shape[2]):
-            kernels = each.weight[:, :, row].reshape(each.groups, channels // each.groups, -1)
-            taps = (kernels.swapaxes(1, 2) @ grouped).reshape(count, depth, -1, height, width, last)
-            for column in range(each.weight.shape[3]):
-                shifted = result[:, :, row * each.dilations[0] :: down, column * each.dilations[1] :: across]
-                shifted[:, :, :height, :width] += taps[:, :, column]
+        count, _, height, width, last = windows.shape
+        shape = self.convolution.input_shape[0], *np.maximum(self.reach((height, width)), at_least), last
+        result, step = np.zeros((count, *shape)), max(_CACHED_ENTRIES // windows[0].size, 1)
+        for start in range(0, count, step):
+            self._add_back(windows[start : start + step], result[start : start + step])
         return result
+
+    def _add_back(self, windows: Floats, result: Floats) -> None:
+        """One matrix product gives each tap's share, which is then added in its place."""
+        each, (count, channels, height, width, last) = self.convolution, windows.shape
+        (down, across), (row_gap, column_gap), depth = each.strides, each.dilations, result.shape[1]
+        weight = each.weight  # [channels, depth, rows, columns]
+        if across == 1 and channels <= depth:
+            # Shifted copies as further channels leave the sum over columns to the product, which is quicker.
+            copies = np.zeros(
+                (count, channels, weight.shape[3], height, self.reach((height, width))[1], last)
+            )
+            for column in range(weight.shape[3]):
+                copies[:, :, column, :, column * column_gap :][:, :, :, :width] = windows
+            windows, weight, width = copies, np.moveaxis(weight, 3, 1)[..., None], copies.shape[4]
+        rows, columns = weight.shape[-2:]
+        kernels = weight.reshape(each.groups, -1, depth // each.groups * rows * columns).swapaxes(1, 2)
+        taps = kernels @ windows.reshape(count, each.groups, kernels.shape[2], -1)
+        taps = taps.reshape(count, depth, rows, columns, height, width, last)
+        for row, column in np.ndindex(rows, columns):
+            shifted = result[:, :, row * row_gap :: down, column * column_gap :: across]
+            shifted[:, :, :height, :width] += taps[:, :, row, column]
 
 
 def number_neurons(graph: Graph) -> dict[int, slice]:

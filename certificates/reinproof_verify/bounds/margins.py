@@ -14,6 +14,8 @@ from reinproof_verify.bounds.relaxation import Relaxation
 
 
 def find_margins(layers: Layers, properties: Sequence[Property]) -> Margins:
+    # Once glibc has freed a large block, it reuses smaller ones in place of mapping fresh pages for each.
+    np.empty(31 * 2**20, np.uint8)
     groups, found = dict[tuple[int, bool], list[int]](), []
     for index, prop in enumerate(properties):
         groups.setdefault((prop.refutation.method, prop.refutation.subdomains is None), []).append(index)

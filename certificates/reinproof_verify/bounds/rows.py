@@ -153,7 +153,8 @@ class Patches(Rows):
             is_small = math.prod(rows.entries.shape[1:4]) < math.prod(rows.image)
             return rows if is_small else Rows(rows.dense(), self.owners)
         if (diagonal := diagonal_of(matrix)) is not None:
-            return replace(self, entries=self.entries * self.beside(diagonal[None]))
+            is_identity = (diagonal == 1).all()
+            return self if is_identity else replace(self, entries=self.entries * self.beside(diagonal[None]))
         return self.scattered().times(matrix)
 
     def plus(self, other: Rows) -> Rows:

@@ -14,7 +14,7 @@ from reinproof_verify.bounds.activations import Lines
 from reinproof_verify.bounds.layers import Layers
 from reinproof_verify.bounds.rows import Patches, Rows, Units
 
-_CACHED_ENTRIES, _MOST_ENTRIES, _FEWEST_ROWS = 2**17, 2**21, 256
+_CACHED_ENTRIES, _MOST_ENTRIES, _FEWEST_ROWS = 2**17, 2**21, 96
 _GREATEST_BUNDLE = 8
 
 
