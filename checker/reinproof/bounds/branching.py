@@ -129,9 +129,14 @@ class Forest:
         """Run the network on one input for each owner, and keep those that are counterexamples."""
         prop = brancher.prop[owner]
         points = prop.region.project(inputs)
-        for position in (prop.row_slacks(brancher.network(points)).amax(1) <= 0).nonzero()[:, 0].tolist():
-            self.candidates.setdefault(int(owner[position]), points[position].clone())
-            self.failed[owner[position]] = True
+        if (is_met := prop.row_slacks(brancher.network(points)).amax(1) <= 0).any():
+            self.add_candidates(owner[is_met], points[is_met])
+
+    def add_candidates(self, owner: Tensor, inputs: Tensor) -> None:
+        """End these properties' searches. Each keeps the first input that it is given."""
+        for position, point in zip(owner.tolist(), inputs, strict=True):
+            self.candidates.setdefault(position, point)
+        self.failed[owner] = True
 
     def _record(self, brancher: Brancher, bounded: Bounded) -> None:
         subdomains, hints, branches, stuck, probes = bounded

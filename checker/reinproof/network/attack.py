@@ -7,7 +7,7 @@ never reach. So some of each sample's coordinates are put at an end.
 import torch
 from torch import Tensor
 
-from reinproof.bounds import Network, Property, pgd
+from reinproof.bounds import Network, Property, Region, lower_bounds, pgd
 from reinproof.bounds.stopping import leave_if_stopped
 
 _NEURONS_AT_ONCE = 2**19
@@ -35,3 +35,8 @@ def sample_and_descend(network: Network, prop: Property, samples: int, seed: int
         places, points = places[best], points[best]
     inputs, _ = pgd(network, prop[places], steps=_STEPS, restarts=1, start=points, first_step=0.1)
     return places, inputs
+
+
+def is_excluded(network: Network, prop: Property, inputs: Tensor) -> Tensor:
+    """Say which inputs a bound shows to be no witnesses. No refutation can cover any of the others."""
+    return (lower_bounds(network, Region.box(inputs, inputs), prop.rows) > prop.limits).any(1)

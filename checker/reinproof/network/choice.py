@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from reinproof.bounds import Network, Property, Region, pgd
 from reinproof.bounds.linear_brancher import LinearBrancher
@@ -16,7 +17,10 @@ _TRIAL_WIDTHS = [2 ** (-step / 2) for step in range(16)]  # as fractions of the 
 
 @torch.no_grad()
 def choose_brancher(network: Network, prop: Property) -> BrancherKind:
-    """Take the method that closes more of some nested boxes around the inputs of least slack."""
+    """Take the method that closes more of some nested boxes around the inputs of least slack.
+
+    If they close as many, take the one that more often has the better bound.
+    """
     if not QuadraticBrancher.suits(network, prop):
         return LinearBrancher
     inputs, slack = pgd(network, prop, restarts=16)
@@ -26,9 +30,12 @@ def choose_brancher(network: Network, prop: Property) -> BrancherKind:
     boxes = Region(inputs[cases].lerp(region.lower, widths), inputs[cases].lerp(region.upper, widths))
     trials, owners = replace(prop[cases], region=boxes), torch.arange(len(cases), device=cases.device)
 
-    def closed(kind: BrancherKind) -> int:
-        brancher = kind(network, trials)
-        parts = owners.split(brancher.batch_size)
-        return sum(int((brancher.bound_roots(part).branches.children == 0).sum()) for part in parts)
+    linear, quadratic = (
+        torch.cat([it.bound_roots(part).subdomains.parent_bound for part in owners.split(it.batch_size)])
+        for it in (LinearBrancher(network, trials), QuadraticBrancher(network, trials))
+    )
 
-    return QuadraticBrancher if closed(QuadraticBrancher) > closed(LinearBrancher) else LinearBrancher
+    def merit(own: Tensor, other: Tensor) -> tuple[int, int]:
+        return int((own > 0).sum()), int((own > other).sum())
+
+    return QuadraticBrancher if merit(quadratic, linear) > merit(linear, quadratic) else LinearBrancher

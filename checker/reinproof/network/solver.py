@@ -1,4 +1,4 @@
-"""Decide each case of a query with the cheapest tool that can: CROWN, PGD, then branch and bound."""
+"""Decide each case of a query with the cheapest tool that can: CROWN, an attack, then branch and bound."""
 
 import math
 from collections.abc import Iterator, Set
@@ -23,7 +23,7 @@ from reinproof.bounds import (
 from reinproof.bounds.refutation import narrowest
 from reinproof.bounds.stopping import until
 from reinproof.devices import on_one_thread
-from reinproof.network.attack import sample_and_descend
+from reinproof.network.attack import is_excluded, sample_and_descend
 from reinproof.network.tree_search import TreeSearch
 from reinproof.network.witness import confirm
 from reinproof_spec.arrays import Floats
@@ -50,7 +50,7 @@ class Round(NamedTuple):
 
 
 BEFORE_ANY_BOUND = Round(8, 60, 0, 0)
-ROUNDS = (Round(8, 12, 4096, 2000), Round(128, 60, 32_768, 200_000))
+ROUNDS = (Round(8, 12, 4096, 2000), Round(128, 60, 32_768, 100_000))
 UNTIL_TIMEOUT = Round(1024, 100, 2**18, 2**62)
 
 
@@ -149,8 +149,7 @@ class _Solver:
                 sampled_slack = prop[places].row_slacks(self.network(sampled)).amax(1)
                 yield from _met([indices[place] for place in places.tolist()], sampled, sampled_slack)
             if effort.subdomains:
-                at_best = lower_bounds(self.network, Region.box(inputs, inputs), prop.rows)
-                self.near_ties.update(compress(indices, (~(at_best > prop.limits).any(1)).tolist()))
+                self.near_ties.update(compress(indices, (~is_excluded(self.network, prop, inputs)).tolist()))
 
     def _branch(self, effort: Round, groups: list[list[int]]) -> Iterator[tuple[int, Tensor]]:
         """Yield the candidates that branch and bound meets, and record its refutations."""
@@ -167,7 +166,9 @@ class _Solver:
             search.forest.failed[is_settled] = True
             for position, candidate in search.run(effort.subdomains):
                 # PGD from it gives the witness a margin against another processor's rounding.
-                polished, _ = pgd(self.network, prop[position : position + 1], start=candidate)
+                polished, _ = pgd(
+                    self.network, prop[position : position + 1], start=candidate, first_step=0.05
+                )
                 yield indices[position], polished[0]
                 yield indices[position], candidate
             for position, index in enumerate(indices):

@@ -18,7 +18,7 @@ from reinproof.bounds import Network, Property, Region
 from reinproof.bounds.branching import MAX_OPEN_BYTES, Forest
 from reinproof.bounds.subdomains import Brancher, Subdomains
 from reinproof.devices import on_one_thread
-from reinproof.network.attack import sample_and_descend
+from reinproof.network.attack import is_excluded, sample_and_descend
 from reinproof.network.choice import BrancherKind, choose_brancher
 from reinproof_spec.executors import wait_for, worker_state
 from reinproof_spec.graph.nodes import Graph
@@ -27,6 +27,8 @@ STEPS_IN_A_TASK = 6
 TASKS_AHEAD = 32  # the most that are made before the first of them is absorbed
 # A worker takes seconds to import torch, so a search that ends within this many tasks starts none.
 TASKS_BEFORE_WORKERS = 4
+# After this many, an input that no bound excludes ends its property's search, even if it is no witness.
+TASKS_BEFORE_NEAR_TIES = 8
 _SAMPLES_FOR_A_SUBDOMAIN = 4  # that a task has bounded
 _NUMBERS_IN_A_TASK = 2**24
 
@@ -124,19 +126,25 @@ def _explore(brancher: Brancher, number: int, subdomains: Subdomains) -> Forest:
         forest.grow(brancher, batch)
     if (spent := int(forest.spent.sum())) >= brancher.batch_size and (survivors := forest.take()):
         forest.stack.append(survivors)
-        prop, size = brancher.prop, brancher.network.input_size
-        # A deep search stays long in one corner, so half of the samples are from the whole regions.
-        owner = survivors.owner.repeat(2)
-        whole = prop.region[survivors.owner]
-        boxes = Region(
-            torch.cat([survivors.lower[:, :size], whole.lower]),
-            torch.cat([survivors.upper[:, :size], whole.upper]),
-        )
-        places, inputs = sample_and_descend(
-            brancher.network, replace(prop[owner], region=boxes), _SAMPLES_FOR_A_SUBDOMAIN * spent, number
-        )
-        forest.try_inputs(brancher, owner[places], inputs)
+        owner, inputs = _attack(brancher, survivors, _SAMPLES_FOR_A_SUBDOMAIN * spent, number)
+        forest.try_inputs(brancher, owner, inputs)
+        if number > TASKS_BEFORE_NEAR_TIES:
+            is_tied = ~is_excluded(brancher.network, brancher.prop[owner], inputs)
+            forest.add_candidates(owner[is_tied], inputs[is_tied])
     return forest
+
+
+def _attack(brancher: Brancher, survivors: Subdomains, samples: int, seed: int) -> tuple[Tensor, Tensor]:
+    """Return promising inputs, and their properties' positions."""
+    prop, size = brancher.prop, brancher.network.input_size
+    # A deep search stays long in one corner, so half of the samples are from the whole regions.
+    owner, whole = survivors.owner.repeat(2), prop.region[survivors.owner]
+    boxes = Region(
+        torch.cat([survivors.lower[:, :size], whole.lower]),
+        torch.cat([survivors.upper[:, :size], whole.upper]),
+    )
+    places, inputs = sample_and_descend(brancher.network, replace(prop[owner], region=boxes), samples, seed)
+    return owner[places], inputs
 
 
 def _brancher_in_worker(graph: Graph, key: UUID, kind: BrancherKind, prop: Property) -> Brancher:

@@ -108,3 +108,12 @@ def test_running_out_of_effort_proves_nothing(effort):
     module = mlp([4, 10, 10, 1])
     prop = at_most(Region.ball(np.zeros((1, 4)), 1.0, "linf"), [1], exact_minimum(module, 1.0) - 1e-3)
     assert decide(network_of(module), prop, effort)[0].refutation is None
+
+
+def test_a_deep_network_with_few_inputs_is_split_only_at_them():
+    module = mlp([3, 8, 8, 8, 1], seed=1)
+    network, region = network_of(module), Region.ball(np.zeros((1, 3)), 3.0, "linf")
+    minimum = exact_minimum(module, 3.0)
+    (below,), (above,) = (decide(network, at_most(region, [1], minimum + it), EFFORT) for it in (-1e-4, 1e-4))
+    assert set(below.refutation.columns["split_neuron"]) == {0, 1, 2}
+    assert above.refutation is None

@@ -13,7 +13,7 @@ from reinproof_spec.graph.nodes import Function
 from testkit.equations import WALK, spec_text
 from testkit.models import Net, load, random_layers
 from testkit.projects import BALANCING, REWARD, SAFETY
-from tests.checker.network.test_queries import write_query
+from tests.checker.network.queries import write_query
 from tests.spec.models.oracles import runtime_outputs
 from tests.spec.models.test_activations import activations, silu
 

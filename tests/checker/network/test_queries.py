@@ -7,31 +7,10 @@ import reinproof
 from reinproof_verify.certificate import read_certificate
 from testkit import models as build
 from testkit.marabou import solve_with_marabou
+from tests.checker.network.queries import check_and_verify, write_query
 
 VERDICTS = {"unsat": "certified", "sat": "violated"}
 IDENTITY = [(np.eye(1), np.zeros(1))]
-
-
-@pytest.fixture
-def key(tmp_path):
-    reinproof.keygen(tmp_path / "key")
-    return tmp_path / "key"
-
-
-def write_query(path, box, outputs, condition):
-    lines = [f"(declare-const X_{i} Real)" for i in range(len(box))]
-    lines += [f"(declare-const Y_{i} Real)" for i in range(outputs)]
-    for i, (low, high) in enumerate(box):
-        lines += [f"(assert (>= X_{i} {low}))", f"(assert (<= X_{i} {high}))"]
-    path.write_text("\n".join([*lines, condition, ""]))
-    return path
-
-
-def check_and_verify(query, model, key, **options):
-    result = reinproof.check(query, key=key, networks={"": model}, **options)
-    audit = reinproof.verify(result.certificate, f"{key}.pub", spec=query, networks={"": model})
-    assert audit.valid, audit.message
-    return result
 
 
 def threshold(model, box, outputs, key, folder):
