@@ -70,6 +70,7 @@ class Forest:
         self.log = ProofLog(brancher.network.input_size, brancher.tightening, first_number)
         self.batch_size = brancher.batch_size
         self.stack: list[Subdomains] = []  # depth first, which keeps few subdomains open
+        self.waiting: list[Subdomains] = []  # open too, but set aside until there is more effort to spend
         self.owners = torch.arange(len(brancher.prop), device=brancher.prop.rows.device)
         self.spent = torch.zeros_like(self.owners)
         self.born = torch.zeros_like(self.owners)  # children, whether or not they have been bounded
@@ -83,7 +84,7 @@ class Forest:
 
     @property
     def open_bytes(self) -> int:
-        return sum(part.size for part in self.stack)
+        return sum(part.size for part in (*self.stack, *self.waiting))
 
     @property
     def has_room(self) -> bool:

@@ -29,6 +29,7 @@ from reinproof.network.witness import confirm
 from reinproof_spec.arrays import Floats
 from reinproof_spec.executors import Cache
 from reinproof_spec.language.spec import Case, NetworkQuery
+from reinproof_spec.limits import MAX_EVIDENCE_BYTES
 from reinproof_spec.models import Model
 from reinproof_spec.models.agreement import require_one_meaning_in_cases
 from reinproof_spec.problem import Problem
@@ -36,7 +37,8 @@ from reinproof_verify.backends import assumptions_for
 from reinproof_verify.claim import Cause, Claim, Evidence, Verdict
 
 CASES_AT_ONCE = 64
-LARGE_NETWORK = 4096  # neurons
+SMALL_NETWORK = 512  # neurons. A larger one gets fewer samples, in proportion
+LARGE_NETWORK = 4096
 MAX_INPUTS_FOR_SAMPLES = 32  # in more dimensions, random inputs all give much the same outputs
 
 
@@ -49,7 +51,7 @@ class Round(NamedTuple):
     subdomains: int
 
 
-BEFORE_ANY_BOUND = Round(8, 60, 0, 0)
+BEFORE_ANY_BOUND = (Round(2, 8, 0, 0), Round(8, 60, 0, 0))
 ROUNDS = (Round(8, 12, 4096, 2000), Round(128, 60, 32_768, 100_000))
 UNTIL_TIMEOUT = Round(1024, 100, 2**18, 2**62)
 
@@ -78,18 +80,22 @@ class _Solver:
         self.unbounded: set[int] = set()  # cases on whose whole box a value may not be finite
         self.near_ties: set[int] = set()  # cases with an input that is no witness, and that no bound excludes
         self._cache = Cache()
+        self._room = MAX_EVIDENCE_BYTES  # for refutations
+        self._is_too_large = False  # a search, or the whole proof
 
     @property
     def cause(self) -> Cause | None:
         """Why cases are left open, or None if more effort might decide them."""
         if self.unbounded - self.refutations.keys() and not self.run.should_stop():
             return "undefined"
-        return "rounding" if self.near_ties | self.refutations.keys() == set(range(len(self.cases))) else None
+        if self.near_ties | self.refutations.keys() == set(range(len(self.cases))):
+            return "rounding"
+        return "size" if self._is_too_large else None
 
     def solve(self) -> tuple[Verdict, Evidence]:
         # On a large network one bound takes longer than a whole descent, which may make it needless.
         if self.network.neuron_count > LARGE_NETWORK:
-            for index, candidate in self._attack(BEFORE_ANY_BOUND):
+            for index, candidate in chain(*map(self._attack, BEFORE_ANY_BOUND)):
                 if evidence := self._violation(index, candidate):
                     return "violated", evidence
         self._refute_with_crown()
@@ -144,7 +150,7 @@ class _Solver:
             )
             yield from _met(indices, inputs, slack)
             if effort.samples and self.network.input_size <= MAX_INPUTS_FOR_SAMPLES:
-                samples = effort.samples * LARGE_NETWORK // max(LARGE_NETWORK, 8 * self.network.neuron_count)
+                samples = effort.samples * SMALL_NETWORK // max(SMALL_NETWORK, self.network.neuron_count)
                 places, sampled = sample_and_descend(self.network, prop, samples, effort.samples)
                 sampled_slack = prop[places].row_slacks(self.network(sampled)).amax(1)
                 yield from _met([indices[place] for place in places.tolist()], sampled, sampled_slack)
@@ -157,7 +163,7 @@ class _Solver:
         hopeless = self.near_ties if effort is not ROUNDS[0] else set()
         for indices in groups:
             is_settled = [index in self.refutations or index in hopeless for index in indices]
-            if all(is_settled) or self.run.should_stop():
+            if all(is_settled) or self._room < 0 or self.run.should_stop():
                 continue
             self.run.progress("Refuting cases", len(self.refutations), len(self.cases))
             prop = self._property(indices)
@@ -173,7 +179,10 @@ class _Solver:
                 yield indices[position], candidate
             for position, index in enumerate(indices):
                 if refutation := search.forest.decision(position).refutation:
-                    self.refutations[index] = refutation
+                    self._room -= refutation.size
+                    if self._room >= 0:
+                        self.refutations[index] = refutation
+            self._is_too_large |= self._room < 0 or not search.forest.has_room
 
     def _holds_unrounded(self, witness: Floats, case: Case) -> bool:
         """Where the model can only be run on a rounding of the witness, a bound must confirm it."""

@@ -50,19 +50,19 @@ class TreeSearch:
         self.forest = Forest(self._brancher)
         self._tasks: deque[_Task] = deque()
         self._made = 0
-        self._over_budget: list[Subdomains] = []
         for owner in self.forest.owners.split(self._brancher.batch_size):
             self.forest.plant(self._brancher, owner)
 
     def run(self, subdomains: int) -> Iterator[tuple[int, Tensor]]:
         """Grow each tree up to this size, and yield each candidate with its property's position."""
         forest = self.forest
-        forest.stack += self._over_budget
-        self._over_budget = []
+        forest.stack, forest.waiting = forest.stack + forest.waiting, []
         try:
-            while forest.has_room and not self._run.should_stop():
+            while True:
                 while forest.candidates:
                     yield (owner := min(forest.candidates)), forest.candidates.pop(owner)
+                if not forest.has_room or self._run.should_stop():
+                    return
                 self._make_tasks(forest.needed > subdomains)
                 if not self._tasks:
                     return
@@ -83,7 +83,7 @@ class TreeSearch:
             if not (subdomains := forest.take()):
                 return
             if (waits := is_over_budget[subdomains.owner]).any():
-                self._over_budget.append(subdomains[waits])
+                forest.waiting.append(subdomains[waits])
                 forest.stack.append(subdomains[~waits])
             else:
                 self._made += 1

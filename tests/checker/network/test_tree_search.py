@@ -96,10 +96,18 @@ def test_a_later_round_goes_on_with_the_same_tree(tmp_path, key, small_tasks, mo
     assert len(plantings) == 1
 
 
-@pytest.mark.parametrize("limit", ["MAX_OPEN_BYTES", "MAX_EVIDENCE_BYTES"])
+@pytest.mark.parametrize(
+    "limit",
+    [
+        "bounds.branching.MAX_OPEN_BYTES",
+        "bounds.branching.MAX_EVIDENCE_BYTES",
+        "network.solver.MAX_EVIDENCE_BYTES",
+    ],
+)
 def test_a_search_that_outgrows_its_memory_proves_nothing(tmp_path, key, monkeypatch, limit):
-    monkeypatch.setattr(branching, limit, 8000)
-    assert check_and_verify(*deep_query(tmp_path, 24, 0.02), key, workers=1).verdict == "unknown"
+    monkeypatch.setattr(f"reinproof.{limit}", 500)
+    result = check_and_verify(*deep_query(tmp_path, 24, 0.02), key, workers=1)
+    assert (result.verdict, result.claim.cause) == ("unknown", "size")
 
 
 def test_a_lyapunov_decrease_is_proved_by_quadratic_forms(tmp_path, key):
