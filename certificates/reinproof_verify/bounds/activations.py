@@ -56,7 +56,7 @@ def offsets(function: Function, slope: Floats, lower: Floats, upper: Floats) -> 
     if function == "relu":
         return np.zeros(()), -slope * np.minimum(lower, 0)
     if function == "step":
-        return 1.0 * ((upper > 0) & (lower >= 0)), 1.0 * (upper > 0)
+        return _step_image(lower, upper)
     if function == "product":
         other_slope, others = partner(slope) if slope.ndim else slope, (partner(lower), partner(upper))
         corners = [(a * b - (slope * a + other_slope * b)) / 2 for a in (lower, upper) for b in others]
@@ -71,7 +71,7 @@ def lines(
     above = below = upper_slope(function, lower, upper)
     is_rectifier = function in SMOOTH and SMOOTH[function].is_rectifier
     if function == "relu":
-        below = 1.0 * (above > 0.5 + NARROW)
+        below = (above > 0.5 + NARROW).astype(np.float64)
     elif is_rectifier:
         tangent = SMOOTH[function].derivative((lower + upper) / 2)
         below = np.clip(tangent, np.minimum(above, 0), np.maximum(above, 1))
@@ -86,9 +86,13 @@ def lines(
     return Lines(below, bottom - rounding_error, above, top + rounding_error)
 
 
+def _step_image(lower: Floats, upper: Floats) -> Interval:
+    return ((upper > 0) & (lower >= 0)).astype(np.float64), (upper > 0).astype(np.float64)
+
+
 def _slope_range(function: Function, lower: Floats, upper: Floats) -> Interval:
     if function == "relu":
-        return 1.0 * ((upper > 0) & (lower >= 0)), 1.0 * (upper > 0)
+        return _step_image(lower, upper)
     if function == "step":
         return np.zeros(()), np.zeros(())
     if function == "product":

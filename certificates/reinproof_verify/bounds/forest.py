@@ -31,7 +31,8 @@ class Batch(NamedTuple):
     cut: Floats  # [subdomains, inputs + 1]: a and then d. Without cuts it has no columns
 
     def select(self, chosen: Integers | Booleans | slice) -> "Batch":
-        return Batch(self.origin, *(each[chosen] for each in self[1:]))
+        origin, subdomains, lower, upper, cut = self
+        return Batch(origin, subdomains[chosen], lower[chosen], upper[chosen], cut[chosen])
 
 
 # From a batch: whether each fits, its margin, and what those whose children need checking pass on to them.

@@ -113,6 +113,7 @@ class Layers:
             elif isinstance(node, Affine):
                 self._add_terms(index, node)
         self.widths = {index: self._width(index) for index in self.terms}
+        self.sparse = {index for index in self.terms if self._is_sparse(index)}
 
     def _add_terms(self, index: int, node: Affine) -> None:
         matrices = [(source, _quickest(linear_map)) for source, linear_map in node.terms]
@@ -125,6 +126,15 @@ class Layers:
                 self.images[index] = matrix.convolution.output_shape
             elif source in self.images and diagonal_of(matrix) is not None:
                 self.images.setdefault(index, self.images[source])
+
+    def _is_sparse(self, last: int) -> bool:
+        """Whether a node's back-substitution is mostly through sparse matrices, as in a lattice."""
+        if last in self.images:
+            return False
+        earlier = [term for index, terms in self.terms.items() if index <= last for term in terms]
+        full = [self.nodes[source].size for source, matrix, _ in earlier if not sparse.issparse(matrix)]
+        starts_sparse = any(sparse.issparse(matrix) for _, matrix, _ in self.terms[last])
+        return starts_sparse or 4 * max(full, default=0) < self.widths[last]
 
     def _width(self, last: int) -> int:
         """About the most coefficients that one coordinate's back-substitution has at any node."""

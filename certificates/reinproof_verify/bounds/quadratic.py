@@ -104,8 +104,8 @@ class _Forms(Intervals):
             node, k = self.layers.activations[index], slopes[self._own[index]]
             slopes[self._own[index]] = 0
             argument, is_square = self._forms[node.source], node.function == "square"
-            share, other = 1 if is_square else 0.5, np.arange(node.size)
-            other = other if is_square else activations.partner(other)
+            share = 1 if is_square else 0.5
+            other = np.roll(np.arange(node.size), 0 if is_square else node.size // 2)
             scaled = argument.coefficients * radius[argument.symbols]
             count = np.count_nonzero(argument.symbols < inputs)  # all of them, or none
             rest = np.abs(scaled[:, count:]).sum(axis=1)

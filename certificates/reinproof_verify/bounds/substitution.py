@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from reinproof_spec.arrays import Booleans, Floats, Integers
 from reinproof_spec.graph.matrices import Matrix
@@ -15,6 +14,7 @@ from reinproof_verify.bounds.layers import Layers
 from reinproof_verify.bounds.rows import Patches, Rows, Units
 
 _CACHED_ENTRIES, _MOST_ENTRIES, _FEWEST_ROWS = 2**17, 2**21, 96
+_SPARSE_ENTRIES = 2**23  # if every coefficient that might be there were, and few are
 _GREATEST_BUNDLE = 8
 
 
@@ -79,11 +79,10 @@ def unit_rows(layers: Layers, index: int, chosen: Booleans) -> Iterator[tuple[In
     if not len(group):
         return
     counts = np.bincount(group)
-    is_sparse = not image and any(sparse.issparse(matrix) for _, matrix, _ in layers.terms[index])
-    width = layers.widths[index]
-    most = max(_MOST_ENTRIES // width, 1) if is_sparse else rows_at_once(width)
-    size = 1 if is_sparse else min(len(group) // np.count_nonzero(counts) // 4, most // 16) + 1
-    size = min(size, _GREATEST_BUNDLE)
+    most, size = max(_SPARSE_ENTRIES // layers.widths[index], 1), 1
+    if index not in layers.sparse:
+        most, typical = rows_at_once(layers.widths[index]), len(group) // int(np.count_nonzero(counts))
+        size = min(typical // 4 + 1, most // 16 + 1, _GREATEST_BUNDLE)
     ends = counts.cumsum()[group]
     firsts = np.flatnonzero((np.arange(len(group)) - ends + counts[group]) % size == 0)
     for first in np.array_split(firsts, math.ceil(len(firsts) / max(most // (2 * size), 1))):
