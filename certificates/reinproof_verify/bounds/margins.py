@@ -45,7 +45,8 @@ def _whole(layers: Layers, method: int, properties: Sequence[Property]) -> Itera
         property_of = np.repeat(np.arange(len(batch)), [len(each.limits) for each in batch])
         rows, owners = np.concatenate([each.rows for each in batch]), region_of[property_of]
         bounds = Relaxation(layers, Regions.join(regions), substitutes=method == 1)
-        least = np.maximum(bounds.least(rows, owners), bounds.least_by_intervals(rows, owners))
-        margin = np.full(len(batch), -np.inf)
-        np.maximum.at(margin, property_of, least - np.concatenate([each.limits for each in batch]))
+        margin, limits = np.full(len(batch), -np.inf), np.concatenate([each.limits for each in batch])
+        for least in (bounds.least_by_intervals, bounds.least):  # the costly one only where it is needed
+            left = margin[property_of] <= 0
+            np.maximum.at(margin, property_of[left], least(rows[left], owners[left]) - limits[left])
         yield Margins(indices, np.zeros(len(batch), int), bounds.fits[region_of], margin)
