@@ -151,6 +151,7 @@ def test_a_malformed_refutation_is_rejected(desk, unsat, proof, cause):
 
 def test_every_case_is_checked_in_workers_too(desk, unsat, monkeypatch):
     monkeypatch.setattr(refute, "_COORDINATES_IN_A_TASK", 1)
+    monkeypatch.setattr(refute, "_FEWEST_IN_A_TASK", 4)
     cases = " ".join(f"(<= Y_0 {-1 - i})" for i in range(40))
     desk.accepts(unsat(query(outputs=f"(or {cases})"), named=[0] * 40))
     desk.rejects(unsat(query(outputs=f"(or {cases} (>= Y_0 0.4))"), named=[0] * 41), "case 40: the bound")

@@ -15,6 +15,7 @@ from reinproof_verify.bounds.proofs import Property
 
 _COORDINATES_IN_A_TASK, _FEWEST_IN_A_TASK = 2**21, 32
 _PARTS_A_WORKER, _MOST_IN_A_PART = 4, 2**16
+_FEW_TASKS = 4  # so many are done here sooner than workers could start
 
 
 def require_refuted(
@@ -25,9 +26,8 @@ def require_refuted(
     tasks = _tasks(
         properties, max(_COORDINATES_IN_A_TASK // layers.coordinates, _FEWEST_IN_A_TASK), workers.count
     )
-    first = list(islice(tasks, 2))
-    # One task is done sooner here than a worker could start.
-    spread = workers.map if len(first) > 1 else map
+    first = list(islice(tasks, _FEW_TASKS + 1))
+    spread = workers.map if len(first) > _FEW_TASKS else map
     for done, names, margins in spread(partial(_run, layers), chain(first, tasks)):
         _judge(names, margins, error)
         yield done

@@ -5,6 +5,7 @@ row has the shape [rows in a bundle, bundles]. The forms differ only in which ze
 """
 
 import math
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -52,30 +53,31 @@ class Scattered(Rows):
     """The entries of a sparse matrix, whose row r belongs to bundle r modulo their number."""
 
     pattern: Matrix
+    row: Integers  # each entry's
+    place: Integers  # each entry's in a flat table of [regions, coordinates]
 
     @staticmethod
     def of(matrix: Matrix, owners: Integers) -> Rows:
         if not sparse.issparse(matrix):
             return Rows(matrix.reshape(len(matrix) // len(owners), len(owners), -1), owners)
-        rows = Scattered(matrix.data, owners, matrix)
-        return rows if matrix.nnz < _SPARSE_SHARE * math.prod(matrix.shape) else Rows(rows.dense(), owners)
-
-    @cached_property
-    def _row(self) -> Integers:
-        return np.repeat(np.arange(self.pattern.shape[0]), np.diff(self.pattern.indptr))
-
-    @cached_property
-    def _place(self) -> Integers:
-        return self.owners.take(self._row, mode="wrap") * self.pattern.shape[1] + self.pattern.indices
+        (count, size), lengths = matrix.shape, np.diff(matrix.indptr)
+        if matrix.nnz >= _SPARSE_SHARE * count * size:
+            return Scattered.of(matrix.toarray(), owners)
+        starts = np.tile(owners * size, count // len(owners)).repeat(lengths)
+        return Scattered(
+            matrix.data, owners, matrix, np.arange(count).repeat(lengths), starts + matrix.indices
+        )
 
     def matrix(self) -> Matrix:
-        return sparse.csr_array((self.entries, self.pattern.indices, self.pattern.indptr), self.pattern.shape)
+        matrix = copy(self.pattern)  # far quicker than making a new one, which SciPy would check
+        matrix.data = self.entries
+        return matrix
 
     def beside(self, table: Floats) -> Floats:
-        return table.take(self.pattern.indices if len(table) == 1 else self._place)
+        return table.take(self.pattern.indices if len(table) == 1 else self.place)
 
     def dot(self, entries: Floats, table: Floats) -> Floats:
-        sums = np.bincount(self._row, entries * self.beside(table), self.pattern.shape[0])
+        sums = np.bincount(self.row, entries * self.beside(table), self.pattern.shape[0])
         return sums.astype(np.float64).reshape(-1, len(self.owners))
 
     def times(self, matrix: Matrix) -> Rows:
