@@ -1,6 +1,6 @@
 """A graph's nodes as torch tensors, ready to be evaluated, bounded and differentiated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 
@@ -69,6 +69,7 @@ class Network:
     nodes: tuple[Node, ...]
     graph: Graph | None = None
     is_estimate: bool = False  # a graph in less than float64, whose bounds are only approximate
+    may_compile: bool = True  # loading the kernels takes half a second, which a few bounds never repay
 
     @staticmethod
     def from_graph(graph: Graph, device: str = "cpu", dtype: torch.dtype = torch.float64) -> "Network":
@@ -178,7 +179,8 @@ class Network:
         last = self.nodes[-1]
         if self.graph is None or self.is_estimate or not isinstance(last, Affine):
             return self
-        return Network.from_graph(self.graph, str(last.bias.device), torch.float32)
+        rough = Network.from_graph(self.graph, str(last.bias.device), torch.float32)
+        return replace(rough, may_compile=self.may_compile)
 
 
 def _convert(node: nodes.Node, dtype: torch.dtype, device: str) -> Node:

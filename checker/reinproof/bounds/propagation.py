@@ -239,7 +239,8 @@ class Estimates(Bounds):
 
 def _is_compiled(network: Network, region: Region) -> bool:
     """The kernels need a graph on the CPU, and give no gradients."""
-    return network.graph is not None and region.lower.is_cpu and not region.lower.requires_grad
+    is_graph = network.graph is not None and network.may_compile
+    return is_graph and region.lower.is_cpu and not region.lower.requires_grad
 
 
 def interval_bounds(network: Network, region: Region) -> tuple[Tensor, Tensor]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Set
+from dataclasses import replace
 from functools import partial
 from itertools import chain, compress, groupby
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from reinproof.bounds.refutation import narrowest
 from reinproof.bounds.stopping import until
 from reinproof.devices import on_one_thread
 from reinproof.network.attack import is_excluded, sample_and_descend
-from reinproof.network.tree_search import TreeSearch
+from reinproof.network.tree_search import OPENING_SUBDOMAINS, TreeSearch
 from reinproof.network.witness import confirm
 from reinproof_spec.arrays import Floats
 from reinproof_spec.executors import Cache
@@ -52,8 +53,9 @@ class Round(NamedTuple):
 
 
 BEFORE_ANY_BOUND = (Round(2, 8, 0, 0), Round(8, 60, 0, 0))
-ROUNDS = (Round(8, 12, 4096, 2000), Round(128, 60, 32_768, 100_000))
+ROUNDS = (Round(8, 12, 0, OPENING_SUBDOMAINS), Round(8, 12, 4096, 2000), Round(128, 60, 32_768, 100_000))
 UNTIL_TIMEOUT = Round(1024, 100, 2**18, 2**62)
+SUBDOMAINS_FOR_A_NEAR_TIE = 2000
 
 
 @on_one_thread()
@@ -76,6 +78,9 @@ class _Solver:
     def __init__(self, query: NetworkQuery, model: Model, run: Run) -> None:
         self.cases, self.model, self.run = query.cases, model, run
         self.network = Network.from_graph(model.graph(), run.device)
+        # Most small queries are settled by their first few bounds, sooner than the kernels would load.
+        is_small = self.network.neuron_count <= SMALL_NETWORK and len(self.cases) <= CASES_AT_ONCE
+        self._opener = replace(self.network, may_compile=False) if is_small else self.network
         self.refutations: dict[int, Refutation] = {}
         self.unbounded: set[int] = set()  # cases on whose whole box a value may not be finite
         self.near_ties: set[int] = set()  # cases with an input that is no witness, and that no bound excludes
@@ -133,7 +138,7 @@ class _Solver:
                 return
             owners, rows, limits = zip(*owned, strict=True)
             region = Region.box(self._tensor([lower]), self._tensor([upper]))
-            least = lower_bounds(self.network, region, self._tensor([rows]))[0]
+            least = lower_bounds(self._opener, region, self._tensor([rows]))[0]
             self.unbounded.update(compress(owners, least.isinf().tolist()))
             exceeds = least > self._tensor(limits)
             self.refutations |= {
@@ -146,21 +151,25 @@ class _Solver:
         for indices in self._groups(self.refutations.keys() | points):
             prop = self._property(indices)
             inputs, slack = pgd(
-                self.network, prop, steps=effort.steps, restarts=effort.restarts, seed=effort.restarts
+                self._opener,
+                prop,
+                steps=effort.steps,
+                restarts=effort.restarts,
+                seed=effort.restarts + effort.samples,
             )
             yield from _met(indices, inputs, slack)
             if effort.samples and self.network.input_size <= MAX_INPUTS_FOR_SAMPLES:
                 samples = effort.samples * SMALL_NETWORK // max(SMALL_NETWORK, self.network.neuron_count)
-                places, sampled = sample_and_descend(self.network, prop, samples, effort.samples)
+                places, sampled = sample_and_descend(self._opener, prop, samples, effort.samples)
                 sampled_slack = prop[places].row_slacks(self.network(sampled)).amax(1)
                 yield from _met([indices[place] for place in places.tolist()], sampled, sampled_slack)
-            if effort.subdomains:
+            if effort.samples:
                 self.near_ties.update(compress(indices, (~is_excluded(self.network, prop, inputs)).tolist()))
 
     def _branch(self, effort: Round, groups: list[list[int]]) -> Iterator[tuple[int, Tensor]]:
         """Yield the candidates that branch and bound meets, and record its refutations."""
-        # No refutation can cover a near tie, but the first round's subdomains may find a better input.
-        hopeless = self.near_ties if effort is not ROUNDS[0] else set()
+        # No refutation can cover a near tie, but the first subdomains may find a better input.
+        hopeless = self.near_ties if effort.subdomains > SUBDOMAINS_FOR_A_NEAR_TIE else set()
         for indices in groups:
             is_settled = [index in self.refutations or index in hopeless for index in indices]
             if all(is_settled) or self._room < 0 or self.run.should_stop():
@@ -168,7 +177,8 @@ class _Solver:
             self.run.progress("Refuting cases", len(self.refutations), len(self.cases))
             prop = self._property(indices)
             # Only the latest search is kept for the next round, which bounds the memory.
-            search = self._cache.get("search", indices, partial(TreeSearch, self.network, prop, self.run))
+            plant = partial(TreeSearch, self.network, self._opener, prop, self.run)
+            search = self._cache.get("search", indices, plant)
             search.forest.failed[is_settled] = True
             for position, candidate in search.run(effort.subdomains):
                 # PGD from it gives the witness a margin against another processor's rounding.
@@ -190,7 +200,7 @@ class _Solver:
             return True
         around = Region.box(*(self._tensor([np.nextafter(witness, end)]) for end in (-np.inf, np.inf)))
         rows = self._tensor([case.rows])
-        is_met = lower_bounds(self.network, around, -rows) > self._tensor(-np.nextafter(case.limits, -np.inf))
+        is_met = lower_bounds(self._opener, around, -rows) > self._tensor(-np.nextafter(case.limits, -np.inf))
         return bool((is_met | ~rows.any(2)).all())
 
     def _groups(self, skipped: Set[int]) -> Iterator[list[int]]:

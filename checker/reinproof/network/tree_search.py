@@ -23,6 +23,7 @@ from reinproof.network.choice import BrancherKind, choose_brancher
 from reinproof_spec.executors import wait_for, worker_state
 from reinproof_spec.graph.nodes import Graph
 
+OPENING_SUBDOMAINS = 64
 STEPS_IN_A_TASK = 6
 TASKS_AHEAD = 32  # the most that are made before the first of them is absorbed
 # A worker takes seconds to import torch, so a search that ends within this many tasks starts none.
@@ -37,21 +38,25 @@ _NUMBERS_IN_A_TASK = 2**24
 class _Task:
     number: int
     subdomains: Subdomains
+    brancher: Brancher
     result: Future[Forest] | None = None  # None until it has been started
 
 
 class TreeSearch:
-    """The search of a batch of properties. A later `run` goes on from where an earlier one stopped."""
+    """The search of a batch of properties. A later `run` goes on from where an earlier one stopped.
 
-    def __init__(self, network: Network, prop: Property, run: Run) -> None:
+    `opener` is the same network, for the first few subdomains.
+    """
+
+    def __init__(self, network: Network, opener: Network, prop: Property, run: Run) -> None:
         self._run, self._key = run, uuid4()
         self._kind = choose_brancher(network, prop)
-        self._brancher = self._kind(network, prop)
+        self._brancher, self._opener = self._kind(network, prop), self._kind(opener, prop)
         self.forest = Forest(self._brancher)
         self._tasks: deque[_Task] = deque()
         self._made = 0
         for owner in self.forest.owners.split(self._brancher.batch_size):
-            self.forest.plant(self._brancher, owner)
+            self.forest.plant(self._opener, owner)
 
     def run(self, subdomains: int) -> Iterator[tuple[int, Tensor]]:
         """Grow each tree up to this size, and yield each candidate with its property's position."""
@@ -87,7 +92,10 @@ class TreeSearch:
                 forest.stack.append(subdomains[~waits])
             else:
                 self._made += 1
-                self._tasks.append(_Task(self._made, subdomains))
+                is_opening = not self._tasks and forest.spent.sum() < OPENING_SUBDOMAINS
+                self._tasks.append(
+                    _Task(self._made, subdomains, self._opener if is_opening else self._brancher)
+                )
 
     def _first_result(self) -> Forest:
         """This process works too, on the first task that no worker has."""
@@ -97,7 +105,7 @@ class TreeSearch:
                 break
             own.result = Future()
             self._hand_out()
-            own.result.set_result(_explore(self._brancher, own.number, own.subdomains))
+            own.result.set_result(_explore(own.brancher, own.number, own.subdomains))
         assert first.result
         return wait_for(first.result, self._run.should_stop)
 
