@@ -1,4 +1,4 @@
-"""Whole highway episodes from sampled starts, and the memory that a large tree takes."""
+"""Whole highway episodes from sampled starts, and a large tree's memory. Verifying takes over ten minutes."""
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
