@@ -135,7 +135,7 @@ class Program:
 
 
 def prune(steps: Sequence[Step], outputs: Iterable[str], given: Sequence[str] = ()) -> list[Step]:
-    needed, kept = set(outputs), []
+    needed, kept = set(outputs).difference(given), []
     for step in reversed(steps):
         if needed.intersection(step.outputs):
             needed.update(name for name in step.reads if name not in given)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Network
@@ -27,10 +28,11 @@ def other_of(n, x):
         (lambda n, x: n.Where(n.Less(x, y := other_of(n, x)), x, y), lambda n, x: n.Min(other_of(n, x), x)),
     ],
 )
-def test_a_continuous_where_is_as_tight_as_its_operator(tmp_path, written, native):
+@pytest.mark.parametrize("before", [lambda n, x: x, lambda n, x: n.dense(x, [[1, 2], [-1, 1]], [0, 1])])
+def test_a_continuous_where_is_as_tight_as_its_operator(tmp_path, written, native, before):
     rng = np.random.default_rng(0)
     centers, radii = rng.normal(size=(40, 2)), rng.uniform(0, 2, (40, 2))
-    ours, theirs = (graph_of(tmp_path, body, 2) for body in (written, native))
+    ours, theirs = (graph_of(tmp_path, lambda n, x, f=f: f(n, before(n, x)), 2) for f in (written, native))
     (lower, upper), (least, greatest) = (output_bounds(graph, centers, radii) for graph in (ours, theirs))
     assert "step" not in activations(ours)
     assert (lower > least - 1e-5).all() and (upper < greatest + 1e-5).all()
@@ -54,6 +56,14 @@ def test_a_comparison_that_rounding_flips_is_covered(tmp_path):
     x = np.array([[1e-5]])
     lower, upper = output_bounds(graph, x, 0)
     assert lower <= runtime_outputs(tmp_path / "net.onnx", x) < 1 and upper >= 5
+
+
+def test_a_branch_that_casts_to_float32_rounds(tmp_path):
+    net = Net([1, 1])
+    x = net.Max(net.Cast(net.Relu(net.input), to=TensorProto.DOUBLE), net.weight(0.1, np.float64))
+    chosen = net.Where(net.Greater(x, net.weight(0, np.float64)), net.Cast(x, to=TensorProto.FLOAT), 0.0)
+    lower, upper = output_bounds(load(path := net.save(tmp_path / "net.onnx", chosen)).graph(), [[-1]], 0)
+    assert lower <= runtime_outputs(path, np.array([[-1]])) <= upper
 
 
 def test_whole_numbers_tie_exactly(tmp_path):

@@ -97,10 +97,12 @@ def _joined(
         varying = [branch.varies(branch.outputs[0]) for branch in branches]
         parts: list[tuple[Tensor, Floats | float]] = []
         bias = second + np.zeros_like(limit)
+        # To a branch x is an input, so it would take a cast of x to float32 as already counted.
+        casts = int(operands.program.dtypes[operands.step.inputs[0]] == np.float64)
         if any(varying):
             beyond = functions.relu(combine([(x, sides[varying])], -sides[varying] * limit, roundings=0))
             for index, at in zip(beyond.index, np.flatnonzero(varying), strict=True):
-                argument = combine([(beyond.view(index), sides[at])], limit, roundings=0)
+                argument = combine([(beyond.view(index), sides[at])], limit, roundings=casts)
                 parts.append((lower(branches[at], argument)[0].reshape(*limit.shape), 1.0))
                 bias = bias - (first, second)[at]
         if not (meet and parts):
