@@ -78,9 +78,9 @@ def rsqrt(x: Tensor) -> Tensor:
     return activate(x, "rsqrt", relative=ROOT_ERROR)
 
 
-def scale(x: Tensor, factor: ArrayLike) -> Tensor:
+def scale(x: Tensor, factor: ArrayLike, more_roundings: int = 0) -> Tensor:
     """The factor itself may be rounded, as when a division becomes a product with the reciprocal."""
-    return combine([(x, factor)], roundings=2)
+    return combine([(x, factor)], roundings=2 + more_roundings)
 
 
 def negate(x: Tensor) -> Tensor:

@@ -168,3 +168,30 @@ def test_a_module_can_be_trained_on_its_bounds(module):
     torch.testing.assert_close(network(x), modules(x))
     assert (least <= modules(x + torch.randn(20, 50, 3).sign())).all()
     assert 0 < modules[0].weight.grad.abs().sum() < torch.inf
+
+
+def nearly_gelu(n, x, half=0.5, one=1.0, factor=0.7978846):
+    cubic = n.Add(x, n.Mul(n.Pow(x, 3.0), 0.044715))
+    return n.Mul(n.Mul(x, half), n.Add(n.Tanh(n.Mul(cubic, factor)), one))
+
+
+def nearly_hard_swish(n, x):
+    image = n.Conv(n.Reshape(n.Tile(x, [1, 16]), [1, 16, 7, 7]), np.eye(16).reshape(16, 16, 1, 1))
+    return n.Gather(n.Mul(image, n.HardSigmoid(image, alpha=1 / 6 + 9e-7)), [0], axis=1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda n, x: nearly_gelu(n, x, factor=0.79788),
+        lambda n, x: nearly_gelu(n, x, one=1.000008),
+        lambda n, x: n.Mul(nearly_gelu(n, x, half=0.500004), 3.0),
+        lambda n, x: n.Mul(n.Mul(x, n.Add(n.Erf(n.Div(x, 2**0.5)), 1.0)), 0.500004),
+        nearly_hard_swish,
+    ],
+)
+def test_a_constant_that_onnxruntime_corrects_is_covered_either_way(tmp_path, body):
+    graph, x = graph_of(tmp_path, lambda n, x: n.Neg(body(n, x)), 49), np.linspace(-6, 6, 49)[None]
+    lower, upper = output_bounds(graph, x, 0)
+    found = np.vstack([runtime_outputs(tmp_path / "net.onnx", x, level) for level in LEVELS])
+    assert ((lower <= found) & (found <= upper)).all() and (upper - lower).max() < 1e-3

@@ -15,9 +15,8 @@ _LARGEST_EXPONENT = 64
 def _signed_sum(operands: Operands, signs: Sequence[float]) -> Tensor:
     parts = [(operands.tensor(at), sign) for at, sign in enumerate(signs) if operands.varies(at)]
     constants = [sign * operands.weights(at) for at, sign in enumerate(signs) if not operands.varies(at)]
-    return combine(
-        parts, sum(constants), bias_magnitude=sum(map(np.abs, constants)), roundings=len(signs) - 1
-    )
+    roundings = len(signs) - 1 + operands.corrections(*constants)
+    return combine(parts, sum(constants), bias_magnitude=sum(map(np.abs, constants)), roundings=roundings)
 
 
 def _sum(operands: Operands) -> Tensor:
@@ -25,10 +24,10 @@ def _sum(operands: Operands) -> Tensor:
 
 
 def _multiply(operands: Operands) -> Tensor:
-    if not operands.varies(0):
-        return functions.scale(operands.tensor(1), operands.weights(0))
-    if not operands.varies(1):
-        return functions.scale(operands.x, operands.weights(1))
+    for at in (0, 1):
+        if not operands.varies(at):
+            factor = operands.weights(at)
+            return functions.scale(operands.tensor(1 - at), factor, operands.corrections(factor))
     if operands.step.inputs[0] == operands.step.inputs[1]:
         return _square(operands)
     return operands.product(operands.x, operands.tensor(1))
@@ -110,8 +109,13 @@ def _extreme(operands: Operands) -> Tensor:
     return result
 
 
-def _hard_sigmoid(x: Tensor, slope: float, offset: float) -> Tensor:
-    return functions.clip(combine([(x, slope)], offset, roundings=4), 0.0, 1.0)
+def _hard_sigmoid(x: Tensor, slope: float, offset: float, corrections: int = 0) -> Tensor:
+    return functions.clip(combine([(x, slope)], offset, roundings=4 + corrections), 0.0, 1.0)
+
+
+def _given_hard_sigmoid(operands: Operands) -> Tensor:
+    line = operands.attribute("alpha", 0.2), operands.attribute("beta", 0.5)
+    return _hard_sigmoid(operands.x, *line, operands.corrections(*line))
 
 
 def _gelu(operands: Operands) -> Tensor:
@@ -141,7 +145,7 @@ RULES: dict[str, Rule] = {
     "Div": _divide,
     "Elu": lambda o: functions.elu(o.x, o.attribute("alpha", 1.0)),
     "Exp": lambda o: functions.exp(o.x),
-    "HardSigmoid": lambda o: _hard_sigmoid(o.x, o.attribute("alpha", 0.2), o.attribute("beta", 0.5)),
+    "HardSigmoid": _given_hard_sigmoid,
     "HardSwish": lambda o: o.product(o.x, _hard_sigmoid(o.x, 1 / 6, 0.5)),
     "LeakyRelu": lambda o: functions.leaky_relu(o.x, o.attribute("alpha", float(np.float32(0.01)))),
     "Max": _extreme,

@@ -11,6 +11,7 @@ from reinproof_spec.arrays import Array, Floats
 from reinproof_spec.graph import functions
 from reinproof_spec.graph.builder import Tensor
 from reinproof_spec.language.spec import Shape
+from reinproof_spec.models.lowering.constants import roundings_if_corrected
 from reinproof_spec.models.program import Program, Step, assemble
 from reinproof_spec.models.sessions import Level, Session
 
@@ -50,6 +51,10 @@ class Operands:
 
     def product(self, a: Tensor, b: Tensor) -> Tensor:
         return (functions.product if self.program.format_version > 1 else functions.product_by_squares)(a, b)
+
+    def corrections(self, *constants: Floats | float) -> int:
+        """The further roundings of an operation whose constants a runtime may correct. Format 1 has none."""
+        return sum(map(roundings_if_corrected, constants)) if self.program.format_version > 1 else 0
 
     def require_format_2(self) -> None:
         """A model that had no graph form in format 1 keeps the float64 meaning that it had there."""

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from reinproof_spec.graph.rounding import UNIT
+from reinproof_spec.models.lowering.constants import roundings_if_corrected
 from reinproof_spec.models.program import Program
 
 Polynomial = dict[tuple[str, ...], float]
@@ -16,6 +17,7 @@ Polynomial = dict[tuple[str, ...], float]
 
 _ARITHMETIC = frozenset({"Add", "Div", "Identity", "Mul", "Pow"})
 _DEPTH = 6
+_ROUNDINGS_OF_A_CONSTANT = 3
 _LEAST, _GREATEST = 1 / 32, 8
 
 
@@ -34,7 +36,9 @@ def polynomial(program: Program, name: str, variables: Sequence[str], depth: int
     if name in variables:
         return {(name,): 1.0}
     if not program.varies(name):
-        return {(): float(program.constants[name].item())} if program.size(name) == 1 else {}
+        constant = program.constants[name]
+        is_firm = constant.size == 1 and roundings_if_corrected(constant) <= _ROUNDINGS_OF_A_CONSTANT
+        return {(): float(constant.item())} if is_firm else {}
     step = program.producers.get(name)
     if not (depth and step and step.operator in _ARITHMETIC and program.dtypes[name].kind == "f"):
         return {}
@@ -48,7 +52,7 @@ def polynomial(program: Program, name: str, variables: Sequence[str], depth: int
 def is_close(found: Polynomial, wanted: Polynomial) -> bool:
     """Whether they differ only as constants do that were rounded to float32."""
     return found.keys() == wanted.keys() and all(
-        math.isclose(found[it], wanted[it], rel_tol=3 * UNIT) for it in wanted
+        math.isclose(found[it], wanted[it], rel_tol=_ROUNDINGS_OF_A_CONSTANT * UNIT) for it in wanted
     )
 
 
