@@ -22,6 +22,7 @@ NAMES = (
 )
 ONLY_IF_NAMED = (
     "timeouts",
+    "hardening",
     "devices",
 )
 

@@ -36,6 +36,7 @@ if TYPE_CHECKING:  # too slow to import for `show` or a spec error
     from reinproof_spec.simulators.adapters import AdapterFactory
     from reinproof_verify.certificate import Certificate
     from reinproof_verify.claim import Claim, Evidence
+    from reinproof_verify.safety.evidence import StartEvidence
 
 Progress = Callable[[str, int, int | None], None]
 """Receives what is being done, how much of it is done, and the total if it is known."""
@@ -288,6 +289,10 @@ class Backend(ABC):
     def fallen_seeds(self, old: Unverified, new: Unverified, tolerance: float) -> list[Fall]:
         """`regress`: the seeds behind a regression, the worst first, if the claim is about seeds."""
         return []
+
+    def search_briefly(self, problem: Problem, run: Run) -> list[StartEvidence]:
+        """`train`: each seed's radius and counterexample, from a short search that depends on no clock."""
+        raise InputError("this kind of spec has no search from seeds")
 
     def exported_bounds(self, spec: Spec | NetworkQuery, evidence: Evidence) -> ExportedBounds:
         """`export-vnnlib`: the bounds to write as queries, or an InputError that says why there are none."""

@@ -55,7 +55,12 @@ class Controller(FrameStack):
 
         With continuous actions, the results are the outputs themselves.
         """
-        builder, scores = Builder(self.input_size), self._scores
+        builder = Builder(self.input_size)
+        return builder.finish(self.lower(builder))
+
+    def lower(self, builder: Builder) -> Tensor:
+        """Write the `graph` from the builder's input, with each layer still a node of its own."""
+        scores = self._scores
         frames, actions, padding, states = map(builder.input.view, self.split(builder.input.index))
         values = self._lower(scores.each_frame, frames)
         if padding.index.size and (blank := self._blank_frame()).any():
@@ -64,7 +69,7 @@ class Controller(FrameStack):
         if scores.history:
             values = scores.history.lower(values, actions)
         outputs = self._lower(scores.all_frames, values, states.view(states.index[-1]))
-        return builder.finish(self.decoder.lower(outputs) if self.action_count else outputs)
+        return self.decoder.lower(outputs) if self.action_count else outputs
 
     def scored_step(self, inputs: Floats) -> Integers:
         """Which of the `scored_steps` chooses the action, at one input or at each in a batch."""

@@ -19,21 +19,9 @@ def train(
     checkpoints: PathLike | None = None,
     progress: Progress = lambda *_: None,
 ) -> Trained:
-    """Train the policy of the config's spec, and write the spec and its models to `out`.
-
-    `out` defaults to `runs/<config's stem>`, and `checkpoints` to `out/checkpoints`. A run resumes from
-    the checkpoints, and configs that begin with the same phases share them. On one kind of CPU the
-    models depend on the config alone, not on `workers` or on interruptions.
-    """
-    from reinproof_train.config import read_config
-
-    config_path = Path(config_path)
-    config = read_config(config_path)
-    folder = Path("runs", config_path.stem) if out is None else Path(out)
-
+    """`reinproof.train` without the checker's search, and so for every method but `harden`."""
     from reinproof.workers import Workers
-    from reinproof_train.session import run_session
+    from reinproof_train.dispatch import run_config
 
-    saved = folder / "checkpoints" if checkpoints is None else Path(checkpoints)
     with Workers(workers, imports) as pool:
-        return run_session(config, config_path, folder, saved, device, pool, progress)
+        return run_config(Path(config_path), out, checkpoints, device, pool, None, progress)

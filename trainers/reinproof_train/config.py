@@ -9,7 +9,10 @@ from typing import Annotated, get_args
 import msgspec
 from msgspec import Meta
 
+from reinproof_spec.compression import unpacked_name
 from reinproof_spec.errors import InputError
+from reinproof_spec.language import read_spec
+from reinproof_spec.language.spec import NetworkQuery, Spec
 
 Count = Annotated[int, Meta(ge=0, le=10**7)]
 PositiveCount = Annotated[int, Meta(ge=1, le=10**5)]
@@ -131,23 +134,44 @@ class Distil(Robust, frozen=True, kw_only=True, tag="distil"):
     imitation: NonNegative = 1
 
 
+class Harden(Gradient, frozen=True, kw_only=True, tag="harden"):
+    """Fine-tunes the spec's own models. A value of None is worked out from the spec and the policy."""
+
+    rounds: PositiveCount = 6
+    updates: Count = 200
+    batch: PositiveCount = 128
+    learning_rate: Positive = 0.005
+    steps: Annotated[int, Meta(ge=100, le=10**8)] | None = None
+    radius: Positive | None = None
+    lookahead: PositiveCount | None = None
+    safety_weight: Positive = 1
+    tie_weight: NonNegative = 0.2
+    bound_weight: Fraction = 0.1
+    max_return_loss: NonNegative = 0.02
+    searched_seeds: Annotated[int, Meta(ge=1, le=1000)] = 8
+    train_on_listed_seeds: bool = False
+
+
 ControlPhase = Search | FilterSearch | Dqn | Ddpg
 DrivingPhase = StateDqn | Perception | At | Radial | PsrlAt | PsrlHybrid | SmoothAdv | BoxQ | Distil
 
 
 class Config(Table, frozen=True, kw_only=True):
     spec: str
-    phase: Annotated[tuple[ControlPhase | DrivingPhase, ...], Meta(min_length=1)]
+    phase: Annotated[tuple[ControlPhase | DrivingPhase | Harden, ...], Meta(min_length=1)]
     seed: Annotated[int, Meta(ge=0)] = 0
     network: Architecture = Architecture()
     planner: Planner = Planner()
 
 
-_PHASES = {kind.__struct_config__.tag: kind for kind in get_args(ControlPhase | DrivingPhase)}
+_PHASES = {kind.__struct_config__.tag: kind for kind in get_args(ControlPhase | DrivingPhase | Harden)}
 _TABLES = {"": Config, "network": Architecture, "planner": Planner}
 
 
 def read_config(path: Path) -> Config:
+    """A spec stands for the config that hardens its policy with the defaults."""
+    if is_spec(path):
+        return Config(spec=path.name, phase=(Harden(),))
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -162,6 +186,17 @@ def read_config(path: Path) -> Config:
         raise config_error(path, key, cause[0].lower() + cause[1:] + _hint(document, key, cause)) from error
     _require_consistent(config, path)
     return config
+
+
+def is_spec(path: Path) -> bool:
+    return unpacked_name(path).suffix.lower() in (".rlspec", ".vnnlib")
+
+
+def spec_of(config: Config, config_path: Path) -> Spec | NetworkQuery:
+    path = config_path.parent / config.spec
+    if not path.is_file() and not is_spec(config_path):
+        raise config_error(config_path, "spec", f"there is no file {path}")
+    return read_spec(path)
 
 
 def config_error(path: Path, key: str, cause: str) -> InputError:
@@ -183,6 +218,14 @@ def _hint(document: dict[str, list[dict[str, str]]], key: str, cause: str) -> st
 
 def _require_consistent(config: Config, path: Path) -> None:
     first = config.phase[0]
+    if any(isinstance(phase, Harden) for phase in config.phase):
+        if len(config.phase) > 1:
+            raise config_error(path, "phase", "harden starts from the spec's models, so it is the only phase")
+        if (config.network, config.planner) != (Architecture(), Planner()):
+            raise config_error(path, "", "harden keeps the spec's networks: drop [network] and [planner]")
+        if first.episodes or getattr(first, "explore", None) != Harden().explore:
+            raise config_error(path, "phase[0]", "harden takes steps, and neither episodes nor explore")
+        return
     if not first.episodes:
         raise config_error(path, "phase[0].episodes", "the first phase must play at least one episode")
     for index, (low, high) in enumerate(config.network.bands):

@@ -11,7 +11,6 @@ from reinproof.devices import on_one_thread, require_device
 from reinproof.output.files import require_writable_folder, write_file
 from reinproof.workers import Workers
 from reinproof_spec.errors import InputError
-from reinproof_spec.language import read_spec
 from reinproof_spec.language.dynamics.predicates import dynamics_of
 from reinproof_spec.language.spec import (
     EQUATIONS_ID,
@@ -27,7 +26,7 @@ from reinproof_spec.limits import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.perturbation import for_each_sensor
 from reinproof_spec.policy.actions import action_decoder
 from reinproof_spec.simulators import inspect_simulator
-from reinproof_train.config import Config, ControlPhase, config_error
+from reinproof_train.config import Config, ControlPhase, config_error, spec_of
 from reinproof_train.control.trainee import ControlTrainee
 from reinproof_train.driving.trainee import DrivingTrainee
 from reinproof_train.loop import Checkpoint, derive_seed, run_phase
@@ -80,12 +79,9 @@ def run_session(
 
 
 def _read_spec(config: Config, config_path: Path) -> Spec:
-    path = config_path.parent / config.spec
-    if not path.is_file():
-        raise config_error(config_path, "spec", f"there is no file {path}")
-    spec = read_spec(path)
+    spec = spec_of(config, config_path)
     if not isinstance(spec, Spec):
-        raise config_error(config_path, "spec", f"{path} is a VNN-LIB query, which has no simulator")
+        raise config_error(config_path, "spec", f"{spec.path} is a VNN-LIB query, which has no simulator")
     return spec
 
 

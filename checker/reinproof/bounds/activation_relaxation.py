@@ -95,7 +95,7 @@ class ActivationRelaxation(ABC):
 
     def candidates(self, slope: Tensor, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
         """Stack the points where f(x) - slope * x may be extreme, and its values there."""
-        inner = [point.clamp(lower, upper) for point in self.turning_points(slope)]
+        inner = [point.clamp(lower, upper) for point in self.turning_points(slope.detach())]
         points = torch.stack([lower, upper, *inner])
         return points, self(points) - slope * points
 

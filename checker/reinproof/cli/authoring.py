@@ -125,9 +125,16 @@ def lint(
 
 
 def train(
-    config: Annotated[Path, Argument(metavar="CONFIG.toml", readable=False, help="What to train, and how.")],
+    config: Annotated[
+        Path,
+        Argument(
+            metavar="FILE",
+            readable=False,
+            help="A spec whose policy to harden, or a config (.toml) to train.",
+        ),
+    ],
     out: Annotated[
-        Path | None, Option("--out", metavar="DIR", help="For the spec and models. Default: runs/CONFIG.")
+        Path | None, Option("--out", metavar="DIR", help="For the new spec and models. Default: under runs/.")
     ] = None,
     checkpoints: Annotated[
         Path | None,
@@ -137,7 +144,7 @@ def train(
     workers: options.Workers = None,
     device: options.Device = "cpu",
 ) -> None:
-    """Train a policy, and write its models and a spec."""
+    """Harden your policy against its spec, or train a new one."""
     with command() as terminal:
         trained = reinproof.train(
             config,
@@ -150,6 +157,6 @@ def train(
         )
         for path in (*trained.models, trained.spec):
             terminal.say(f"Wrote {path}")
-        for name, value in trained.figures.items():
-            terminal.say(f"  {name}: {value:.4g}")
+        for line in trained.remarks or [f"{name}: {value:.4g}" for name, value in trained.figures.items()]:
+            terminal.say_indented(line)
         terminal.suggest("check", trained.spec, *options.as_words(imports))

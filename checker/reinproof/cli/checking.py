@@ -105,9 +105,13 @@ def _print_ending(
         counts = Counter(result.verdict for result in results)
         terminal.say(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()))
     elif certificate := results[0].certificate:
+        from reinproof.commands.training import can_harden
+
         trust, files = checker.signer.public or "KEY.pub", ["--spec", results[0].spec, *words]
         if results[0].verdict == "violated":
             terminal.suggest("replay", certificate, *files)
+            if not checker.network_files and can_harden(results[0].spec):
+                terminal.suggest("train", results[0].spec, *words)
         terminal.suggest("verify", certificate, "--trust", trust, *files)
 
 

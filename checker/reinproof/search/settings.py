@@ -34,3 +34,4 @@ class SearchSettings:
 
 
 DEFAULT_SETTINGS = SearchSettings()
+BRIEF_SETTINGS = SearchSettings(default_top_level=0)

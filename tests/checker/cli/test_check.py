@@ -44,6 +44,13 @@ def test_a_violation_offers_a_replay_that_runs(project, run):
     assert (replayed.status, "This input satisfies" in replayed.out) == (0, True)
 
 
+def test_a_violated_safety_spec_offers_hardening_unless_its_model_was_replaced(project, run):
+    project.set_policy([0, 0, -1, -1])
+    assert "Next: reinproof train safety.rlspec\n" in run("check", "safety.rlspec").out
+    replaced = run("check", "safety.rlspec", "--network", "models/policy.onnx").out
+    assert "reinproof replay" in replaced and "reinproof train" not in replaced
+
+
 def test_json_has_one_object_for_each_input_and_errors_stop_no_other(project, run):
     project.write("broken.rlspec", "(spec-version <1.0>)\n(declare-enviroment)")
     ran = run(
