@@ -30,6 +30,7 @@ from reinproof_verify.bounds.substitution import (
 
 OWN_ROUNDING = 2.0**-32
 GREATEST_MAGNITUDE = 1e37
+_OFF = 2.0**-79  # the most that a neuron may be from 0 and still be left out of a narrowing
 
 
 def finite_or_lowest(bounds: Floats) -> Floats:
@@ -112,8 +113,7 @@ class Relaxation(Intervals):
                 self.add_affine(index, node)
                 terms = [(source, weight) for source, weight, _ in layers.terms[index]]
                 self.steps[index] = AffineStep(terms, (node.bias[None], self.rounding_error[index]))
-                terms = [(at, each[:, self._live[at]] if at in self._live else each) for at, each in terms]
-                self._short[index] = AffineStep(terms, (node.bias[None], self.rounding_error[index]))
+                self._short[index] = self._from_live_neurons(index, node)
                 self._narrow(index, node, substitutes, inherited.get(index))
 
     def least(self, matrix: Floats, owners: Integers) -> Floats:
@@ -137,6 +137,15 @@ class Relaxation(Intervals):
         a, d = substitute(steps, {index: rows})
         return finite_or_lowest(self.regions.least_of(a) + d if a else d)
 
+    def _from_live_neurons(self, index: int, node: Affine) -> AffineStep:
+        """The node's step, in which what the other neurons might add counts as noise."""
+        terms, noise = [], self.rounding_error[index]
+        for source, weight, absolute in self.layers.terms[index]:
+            if source in self._live:
+                weight, noise = weight[:, self._live[source]], noise + _OFF * absolute.sum(axis=1)
+            terms.append((source, weight))
+        return AffineStep(terms, (node.bias[None], noise))
+
     def _shorten(self, index: int, step: ActivationStep) -> None:
         self._short[index], readers, terms = step, self.layers.readers, self.layers.terms
         if len(readers[step.source]) > 1:
@@ -144,8 +153,9 @@ class Relaxation(Intervals):
         affine, lines = fuse(cast(AffineStep, self._short[step.source]), step.lines)
         matrices = [each for at in (step.source, *readers[index]) for _, each, _ in terms[at]]
         if all(isinstance(each, np.ndarray) for each in matrices):
-            # Both lines of a ReLU that is off in every region are 0. One neuron stays, to keep arrays whole.
-            is_live = np.any([each.any(axis=0) for each in lines], axis=0)
+            # A ReLU that is off in every region is left out. One neuron stays, to keep arrays whole.
+            is_live = lines.lower_slope.any(axis=0) | lines.upper_slope.any(axis=0)
+            is_live |= ~((lines.lower_offset >= -_OFF) & (lines.upper_offset <= _OFF)).all(axis=0)
             live = self._live[index] = np.flatnonzero(is_live | (np.arange(len(is_live)) == 0))
             affine = AffineStep([(source, weight[live]) for source, weight in affine.terms], None)
             lines = activations.Lines(*(each.take(live, axis=1) for each in lines))
