@@ -25,6 +25,7 @@ class Report:
     spec: Spec
     settings: Harden
     radius: float  # that was trained for
+    cap: float  # of the searches
     rounds: int  # that made the model
     returns: Comparison
     before: Sequence[SearchedStart]
@@ -49,11 +50,12 @@ class Report:
     def remarks(self) -> Iterator[str]:
         query, allowed = cast(SafetyQuery, self.spec.query), self.settings.max_return_loss
         before, after = _median_radius(self.before), _median_radius(self.after)
-        unit = " times the listed errors" * bool(self.spec.perturbation.errors)
+        unit = ", in multiples of the listed errors" * bool(self.spec.perturbation.errors)
         yield f"Return: {self.returns}."
         yield (
-            f"Median certified radius: {before:.3g} before and {after:.3g} after{unit}, over "
-            f"{len(self.after)} seeds. The search was brief, so `check` may prove more."
+            f"Median certified radius{unit}: {before:.3g} before and {after:.3g} after, over "
+            f"{len(self.after)} seeds. The search was brief and went up to {self.cap:.3g}, so `check` may "
+            "prove more."
         )
         if query.radius:
             old, new = (sum(it.radius >= query.radius for it in each) for each in (self.before, self.after))

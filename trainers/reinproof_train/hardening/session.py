@@ -90,4 +90,4 @@ def _compare(old: Problem, new: Problem, settings: Harden, plan: Plan, trials: T
     seeds = trials.seeds(TEST, settings.searched_seeds)
     cap = _HEADROOM * plan.radius or cast(SafetyQuery, spec.query).search_up_to
     before, after = (trials.search(problem, seeds, up_to=cap) for problem in (old, new))
-    return Report(spec, settings, plan.radius, rounds or settings.rounds, returns, before, after)
+    return Report(spec, settings, plan.radius, cap or 0, rounds or settings.rounds, returns, before, after)
