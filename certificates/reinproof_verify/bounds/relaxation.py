@@ -156,7 +156,7 @@ class Relaxation(Intervals):
             # A ReLU that is off in every region is left out. One neuron stays, to keep arrays whole.
             is_live = lines.lower_slope.any(axis=0) | lines.upper_slope.any(axis=0)
             is_live |= ~((lines.lower_offset >= -_OFF) & (lines.upper_offset <= _OFF)).all(axis=0)
-            live = self._live[index] = np.flatnonzero(is_live | (np.arange(len(is_live)) == 0))
+            live = self._live[index] = np.flatnonzero(is_live | (np.arange(is_live.size) == 0))
             affine = AffineStep([(source, weight[live]) for source, weight in affine.terms], None)
             lines = activations.Lines(*(each.take(live, axis=1) for each in lines))
         self._short[step.source], self._short[index] = affine, ActivationStep(step.source, lines)
