@@ -26,7 +26,7 @@ ActionSet = Callable[[np.ndarray, float], list[int]]
 
 @dataclass
 class Certified:
-    """The last radius of the grid that was certified, and what had been spent by then."""
+    """The last radius of the grid that was certified, and the CPU time and steps spent by then."""
 
     radius: float | None = None
     seconds: float = 0.0
@@ -34,10 +34,10 @@ class Certified:
 
 
 def paper_tasc(tree: HighwayTree, controller, action_set: ActionSet, horizon, grid, timeout) -> Certified:
-    began = time.perf_counter()
+    began = time.process_time()
 
     def is_safe(path, radius):
-        if time.perf_counter() - began > timeout:
+        if time.process_time() - began > timeout:
             return False
         step = tree.visit(path)
         if step.state["crashed"] or step.terminated or len(path) == horizon:
@@ -51,7 +51,7 @@ def paper_tasc(tree: HighwayTree, controller, action_set: ActionSet, horizon, gr
     for level in count():
         if not is_safe((), radius := round(level * grid, 9)):
             break
-        certified = Certified(radius, time.perf_counter() - began, len(tree.steps) - 1)
+        certified = Certified(radius, time.process_time() - began, len(tree.steps) - 1)
     return certified
 
 
