@@ -24,8 +24,10 @@ def auto_lirpa():
     sys.modules[set_operations.__name__] = set_operations
     torch.onnx.symbolic_helper._set_opset_version = lambda version: None
     torch._C.Node.__getitem__ = _node_get
+    recursion_limit = sys.getrecursionlimit()
     with warnings.catch_warnings(action="ignore"):
         import auto_LiRPA
+    sys.setrecursionlimit(recursion_limit)  # it sets a million, at which deep input overflows the C stack
     members = auto_LiRPA.BoundedModule._named_members  # torch now also passes `remove_duplicate`
     auto_LiRPA.BoundedModule._named_members = lambda *given, remove_duplicate=True, **named: members(
         *given, **named

@@ -111,10 +111,10 @@ def test_a_folder_in_use_is_left_alone(certificate, tmp_path):
 
 
 def test_a_full_disk_leaves_nothing(certificate, tmp_path, monkeypatch):
-    def write_bytes(path, _):
+    def write_bytes(path, content, write=Path.write_bytes):
         if path.suffix == ".csv":
             raise OSError(errno.ENOSPC, "No space left on device")
-        path.touch()
+        write(path, content)
 
     monkeypatch.setattr(Path, "write_bytes", write_bytes)
     with pytest.raises(RunError, match="No space left"):
