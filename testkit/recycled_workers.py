@@ -74,4 +74,5 @@ def _follow_parent(started, folder, variables):
     os.environ.clear()
     os.environ.update(variables)
     files = (vars(module).get("__file__") for module in list(sys.modules.values()) if module is not None)
-    return all(Path(file).stat().st_mtime < started for file in files if file)
+    own = (file for file in files if file and not file.startswith((sys.prefix, sys.base_prefix)))
+    return all(Path(file).stat().st_mtime < started for file in own)

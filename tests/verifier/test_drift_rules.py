@@ -104,7 +104,7 @@ def test_only_another_simulator_may_call_for_other_assumptions(desk, safe):
 
 
 def test_only_another_simulator_may_have_fitted_the_spec(desk, safe):
-    long = desk.issue(walk(horizon=1001), safe.claim, safe.evidence)
+    long = desk.issue(walk(horizon=41), safe.claim, safe.evidence)
     desk.rejects(with_record(long, libraries={"numpy": "1.0"}), "cuts every episode off", "subject")
     cannot_tell(desk, with_record(long, version="toy 0.1"), "cuts every episode off")
 

@@ -295,7 +295,7 @@ def test_a_claim_must_declare_the_simulators_draws(desk, issue):
 
 
 def test_a_horizon_past_the_time_limit_is_rejected(desk, issue):
-    desk.rejects(issue(walk(horizon=1001)), "cuts every episode off", "subject")
+    desk.rejects(issue(walk(horizon=41)), "cuts every episode off", "subject")
 
 
 def sampled(desk, claim, evidence, count=20, radius=1, seed=0, **spec):

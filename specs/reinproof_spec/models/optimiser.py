@@ -128,6 +128,7 @@ def _run_cut(
     kept = [onnx.NodeProto.FromString(step.node.SerializeToString()) for step in needed]
     del graph.node[:]
     graph.node.extend(kept)
+    path.unlink()  # ext4 would wait for the disk if the file were overwritten
     path.write_bytes(model.SerializeToString())  # beside its weights
     session = Session(path, Level.ORT_DISABLE_ALL)
     names = [renamed.get(name, name) for name in values]

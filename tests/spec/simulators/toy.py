@@ -146,4 +146,4 @@ class Cliff(gymnasium.Env):
 for toy in (Line, ContinuousLine, PictureLine, OpaqueLine, FaultyLine, UnseededLine, Cliff):
     toy.keeps_state_in_attributes = toy is not OpaqueLine
     if f"toy/{toy.__name__}-v0" not in gymnasium.registry:
-        gymnasium.register(f"toy/{toy.__name__}-v0", toy, max_episode_steps=1000)
+        gymnasium.register(f"toy/{toy.__name__}-v0", toy, max_episode_steps=40)
