@@ -1,4 +1,4 @@
-"""The time to certify the radius that the paper's algorithm reaches for each seed. About 18 minutes."""
+"""The time to certify the radius that the paper's algorithm reaches for each seed. About 20 minutes."""
 
 import sys
 from collections import defaultdict
