@@ -1,6 +1,6 @@
 """The control and systems benchmarks of VNN-COMP 2024, through `reinproof vnncomp`, against Marabou.
 
-At full size it takes about seven minutes, four of them Marabou's. To try a part:
+At full size it takes about six minutes, four of them Marabou's. To try a part:
 `python -m benchmarks.vnncomp acasxu lsnc --every 10 --no-peer`.
 """
 
@@ -26,7 +26,7 @@ FOLDER = REAL_DATA / "vnncomp2024"
 # The most that a query of each family may take, where that is less than the competition allows.
 SECONDS = {"acasxu": 116, "tllverifybench": 20, "linearizenn": 20, "nn4sys": 20, "lsnc": 100, "cgan": 20}
 # Stopping Marabou early can only favour it: a query that it has not finished counts as this long.
-MARABOU_SECONDS = 3
+MARABOU_SECONDS = 6
 
 
 @dataclass
