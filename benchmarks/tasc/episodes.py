@@ -39,9 +39,8 @@ def whole_episodes(policy, starts):
 def grow_tree(horizon):
     """Runs in a process of its own, so that the peak is the search's."""
     preamble = preamble_of("zoo_ppo_cartpole", CARTPOLE.replace("0.2094", "1"))
-    spec = parse_spec(
-        f"{preamble} (certify-safety (horizon {horizon}) (seeds 0) (radius 1))", Path("t.rlspec")
-    )
+    query = f"(certify-safety (horizon {horizon}) (seeds 0) (radius 1) (allow-termination))"
+    spec = parse_spec(f"{preamble} {query}", Path("t.rlspec"))
     with Workers(1) as workers:
         evidence = certify_safety(load_problem(spec), Run(workers)).evidence
         megabytes = (peak_bytes() + workers.submit(peak_bytes).result()) / 2**20

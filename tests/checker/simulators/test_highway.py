@@ -62,6 +62,21 @@ def test_cars_at_any_angle_and_the_curved_ramp_are_drawn_as_pygame_does(scaling,
     assert pinned(drawn_both_ways, "exit-v0", scaling)
 
 
+def round_angles_drawn_differently():
+    simulator = open_simulator(declare(FAST, IMAGES | {"config.observation.scaling": 1.5}))
+    simulator.reset(0)
+    core, blueprint, wrong = simulator.env.unwrapped, library.blueprint_of(simulator), []
+    for degrees in range(-360, 361, 15):
+        core.vehicle.heading = np.deg2rad(degrees)
+        ours = observe(blueprint, library.read_cars(core)[None], np.ones(1))[0]
+        wrong += [degrees] * (not np.array_equal(ours, core.observation_type.observe()[-1]))
+    return wrong
+
+
+def test_the_last_bit_of_a_round_angles_sine_is_pygames(pinned):
+    assert pinned(round_angles_drawn_differently) == []
+
+
 PATHS = {
     "vehicle.position": ("Real", (2,)),
     "vehicle.position.1": ("Real", ()),

@@ -14,6 +14,8 @@ from reinproof_spec.arrays import Array, Integers
 _MARGIN = 50  # pixels beyond the edge, within which a car is drawn
 _LEAST_TURN = 2 * math.pi / 180  # below which a car is drawn straight
 _RIGHT_ANGLE_TOLERANCE = 1e-6
+# pygame's constant is just below pi / 180, which shows where a sine is 1/2.
+_RADIANS_A_DEGREE = 0.01745329251994329
 
 
 @entry_point(LANES, ROADS, CAMERA, int64[:, :, ::1], uint8[:, :, ::1])
@@ -77,7 +79,7 @@ def _paint_car(image: Array, sprite: Integers, centre_x: int, centre_y: int, deg
     side = len(sprite)
     left, top = _top_left(centre_x, centre_y, side, degrees)
     degrees = np.float64(np.float32(degrees))
-    sin, cos = math.sin(degrees * (math.pi / 180)), math.cos(degrees * (math.pi / 180))
+    sin, cos = math.sin(degrees * _RADIANS_A_DEGREE), math.cos(degrees * _RADIANS_A_DEGREE)
     if degrees % 90 == 0:
         sin, cos, size = np.rint(sin), np.rint(cos), side
         across, down = int(cos) << 16, int(sin) << 16
