@@ -146,15 +146,29 @@ class Convolution:
 
     def __call__(self, values: Tensor) -> Tensor:
         top, left, bottom, right = self.pads
-        images = functional.pad(values.reshape(-1, *self.input_shape), (left, right, top, bottom))
-        result = functional.conv2d(images, self.weight, None, self.strides, 0, self.dilations, self.groups)
+        images = values.reshape(-1, *self.input_shape)
+        images = functional.pad(images, (left, right, top, bottom)) if any(self.pads) else images
+        if self._is_pointwise:
+            result = _mix_channels(self.weight.flatten(1), images)
+        elif self._spans_width:
+            result = functional.conv2d(_rows_as_pixels(images), self._row_kernel, None, (1, self.strides[0]))
+        else:
+            result = functional.conv2d(
+                images, self.weight, None, self.strides, 0, self.dilations, self.groups
+            )
         return result.reshape(*values.shape[:-1], math.prod(self.output_shape))
 
     def pull_back(self, coefficients: Tensor) -> Tensor:
         images = coefficients.reshape(-1, *self.output_shape)
-        padded = functional.conv_transpose2d(
-            images, self.weight, None, self.strides, groups=self.groups, dilation=self.dilations
-        )
+        if self._is_pointwise:
+            padded = _mix_channels(self.weight.flatten(1).T, images)
+        elif self._spans_width:
+            rows = functional.conv_transpose2d(images.mT, self._row_kernel, None, (1, self.strides[0]))
+            padded = rows.squeeze(2).unflatten(1, (self.input_shape[0], -1)).mT
+        else:
+            padded = functional.conv_transpose2d(
+                images, self.weight, None, self.strides, groups=self.groups, dilation=self.dilations
+            )
         # Crop the padding, and restore with zeros the last rows and columns that no window reached.
         top, left = self.pads[:2]
         _, height, width = self.input_shape
@@ -167,6 +181,31 @@ class Convolution:
 
     def absolute(self) -> Self:
         return replace(self, weight=self.weight.abs())
+
+    # torch's CPU kernels are many times slower on an image of few channels than these two forms of them.
+    @cached_property
+    def _is_pointwise(self) -> bool:
+        return self.groups == 1 and {*self.weight.shape[2:], *self.strides} == {1}
+
+    @cached_property
+    def _spans_width(self) -> bool:
+        width = self.input_shape[2] + self.pads[1] + self.pads[3]
+        return self.groups == 1 and {*self.dilations} == {1} and self.weight.shape[3] == width
+
+    @property
+    def _row_kernel(self) -> Tensor:
+        return _rows_as_pixels(self.weight)
+
+
+def _mix_channels(matrix: Tensor, images: Tensor) -> Tensor:
+    if matrix.shape[1] == 1:
+        return matrix[..., None] * images
+    return (matrix @ images.flatten(2)).unflatten(2, images.shape[2:])
+
+
+def _rows_as_pixels(images: Tensor) -> Tensor:
+    """[batch, channels, height, width] -> [batch, channels * width, 1, height], stored channels last."""
+    return images.transpose(1, 2).flatten(2).unsqueeze(1).permute(0, 3, 1, 2)
 
 
 def unit_rows(indices: Tensor, size: int, like: Tensor) -> Tensor:

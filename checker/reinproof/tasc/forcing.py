@@ -143,11 +143,17 @@ class _PathForcer:
         sources = scorer.tensor(threat.window_places(steps)[needed])
         inputs = scorer.tensor(self._inputs[needed]).float()
         perturbable = scorer.tensor(self._controller.perturbable)
+        # Each input of each step is a coordinate of the path's frames, or else keeps its value.
+        is_fixed = torch.ones_like(inputs, dtype=torch.bool)
+        is_fixed[:, perturbable] = sources < 0
+        places = torch.zeros_like(inputs, dtype=torch.int64)
+        places[:, perturbable] = sources
+        fixed = inputs[is_fixed]
+        places[is_fixed] = steps * size + torch.arange(len(fixed), device=places.device)
 
         def scores_along_path(frames: Tensor) -> Tensor:
-            windows = inputs.repeat(len(frames), 1, 1)
-            windows[:, :, perturbable] = torch.where(sources >= 0, frames[:, sources], inputs[:, perturbable])
-            return scorer.network.as_float32(windows.flatten(0, 1)).reshape(len(frames), -1)
+            windows = torch.cat([frames, fixed.expand(len(frames), -1)], 1).index_select(1, places.flatten())
+            return scorer.network.as_float32(windows.reshape(-1, inputs.shape[1])).reshape(len(frames), -1)
 
         region = threat.path_region(scorer.tensor(self._clean.reshape(1, -1)), radius)
         each = self._can_win(np.arange(steps), radius)

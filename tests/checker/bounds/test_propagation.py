@@ -76,9 +76,12 @@ def test_overflow_and_nan_prove_nothing(method, center):
 
 
 @pytest.mark.parametrize("pads", [(0, 0, 0, 0), (1, 2, 0, 1), (3, 0, 3, 0)])
-@pytest.mark.parametrize(("strides", "dilations", "groups"), [((1, 1), (1, 1), 1), ((3, 2), (2, 1), 2)])
-def test_a_convolution_pulls_back_by_its_transpose(pads, strides, dilations, groups):
-    weight = torch.randn(4, 2 // groups, 2, 3).double()
+@pytest.mark.parametrize(
+    ("strides", "dilations", "groups"), [((1, 1), (1, 1), 1), ((3, 2), (1, 1), 1), ((3, 2), (2, 1), 2)]
+)
+@pytest.mark.parametrize("kernel", [(2, 3), (1, 1), (2, 8)], ids=["window", "pointwise", "whole rows"])
+def test_a_convolution_pulls_back_by_its_transpose(pads, strides, dilations, groups, kernel):
+    weight = torch.randn(4, 2 // groups, *kernel).double()
     padded = functional.pad(torch.eye(112).double().view(-1, 2, 7, 8), (pads[1], pads[3], pads[0], pads[2]))
     images = functional.conv2d(padded, weight, None, strides, 0, dilations, groups)
     matrix = images.flatten(1).T
@@ -87,6 +90,20 @@ def test_a_convolution_pulls_back_by_its_transpose(pads, strides, dilations, gro
     )
     assert torch.allclose(convolution(torch.eye(112).double()).T, matrix)
     assert torch.allclose(convolution.rows(torch.arange(len(matrix))[None])[0], matrix)
+
+
+@pytest.mark.parametrize(("channels", "outputs"), [(1, 3), (3, 1)])
+@pytest.mark.parametrize("kernel", [(1, 1), (2, 6)], ids=["pointwise", "whole padded rows"])
+def test_a_convolution_with_one_channel_is_torchs(channels, outputs, kernel):
+    weight, images = torch.randn(outputs, channels, *kernel).double(), torch.randn(5, channels, 7, 4).double()
+    expected = functional.conv2d(images.requires_grad_(), weight, padding=(0, 1))
+    convolution = maps.Convolution(
+        weight, (channels, 7, 4), expected.shape[1:], (1, 1), (0, 1, 0, 1), (1, 1), 1
+    )
+    coefficients = torch.randn_like(expected)
+    (gradient,) = torch.autograd.grad(expected, images, coefficients)
+    assert torch.allclose(convolution(images.flatten(1)), expected.flatten(1))
+    assert torch.allclose(convolution.pull_back(coefficients.flatten(1)), gradient.flatten(1))
 
 
 def test_bounds_are_differentiable_in_the_parameters():
