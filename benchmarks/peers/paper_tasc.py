@@ -68,7 +68,7 @@ def perceptron_actions(path) -> ActionSet:
 class _Perception(nn.Module):
     def __init__(self, driver):
         super().__init__()
-        self.encoder, self.estimator = driver.encoder, driver.estimator
+        self.encoder, self.estimator = nn.Sequential(driver.grey_filter, *driver.encoder), driver.estimator
 
     def forward(self, frame, recent):
         return self.estimator(torch.cat([self.encoder(frame), recent], 1))
@@ -77,9 +77,7 @@ class _Perception(nn.Module):
 def driver_actions(driver, path, controller, method) -> ActionSet:
     """A box around a `Driver`'s perceived state by `method`, widened to a ball, and then CROWN on Q."""
     weights = read_weights(onnx.load(path).graph)
-    driver.load_state_dict(
-        {name: weights[next(key for key in weights if key.endswith(name))] for name in driver.state_dict()}
-    )
+    driver.load_state_dict(dict(zip(driver.state_dict(), weights.values(), strict=True)))
     perceive, library = _Perception(driver).eval(), auto_lirpa()
 
     def split(inputs):

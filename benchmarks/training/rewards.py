@@ -20,6 +20,7 @@ CONFIGS = (
     "cartpole-l0-dqn",
     "mountaincar-l2",
     "mountaincar-l2-ddpg",
+    "freeway-l2",
 )
 
 

@@ -9,6 +9,7 @@ from tests.trainers.worlds import pointer_spec, road_spec, train_on, write_confi
 
 EXAMPLES = ROOT / "specs" / "examples"
 DQN = '[[phase]]\nmethod = "dqn"\nepisodes = 1\n'
+MAP = '[[phase]]\nmethod = "map"\n'
 SPEC = pointer_spec('(gaussian-noise 1) (network q "q.onnx") (action argmax)')
 
 
@@ -27,6 +28,15 @@ SPEC = pointer_spec('(gaussian-noise 1) (network q "q.onnx") (action argmax)')
         (DQN + DQN.replace("dqn", "distil"), r"phase\[1\].method: distil cannot follow dqn"),
         (DQN.replace("dqn", "radial") + "radius = 1", "radial needs a state-dqn phase before it"),
         (DQN.replace("dqn", "search"), "network.hidden: search trains a linear policy"),
+        ("[network]\nconvolutions = [[8, 3, 1]]\n" + DQN, "network.convolutions: dqn trains a dense network"),
+        (
+            "[network]\nconvolutions = [[8, 3]]\n" + DQN,
+            r"network.convolutions\[0\]: expected `array` of length 3",
+        ),
+        (MAP, "phase: a game is trained by one map phase, and then by map-distil"),
+        (MAP + DQN, "phase: a game is trained by one map phase"),
+        (MAP + "rounds = 2\n" + DQN.replace("dqn", "map-distil"), r"phase\[0\]: map takes a width"),
+        (MAP + MAP.replace("map", "map-distil"), r"phase\[1\].episodes: the first map-distil must play"),
         ("[network]\nhiden = [1]\n" + DQN, "network: .*did you mean `hidden`"),
         ("[network]\nbands = [[9, 3]]\n" + DQN, r"network.bands\[0\]: a band is"),
     ],

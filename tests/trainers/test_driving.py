@@ -77,10 +77,21 @@ def test_jitters_add_frames_and_leave_the_episodes_alone(trainer_workers, tmp_pa
 
 
 def test_a_distilled_driver_is_certified_at_16_grey_levels(trainer_workers, tmp_path, keys):
-    trained = train_on(
-        trainer_workers, tmp_path, road_spec(), DISTIL + "updates = 100\nlearning-rate = 0.003"
-    )
+    spec = road_spec().replace("two-way-v0", "highway-fast-v0").replace("[48, 12]", "[48, 20]")
+    config = DISTIL.replace("episodes = 3", "episodes = 12") + "updates = 200\nlearning-rate = 0.003"
+    trained = train_on(trainer_workers, tmp_path, spec, config)
     assert reinproof.check(trained.spec, key=keys.private, workers=1).verdict == "certified"
+
+
+def test_each_transition_ends_where_the_next_begins(trainer_workers, tmp_path):
+    train_on(
+        trainer_workers, tmp_path, road_spec(), '[[phase]]\nmethod = "state-dqn"\nepisodes = 1\nupdates = 0'
+    )
+    played = np.load(next((tmp_path / "saved").glob("*.npz")))
+    assert len(played["frame"]) > 2
+    for name in ("frame", "recent", "state"):
+        assert np.array_equal(played[f"next_{name}"][:-1], played[name][1:])
+    assert np.array_equal(played["next_recent"][:, -5:].argmax(1), played["action"])
 
 
 def test_a_later_phase_resumes_from_the_shared_checkpoints(trainer_workers, tmp_path):

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from reinproof.bounds import Network, Region, interval_bounds
 from reinproof_spec.language import parse_spec
 from reinproof_train import config
 from reinproof_train.driving import distil, psrl, smoothing
 from reinproof_train.driving.driver import Driver
-from reinproof_train.driving.grey_filters import Bands, Centering
-from reinproof_train.driving.losses import margin_lower_bounds, pgd_attack, state_loss
+from reinproof_train.driving.layers import Box
+from reinproof_train.driving.losses import margin_lower_bounds, pgd_attack, radial_loss, state_loss
 from reinproof_train.driving.scene import ACTIONS, FASTER, SLOWER, STATE_SIZE
 from reinproof_train.method import Round, Task
 from reinproof_train.replay_buffer import ReplayBuffer
@@ -31,11 +30,19 @@ STATES = torch.zeros(len(PLACES), STATE_SIZE).index_copy(
     1, torch.tensor([4]), torch.tensor(1 - PLACES / 20).float()[:, None]
 )
 NO_ACTIONS = torch.zeros(len(PLACES), 0)
+ROUND = Round(0, 1, 0, None, lambda _: None)
+VARIANTS = [
+    (psrl.At, config.At),
+    (psrl.Radial, config.Radial),
+    (psrl.PsrlAt, config.PsrlAt),
+    (psrl.PsrlHybrid, config.PsrlHybrid),
+]
 
 
-def teach(driver, kind, settings, updates, rate=0.003, **options):
+def transitions(right_actions=RIGHT_ACTIONS):
+    """Every action at every frame. The right one pays 1, and each ends the episode."""
     rows, actions = np.divmod(np.arange(len(PLACES) * ACTIONS), ACTIONS)
-    is_right = np.eye(ACTIONS, dtype=np.float32)[RIGHT_ACTIONS[rows]]
+    is_right = np.eye(ACTIONS, dtype=np.float32)[right_actions[rows]]
     buffer = ReplayBuffer("cpu")
     buffer.add(
         {
@@ -46,17 +53,27 @@ def teach(driver, kind, settings, updates, rate=0.003, **options):
             "action": actions,
             "reward": is_right[np.arange(len(rows)), actions],
             "next_state": STATES[rows].numpy(),
+            "next_frame": FRAMES[rows].numpy(),
+            "next_recent": NO_ACTIONS[rows].numpy(),
             "terminated": np.ones(len(rows), bool),
         }
     )
+    return buffer
+
+
+def method_for(driver, kind, settings, updates, rate=0.003, **options):
     policy = f'(gaussian-noise {SIGMA}) (network g "g.onnx") (median 11) (network q "q.onnx")'
     spec = parse_spec(
         road_spec(policy, "l2", "(samples 999) (confidence 0.9) (risk 0.1)"), Path("drawn.rlspec")
     )
     task = Task(spec, None, SHAPE, 1, config.Planner())
     torch.manual_seed(0)
-    method = kind(settings(updates=updates, batch=16, learning_rate=rate, **options), task, driver)
-    method.learn(buffer, Round(0, 1, 0, None, lambda _: None))
+    dqn = [config.StateDqn(discount=0.5, termination_penalty=0)] * issubclass(kind, psrl.RobustVariant)
+    return kind(settings(updates=updates, batch=16, learning_rate=rate, **options), task, driver, *dqn)
+
+
+def teach(driver, *method, buffer=None, **options):
+    method_for(driver, *method, **options).learn(buffer or transitions(), ROUND)
     return driver
 
 
@@ -70,7 +87,7 @@ def chooses_rightly(scores):
 
 
 def excludes_the_rest(driver, box):
-    excluded = margin_lower_bounds(driver.bounded_q(), box).amax(2) > 0
+    excluded = margin_lower_bounds(driver.q, box).amax(2) > 0
     return torch.equal(excluded, ~torch.eye(ACTIONS, dtype=torch.bool)[RIGHT_ACTIONS])
 
 
@@ -93,15 +110,7 @@ def test_psrl_learns_the_action_and_the_state(plain):
     assert chooses_rightly(plain(FRAMES, NO_ACTIONS))
 
 
-@pytest.mark.parametrize(
-    ("kind", "settings"),
-    [
-        (psrl.Radial, config.Radial),
-        (psrl.PsrlAt, config.PsrlAt),
-        (psrl.PsrlHybrid, config.PsrlHybrid),
-        (distil.Distil, config.Distil),
-    ],
-)
+@pytest.mark.parametrize(("kind", "settings"), [*VARIANTS[1:], (distil.Distil, config.Distil)])
 def test_robust_training_raises_the_certified_radius(plain, kind, settings):
     robust = teach(copy.deepcopy(plain), kind, settings, 100, radius=8)
     assert certified_radius(robust) >= max(4, 4 * certified_radius(plain))
@@ -123,18 +132,61 @@ def test_smoothing_learns_to_act_rightly_on_its_whole_box():
     teach(driver, smoothing.BoxQ, config.BoxQ, 100, rate=0.03, radius=SIGMA, draws=4)
     draws = driver.noisy_estimates(FRAMES, NO_ACTIONS, SIGMA, 100)
     assert state_loss(draws.median(0).values, STATES) < 0.02
-    assert excludes_the_rest(driver, Region.box(draws.quantile(0.1, 0), draws.quantile(0.9, 0)))
+    assert excludes_the_rest(driver, Box.between(draws.quantile(0.1, 0), draws.quantile(0.9, 0)))
 
 
-@pytest.mark.parametrize("grey_filter", [Centering(), Bands([(-1000.0, 79.0), (154.0, 215.0)])])
-def test_a_grey_filter_is_the_same_in_training_and_in_export(grey_filter):
-    greys = torch.arange(-40, 300, 0.25).reshape(1, 1, -1, 1)
-    torch.testing.assert_close(grey_filter.train()(greys), grey_filter.eval()(greys))
+@pytest.mark.parametrize(("kind", "settings"), VARIANTS)
+def test_a_variant_learns_from_rewards_and_not_from_the_old_policy(plain, kind, settings):
+    swapped = FASTER + SLOWER - RIGHT_ACTIONS
+    driver = teach(copy.deepcopy(plain), kind, settings, 60, rate=0.01, radius=0, buffer=transitions(swapped))
+    assert torch.equal(driver(FRAMES, NO_ACTIONS).argmax(1), swapped)
 
 
-def test_bands_leave_no_doubt_until_a_pixel_can_reach_an_edge():
-    bands, greys = Network.from_modules(Bands([(154.0, 215.0)]), (1, 3, 1)), torch.tensor([[99.0, 132, 176]])
-    lower, upper = interval_bounds(bands, Region.ball(greys, 21.5, "linf"))
-    assert lower.tolist() == upper.tolist() == [[0, 0, 1]]
-    lower, upper = interval_bounds(bands, Region.ball(greys, 22.5, "linf"))
-    assert (upper - lower).tolist() == [[0, 1, 1]]
+def test_a_variants_target_is_the_reward_plus_the_discounted_value_of_the_next_frame(plain):
+    method = method_for(copy.deepcopy(plain), psrl.Radial, config.Radial, 0, radius=1)
+    with torch.no_grad():
+        method.target.copy.q[-1].bias += (
+            torch.arange(ACTIONS) * 100
+        )  # it values the action, and may not choose it
+    batch = {"reward": torch.ones(8), "terminated": torch.arange(8) == 0}
+    targets = method.targets(batch | {"next_frame": FRAMES, "next_recent": NO_ACTIONS})
+    values = plain(FRAMES, NO_ACTIONS).amax(1) + 100 * RIGHT_ACTIONS
+    torch.testing.assert_close(targets, torch.cat([torch.ones(1), 1 + 0.5 * values[1:]]))
+
+
+def test_radial_weighs_each_overlap_by_its_gap():
+    scores = torch.tensor([[5.0, 4, 1, -15]])
+    # The best action falls to 3. The others reach 6, 3 and -13, and should stay 0.5, 2 and 10 below it.
+    assert radial_loss(scores, Box(scores, torch.full((1, 4), 2.0))) == 1 * 3.5 + 4 * 2 + 20 * 0
+
+
+@pytest.mark.parametrize(("variant", "is_end_to_end"), [(it, it[0] is not psrl.PsrlAt) for it in VARIANTS])
+def test_rewards_reach_perception_except_in_psrl_at(plain, variant, is_end_to_end):
+    method = method_for(copy.deepcopy(plain), *variant, 0, radius=1)
+    batch, first = transitions().sample(16), method.driver.encoder[0].weight
+    gradients = [
+        torch.autograd.grad(method.loss(batch | {"reward": torch.full((16,), it)}, 1), first)[0]
+        for it in (0.0, 1.0)
+    ]
+    assert torch.equal(*gradients) != is_end_to_end
+
+
+def test_the_hybrid_updates_everything_by_radial_and_then_perception_by_its_box(plain):
+    radial, hybrid = (
+        teach(copy.deepcopy(plain), *variant, 1, radius=2, ramp=0) for variant in VARIANTS[1::2]
+    )
+    assert all(map(torch.equal, radial.q.parameters(), hybrid.q.parameters()))
+
+    torch.manual_seed(0)
+    method = method_for(radial, *VARIANTS[3], 1, radius=2, ramp=0)
+    method.objectives[1].descend(transitions().sample(16), 0, 0.003)
+    assert all(map(torch.equal, radial.parameters(), hybrid.parameters()))
+
+
+def test_photographed_frames_vary_within_the_exposure_and_the_grain():
+    torch.manual_seed(0)
+    road = torch.full((200, 400), 100, dtype=torch.uint8)
+    frames = distil.photographed(road, exposure=0.2, grain=5)
+    assert (frames.mean(1).min(), frames.mean(1).max()) == pytest.approx((80, 120), abs=1.5)
+    assert (frames.std(1).min(), frames.std(1).max()) == pytest.approx((0, 5), abs=0.5)
+    assert distil.photographed(road, 0, 0) is road

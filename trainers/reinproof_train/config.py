@@ -21,6 +21,7 @@ Fraction = Annotated[float, Meta(ge=0, le=1)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e6)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 GreyLevel = Annotated[float, Meta(ge=-1000, le=1000)]
+Convolution = tuple[Width, Width, Width]  # channels, kernel, stride
 
 
 class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename="kebab"):
@@ -29,6 +30,7 @@ class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 class Architecture(Table, frozen=True, kw_only=True):
     hidden: tuple[Width, ...] = (64, 64)
+    convolutions: Annotated[tuple[Convolution, ...], Meta(min_length=1)] | None = None  # or the method's own
     extra_features: Annotated[int, Meta(ge=0, le=4096)] = 0
     bands: tuple[tuple[GreyLevel, GreyLevel], ...] = ()
 
@@ -132,6 +134,18 @@ class Distil(Robust, frozen=True, kw_only=True, tag="distil"):
     radius: NonNegative = 0
     jitters: Count = 0
     imitation: NonNegative = 1
+    exposure: Fraction = 0
+    grain: NonNegative = 0
+
+
+class Map(Phase, frozen=True, kw_only=True, tag="map"):
+    """Keeps at most `width` states at each step."""
+
+    width: PositiveCount = 500
+
+
+class MapDistil(Gradient, frozen=True, kw_only=True, tag="map-distil"):
+    pass
 
 
 class Harden(Gradient, frozen=True, kw_only=True, tag="harden"):
@@ -153,18 +167,22 @@ class Harden(Gradient, frozen=True, kw_only=True, tag="harden"):
 
 
 ControlPhase = Search | FilterSearch | Dqn | Ddpg
-DrivingPhase = StateDqn | Perception | At | Radial | PsrlAt | PsrlHybrid | SmoothAdv | BoxQ | Distil
+RobustVariant = At | Radial | PsrlAt | PsrlHybrid
+PlannerPhase = SmoothAdv | BoxQ | Distil
+DrivingPhase = StateDqn | Perception | RobustVariant | PlannerPhase
+GamePhase = Map | MapDistil
+AnyPhase = ControlPhase | DrivingPhase | GamePhase | Harden
 
 
 class Config(Table, frozen=True, kw_only=True):
     spec: str
-    phase: Annotated[tuple[ControlPhase | DrivingPhase | Harden, ...], Meta(min_length=1)]
+    phase: Annotated[tuple[AnyPhase, ...], Meta(min_length=1)]
     seed: Annotated[int, Meta(ge=0)] = 0
     network: Architecture = Architecture()
     planner: Planner = Planner()
 
 
-_PHASES = {kind.__struct_config__.tag: kind for kind in get_args(ControlPhase | DrivingPhase | Harden)}
+_PHASES = {kind.__struct_config__.tag: kind for kind in get_args(AnyPhase)}
 _TABLES = {"": Config, "network": Architecture, "planner": Planner}
 
 
@@ -226,6 +244,9 @@ def _require_consistent(config: Config, path: Path) -> None:
         if first.episodes or getattr(first, "explore", None) != Harden().explore:
             raise config_error(path, "phase[0]", "harden takes steps, and neither episodes nor explore")
         return
+    if any(isinstance(phase, GamePhase) for phase in config.phase):
+        _require_game_phases(config, path)
+        return
     if not first.episodes:
         raise config_error(path, "phase[0].episodes", "the first phase must play at least one episode")
     for index, (low, high) in enumerate(config.network.bands):
@@ -237,7 +258,7 @@ def _require_consistent(config: Config, path: Path) -> None:
             raise config_error(path, key, f"{name} cannot follow {first.method}")
         if isinstance(phase, DrivingPhase) and isinstance(first, ControlPhase):
             raise config_error(path, key, f"{name} cannot follow {first.method}")
-        if isinstance(phase, Perception | At | Radial | PsrlAt | PsrlHybrid) and not any(
+        if isinstance(phase, Perception | RobustVariant) and not any(
             isinstance(earlier, StateDqn) for earlier in config.phase[:index]
         ):
             raise config_error(path, key, f"{name} needs a state-dqn phase before it")
@@ -252,3 +273,19 @@ def _require_consistent(config: Config, path: Path) -> None:
         raise config_error(path, "network.hidden" if config.network.hidden else "phase", cause)
     if isinstance(first, ControlPhase) and config.network.bands:
         raise config_error(path, "network.bands", f"only image methods use bands, not {first.method}")
+    if isinstance(first, ControlPhase) and config.network.convolutions:
+        raise config_error(path, "network.convolutions", f"{first.method} trains a dense network")
+
+
+def _require_game_phases(config: Config, path: Path) -> None:
+    first, *rest = config.phase
+    if not isinstance(first, Map) or not rest or not all(isinstance(phase, MapDistil) for phase in rest):
+        raise config_error(path, "phase", "a game is trained by one map phase, and then by map-distil alone")
+    if first.episodes or first.rounds > 1:
+        raise config_error(path, "phase[0]", "map takes a width, and neither episodes nor rounds")
+    if not rest[0].episodes:
+        raise config_error(path, "phase[1].episodes", "the first map-distil must play at least one episode")
+    if config.network.bands or config.network.extra_features or config.planner != Planner():
+        raise config_error(
+            path, "", "bands, extra-features and [planner] are for driving, not for map-distil"
+        )

@@ -10,12 +10,14 @@ from torch import Tensor, nn
 
 from reinproof.workers import Workers
 from reinproof_spec.errors import RunError
-from reinproof_spec.language.spec import Spec
+from reinproof_spec.language.spec import Action, Network, Spec
+from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.actions import ActionDecoder
 from reinproof_train import config
 from reinproof_train.replay_buffer import Batch, Columns, ReplayBuffer
 
 Figures = dict[str, float]
+Loss = Callable[[Batch, float], Tensor]
 Settings = TypeVar("Settings", bound=config.Gradient)
 
 _MAX_GRADIENT_NORM = 10.0
@@ -29,7 +31,12 @@ class Task:
     decoder: ActionDecoder
     observation_shape: tuple[int, ...]
     steps: int  # the longest episode
-    planner: config.Planner
+    planner: config.Planner | None = None  # if a phase learns from the planner's regrets
+    learns_by_td: bool = False  # if a driving phase learns by temporal differences, and so needs next states
+
+    def stages_before_network(self) -> FittedPolicy:
+        stages = [stage for stage in self.spec.policy if not isinstance(stage, Network | Action)]
+        return FittedPolicy.of(stages, {}, self.observation_shape, self.decoder)
 
 
 @dataclass(frozen=True)
@@ -59,14 +66,34 @@ class Method(nn.Module, ABC):
         """Improve the network."""
 
 
+class Objective:
+    """A loss, the parameters that it trains, and their optimiser."""
+
+    def __init__(self, loss: Loss, trained: Iterable[nn.Parameter], weight_decay: float) -> None:
+        self._loss = loss
+        self.trained = [parameter for parameter in trained if parameter.requires_grad]
+        self.optimizer = torch.optim.AdamW(self.trained, weight_decay=weight_decay, fused=True)
+
+    def descend(self, batch: Batch, fraction: float, learning_rate: float) -> Tensor:
+        self.optimizer.param_groups[0]["lr"] = learning_rate
+        loss = self._loss(batch, fraction)
+        self.optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.trained, _MAX_GRADIENT_NORM, foreach=True)
+        self.optimizer.step()
+        return loss.detach()
+
+
 class GradientMethod(Method, Generic[Settings]):
-    """Minimises `loss` with AdamW, at a learning rate that falls over the phase's second half."""
+    """Minimises `loss` with AdamW, at a learning rate that falls over the phase's second half.
+
+    A method may append further `objectives`. Each makes an update of its own on the same batch, in turn.
+    """
 
     def __init__(self, settings: Settings, trained: Iterable[nn.Parameter]) -> None:
         super().__init__()
         self.settings = settings
-        self._trained = [parameter for parameter in trained if parameter.requires_grad]
-        self._optimizer = torch.optim.AdamW(self._trained, weight_decay=settings.weight_decay, fused=True)
+        self.objectives = [Objective(self.loss, trained, settings.weight_decay)]
 
     @abstractmethod
     def loss(self, batch: Batch, fraction: float) -> Tensor:
@@ -79,24 +106,22 @@ class GradientMethod(Method, Generic[Settings]):
         settings, losses = self.settings, []
         for update in range(settings.updates):
             fraction = current.fraction(update / settings.updates)
-            self._optimizer.param_groups[0]["lr"] = settings.learning_rate * min(1, 2.02 - 2 * fraction)
-            loss = self.loss(buffer.sample(settings.batch), fraction)
-            self._optimizer.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(self._trained, _MAX_GRADIENT_NORM)
-            self._optimizer.step()
+            batch, rate = buffer.sample(settings.batch), settings.learning_rate * min(1, 2.02 - 2 * fraction)
+            losses += [objective.descend(batch, fraction, rate) for objective in self.objectives]
             self.after_update()
-            losses.append(loss.detach())
             if update % 50 == 0:
                 current.report(fraction)
-        if not all(parameter.isfinite().all() for parameter in self._trained):
+        if not all(
+            weights.isfinite().all() for objective in self.objectives for weights in objective.trained
+        ):
             raise RunError(
                 f"{settings.method} diverged in round {current.index + 1}; lower its learning-rate"
             )
-        return {"loss": torch.stack(losses).mean().item()} if losses else {}
+        return {"loss": torch.stack(losses).sum().item() / settings.updates} if losses else {}
 
     def get_extra_state(self) -> object:
-        return self._optimizer.state_dict()
+        return [objective.optimizer.state_dict() for objective in self.objectives]
 
-    def set_extra_state(self, state: dict[str, object]) -> None:
-        self._optimizer.load_state_dict(state)
+    def set_extra_state(self, states: list[dict[str, object]]) -> None:
+        for objective, state in zip(self.objectives, states, strict=True):
+            objective.optimizer.load_state_dict(state)

@@ -8,7 +8,9 @@ from itertools import pairwise
 from typing import TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+
+from reinproof_train.config import Convolution
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -20,15 +22,33 @@ def mlp(inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
+def shortest_input(convolutions: Sequence[Convolution]) -> int:
+    """How many pixels long an image must be, for the last of these convolutions to have an output."""
+    length = 1
+    for _, kernel, stride in reversed(convolutions):
+        length = (length - 1) * stride + kernel
+    return length
+
+
 def frozen_copy(module: Module) -> Module:
     return copy.deepcopy(module).requires_grad_(False)
 
 
-@torch.no_grad()
-def polyak_update(target: nn.Module, online: nn.Module, rate: float) -> None:
-    """Move the target network's parameters a fraction `rate` of the way to the online network's."""
-    for lagging, latest in zip(target.parameters(), online.parameters(), strict=True):
-        lagging.lerp_(latest, rate)
+class TargetNetwork(nn.Module):
+    """A copy that lags behind the online network."""
+
+    def __init__(self, online: nn.Module, rate: float) -> None:
+        super().__init__()
+        self.copy, self._rate = frozen_copy(online), rate
+        self._pairs = list(zip(self.copy.parameters(), online.parameters(), strict=True))
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.copy(*inputs)
+
+    @torch.no_grad()
+    def polyak_update(self) -> None:
+        for lagging, latest in self._pairs:
+            lagging.lerp_(latest, self._rate)
 
 
 def to_onnx(module: nn.Module, input_size: int, outputs: Sequence[str]) -> bytes:

@@ -1,4 +1,4 @@
-"""The replay buffer. It keeps every transition, because simulator steps are the main cost of training."""
+"""The replay buffer. It keeps every transition."""
 
 from collections.abc import Iterable
 
@@ -20,20 +20,25 @@ def join(parts: Iterable[Columns]) -> Columns:
 class ReplayBuffer:
     def __init__(self, device: str) -> None:
         self._device = device
-        self._columns: Columns = {}
-        self._pending: list[Columns] = []
+        self._storage: Columns = {}
+        self._size = 0
 
     def add(self, columns: Columns) -> None:
-        self._pending.append(columns)
+        """The storage doubles when it is full, so that a round does not copy every earlier frame."""
+        start = self._size
+        for name, column in columns.items():
+            self._size = start + len(column)
+            stored = self._storage.get(name, column[:0])
+            if len(stored) < self._size or name not in self._storage:
+                self._storage[name] = np.empty((2 * self._size, *column.shape[1:]), column.dtype)
+                self._storage[name][:start] = stored[:start]
+            self._storage[name][start : self._size] = column
 
     @property
     def columns(self) -> Columns:
-        if self._pending:
-            self._columns, self._pending = join([self._columns, *self._pending]), []
-        return self._columns
+        return {name: stored[: self._size] for name, stored in self._storage.items()}
 
     def sample(self, count: int) -> Batch:
         """Draw rows uniformly, with torch's generator."""
-        columns = self.columns
-        rows = torch.randint(len(next(iter(columns.values()))), (count,)).numpy()
-        return {name: torch.from_numpy(column[rows]).to(self._device) for name, column in columns.items()}
+        rows = torch.randint(self._size, (count,)).numpy()
+        return {name: torch.from_numpy(it[rows]).to(self._device) for name, it in self._storage.items()}

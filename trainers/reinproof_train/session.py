@@ -26,9 +26,19 @@ from reinproof_spec.limits import STEPS_WITHOUT_A_LIMIT
 from reinproof_spec.perturbation import for_each_sensor
 from reinproof_spec.policy.actions import action_decoder
 from reinproof_spec.simulators import inspect_simulator
-from reinproof_train.config import Config, ControlPhase, config_error, spec_of
+from reinproof_train.config import (
+    Config,
+    ControlPhase,
+    GamePhase,
+    Phase,
+    PlannerPhase,
+    StateDqn,
+    config_error,
+    spec_of,
+)
 from reinproof_train.control.trainee import ControlTrainee
 from reinproof_train.driving.trainee import DrivingTrainee
+from reinproof_train.games.trainee import GameTrainee
 from reinproof_train.loop import Checkpoint, derive_seed, run_phase
 from reinproof_train.method import Figures, Task
 from reinproof_train.replay_buffer import ReplayBuffer
@@ -52,8 +62,7 @@ def run_session(
     with on_one_thread(), torch.random.fork_rng(devices=[]):
         task = _inspect(spec, config, workers)
         torch.manual_seed(derive_seed(config.seed))
-        kind = ControlTrainee if isinstance(config.phase[0], ControlPhase) else DrivingTrainee
-        trainee = kind(task, config, config_path, device)
+        trainee = _trainee_for(config.phase[0])(task, config, config_path, device)
         for folder in (checkpoints, *(path.parent for path in models)):
             require_writable_folder(folder, "choose another with --out or --checkpoints")
 
@@ -76,6 +85,12 @@ def run_session(
     if ready.resolve() != spec.path.resolve():
         write_file(ready, spec.text.encode())
     return Trained(ready, models, figures)
+
+
+def _trainee_for(first: Phase) -> type[ControlTrainee | DrivingTrainee | GameTrainee]:
+    if isinstance(first, ControlPhase):
+        return ControlTrainee
+    return GameTrainee if isinstance(first, GamePhase) else DrivingTrainee
 
 
 def _read_spec(config: Config, config_path: Path) -> Spec:
@@ -122,7 +137,9 @@ def _inspect(spec: Spec, config: Config, workers: Workers) -> Task:
     steps = steps or (STEPS_WITHOUT_A_LIMIT if spec.query.horizon == UNBOUNDED else spec.query.horizon)
     if decoder.choices not in (None, decoder.size) or len(getattr(decoder, "heads", ())) > 1:
         raise InputError(f"{spec.path}: the trainers need one score for each action, and (action argmax)")
-    return Task(spec, decoder, facts.observation_space.shape, steps, config.planner)
+    planner = config.planner if any(isinstance(phase, PlannerPhase) for phase in config.phase) else None
+    learns_by_td = any(isinstance(phase, StateDqn) for phase in config.phase)
+    return Task(spec, decoder, facts.observation_space.shape, steps, planner, learns_by_td)
 
 
 def _checkpoint_key(task: Task, config: Config, index: int) -> object:
@@ -136,6 +153,7 @@ def _checkpoint_key(task: Task, config: Config, index: int) -> object:
         problem,
         config.seed,
         config.network,
-        config.planner,
+        task.planner,
+        task.learns_by_td,
         config.phase[: index + 1],
     )

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from reinproof_train.config import TemporalDifference
+from reinproof_train.config import Gradient, TemporalDifference
 from reinproof_train.replay_buffer import Batch
 
 
-def epsilon_at(settings: TemporalDifference, fraction: float) -> float:
+def epsilon_at(settings: Gradient, fraction: float) -> float:
     """The epsilon of epsilon-greedy. It falls from 1 to `explore` within the first third of the phase."""
     return max(settings.explore, 1 - 3 * fraction)
 
@@ -17,9 +17,17 @@ def td_target(settings: TemporalDifference, batch: Batch, next_values: Tensor) -
     return batch["reward"] + future
 
 
+def double_q_targets(settings: TemporalDifference, batch: Batch, online: Tensor, target: Tensor) -> Tensor:
+    """From both networks' scores at the next step: one chooses the action, and the other values it."""
+    return td_target(settings, batch, target.gather(1, online.argmax(1, keepdim=True))[:, 0])
+
+
+def td_loss(scores: Tensor, batch: Batch, targets: Tensor) -> Tensor:
+    """It is squared error, because Huber loss would underweight rare crashes."""
+    return nn.functional.mse_loss(scores.gather(1, batch["action"][:, None])[:, 0], targets)
+
+
 def double_q_loss(settings: TemporalDifference, online: nn.Module, target: nn.Module, batch: Batch) -> Tensor:
-    """Double DQN's loss. It is squared error, because Huber loss would underweight rare crashes."""
     with torch.no_grad():
-        chosen = online(batch["next_state"]).argmax(1, keepdim=True)
-        targets = td_target(settings, batch, target(batch["next_state"]).gather(1, chosen)[:, 0])
-    return nn.functional.mse_loss(online(batch["state"]).gather(1, batch["action"][:, None])[:, 0], targets)
+        targets = double_q_targets(settings, batch, online(batch["next_state"]), target(batch["next_state"]))
+    return td_loss(online(batch["state"]), batch, targets)

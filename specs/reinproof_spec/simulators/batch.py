@@ -102,26 +102,26 @@ class ListedBatch(BatchSimulator):
         self.preferred_size = pool.model.adapter.batch_size
         self._pool = pool
         self._opened: list[Simulator] = []
-        self._running: list[Simulator] = []
+        self.running: list[Simulator] = []
         self._first_actions: list[Any] = []
         self._first_steps: list[int] = []  # checksums, since images would fill the memory
         weakref.finalize(self, pool.spare.extend, self._opened)
 
     def reset(self, seeds: Sequence[int] | Array) -> Steps:
         self._opened += [self._pool.take() for _ in range(len(seeds) - len(self._opened))]
-        self._running = self._opened[: len(seeds)]
+        self.running = self._opened[: len(seeds)]
         self._first_actions, self._first_steps = [], []
         with no_global_draws(self._pool.model.adapter.environment.id):
-            return self._stack([row.reset(seed) for row, seed in zip(self._running, seeds, strict=True)])
+            return self._stack([row.reset(seed) for row, seed in zip(self.running, seeds, strict=True)])
 
     def step(self, actions: Array) -> Steps:
         if self._records_first:
             self._first_actions.append(np.array(actions[0]))
         with no_global_draws(self._pool.model.adapter.environment.id):
-            return self._stack([row.step(action) for row, action in zip(self._running, actions, strict=True)])
+            return self._stack([row.step(action) for row, action in zip(self.running, actions, strict=True)])
 
     def keep(self, mask: Booleans) -> None:
-        self._running = [row for row, kept in zip(self._running, mask, strict=True) if kept]
+        self.running = [row for row, kept in zip(self.running, mask, strict=True) if kept]
 
     def require_replay(self) -> None:
         if self._first_steps:
@@ -132,7 +132,7 @@ class ListedBatch(BatchSimulator):
 
     @property
     def _records_first(self) -> bool:
-        is_running = bool(self._running) and self._running[0] is self._opened[0]
+        is_running = bool(self.running) and self.running[0] is self._opened[0]
         return is_running and not self._pool.model.adapter.is_stock
 
     def _stack(self, rows: list[Step]) -> Steps:

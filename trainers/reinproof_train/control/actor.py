@@ -11,9 +11,8 @@ from torch import Tensor, nn
 
 from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array
-from reinproof_spec.language.spec import Action, History, Network
+from reinproof_spec.language.spec import History
 from reinproof_spec.language.stages import find_stage
-from reinproof_spec.policy import FittedPolicy
 from reinproof_spec.policy.actions import ContinuousDecoder
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_spec.simulators import open_batch
@@ -39,7 +38,7 @@ class InputLayout:
 
     @staticmethod
     def of(task: Task) -> "InputLayout":
-        before = _before_network(task)
+        before = task.stages_before_network()
         history, size = find_stage(before.declared, History), math.prod(before.output_shape)
         if not history or history.along or any(stage.only_rearranges for stage in before.stages):
             return InputLayout(1, size, 0)
@@ -84,11 +83,6 @@ class Actor(nn.Module):
         return self.layers(self.standardised(inputs))
 
 
-def _before_network(task: Task) -> FittedPolicy:
-    other_stages = [stage for stage in task.spec.policy if not isinstance(stage, Network | Action)]
-    return FittedPolicy.of(other_stages, {}, task.observation_shape, task.decoder)
-
-
 def play_round(
     task: Task, actor: Actor, episodes: int, explore: float, current: Round
 ) -> tuple[Columns, Figures]:
@@ -102,7 +96,7 @@ def play_round(
 def play(task: Task, actor: Actor, seeds: list[int], explore: float) -> Columns:
     """Transitions between the network's inputs. The action is the intended one, before any random-action."""
     decoder, random = task.decoder, np.random.default_rng([1, *seeds])
-    policy = Policy(_before_network(task), FreshNoise(derive_seed(seeds)), in_float64=False)
+    policy = Policy(task.stages_before_network(), FreshNoise(derive_seed(seeds)), in_float64=False)
     simulator = open_batch(task.spec.environment, fast_adapter_for)
     observations = simulator.reset(seeds).observation
     inputs = policy.outputs(observations).astype(np.float32)

@@ -12,7 +12,7 @@ from torch.func import functional_call
 from reinproof_train import config
 from reinproof_train.control.actor import Actor, play_round
 from reinproof_train.method import Figures, GradientMethod, Round, Task
-from reinproof_train.networks import frozen_copy, mlp, polyak_update
+from reinproof_train.networks import TargetNetwork, mlp
 from reinproof_train.replay_buffer import Batch, Columns
 from reinproof_train.td_learning import double_q_loss, epsilon_at, td_target
 
@@ -25,18 +25,19 @@ _SATURATION_COST = 0.01  # keeps the final tanh from saturating
 class _OffPolicy(GradientMethod[Settings]):
     def __init__(self, settings: Settings, task: Task, actor: Actor, value: nn.Module) -> None:
         super().__init__(settings, nn.ModuleList([actor, value]).parameters())
-        self.task, self.actor, self.value, self.target = task, actor, value, frozen_copy(value)
+        self.task, self.actor, self.value = task, actor, value
+        self.target = TargetNetwork(value, settings.target_rate)
 
     def play(self, current: Round) -> tuple[Columns, Figures]:
         explore = epsilon_at(self.settings, current.fraction())
         columns, figures = play_round(self.task, self.actor, self.settings.episodes, explore, current)
         if bool((self.actor.gain == 1).all()):
             self.actor.standardise_to(columns["state"])
-            self.target.load_state_dict(self.value.state_dict())
+            self.target.copy.load_state_dict(self.value.state_dict())
         return columns, figures
 
     def after_update(self) -> None:
-        polyak_update(self.target, self.value, self.settings.target_rate)
+        self.target.polyak_update()
 
 
 class Dqn(_OffPolicy[config.Dqn]):
@@ -51,7 +52,7 @@ class Ddpg(_OffPolicy[config.Ddpg]):
     def __init__(self, settings: config.Ddpg, task: Task, actor: Actor) -> None:
         critic = mlp(actor.size + task.decoder.size, _CRITIC_HIDDEN, 1).to(actor.gain.device)
         super().__init__(settings, task, actor, critic)
-        self.target_actor = frozen_copy(actor.layers)
+        self.target_actor = TargetNetwork(actor.layers, settings.target_rate)
 
     def loss(self, batch: Batch, fraction: float) -> Tensor:
         state, next_state = (
@@ -70,4 +71,4 @@ class Ddpg(_OffPolicy[config.Ddpg]):
 
     def after_update(self) -> None:
         super().after_update()
-        polyak_update(self.target_actor, self.actor.layers, self.settings.target_rate)
+        self.target_actor.polyak_update()

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from reinproof.bounds import Network, Region, interval_bounds
 from reinproof_train.config import Architecture
 from reinproof_train.driving.grey_filters import Bands, Centering
+from reinproof_train.driving.layers import Box, evaluate, propagate
 from reinproof_train.driving.scene import ACTIONS, STATE_SIZE
 from reinproof_train.networks import mlp
 
-NARROWEST_FRAME = 28
+CONVOLUTIONS = ((24, 4, 2), (32, 5, 2), (32, 5, 2))
 _FEATURES = 128
 
 
@@ -19,19 +19,14 @@ class Driver(nn.Module):
     def __init__(self, frame_shape: tuple[int, ...], action_history: int, architecture: Architecture) -> None:
         super().__init__()
         self.frame_shape, self.action_history = frame_shape, action_history
+        self.grey_filter = Bands(architecture.bands) if architecture.bands else Centering()
         # Frames are centred on the ego, so a row is always the same lane: only x shares weights.
-        self.encoder = nn.Sequential(
-            Bands(architecture.bands) if architecture.bands else Centering(),
-            nn.Conv2d(len(architecture.bands) or 1, 24, (4, frame_shape[2]), (2, 1)),
-            nn.ReLU(),
-            nn.Conv2d(24, 32, (5, 1), (2, 1)),
-            nn.ReLU(),
-            nn.Conv2d(32, 32, (5, 1), (2, 1)),
-            nn.ReLU(),
-            nn.Flatten(),
-        )
-        width = self.encoder(torch.zeros(1, *frame_shape)).shape[1]
-        self.encoder.extend([nn.Linear(width, _FEATURES), nn.ReLU()])
+        self.encoder, channels = nn.Sequential(), len(architecture.bands) or 1
+        _, length, breadth = frame_shape
+        for outputs, kernel, stride in architecture.convolutions or CONVOLUTIONS:
+            self.encoder.extend([nn.Conv2d(channels, outputs, (kernel, breadth), (stride, 1)), nn.ReLU()])
+            channels, length, breadth = outputs, (length - kernel) // stride + 1, 1
+        self.encoder.extend([nn.Flatten(), nn.Linear(channels * length, _FEATURES), nn.ReLU()])
         self.estimate_size = STATE_SIZE + architecture.extra_features
         self.estimator = mlp(_FEATURES + action_history * ACTIONS, [_FEATURES], self.estimate_size)
         self.q = mlp(self.estimate_size, architecture.hidden, ACTIONS)
@@ -41,8 +36,13 @@ class Driver(nn.Module):
 
     def perceive(self, frames: Tensor, recent: Tensor) -> Tensor:
         """Estimate the state from flat frames and the recent actions' one-hots."""
-        features = self.encoder(frames.float().reshape(-1, *self.frame_shape))
-        return self.estimator(torch.cat([features, recent], 1) if self.action_history else features)
+        return self._estimate(
+            evaluate(self.encoder, self.grey_filter.rows(self._unflattened(frames))), recent
+        )
+
+    def perceive_by_convolutions(self, frames: Tensor, recent: Tensor) -> Tensor:
+        """The same estimate, as it is exported."""
+        return self._estimate(self.encoder(self.grey_filter(frames.reshape(-1, *self.frame_shape))), recent)
 
     def forward(self, frames: Tensor, recent: Tensor) -> Tensor:
         return self.q(self.perceive(frames, recent))
@@ -52,13 +52,14 @@ class Driver(nn.Module):
         noisy = frames + sigma * torch.randn(draws, *frames.shape, device=frames.device)
         return self.perceive(noisy.flatten(0, 1), recent.repeat(draws, 1)).unflatten(0, (draws, -1))
 
-    def estimate_box(self, frames: Tensor, recent: Tensor, radius: float) -> Region:
+    def estimate_box(self, frames: Tensor, recent: Tensor, radius: float) -> Box:
         """IBP bounds on the estimate, over the l-inf ball around each frame."""
-        encoder = Network.from_modules(self.encoder, self.frame_shape)
-        lower, upper = interval_bounds(encoder, Region.ball(frames.float(), radius, "linf"))
-        features = Region.box(torch.cat([lower, recent], 1), torch.cat([upper, recent], 1))
-        estimator = Network.from_modules(self.estimator, (features.lower.shape[1],))
-        return Region.box(*interval_bounds(estimator, features))
+        middle, radii = propagate(self.encoder, self.grey_filter.box(self._unflattened(frames), radius))
+        features = Box(torch.cat([middle, recent], 1), nn.functional.pad(radii, (0, recent.shape[1])))
+        return propagate(self.estimator, features)
 
-    def bounded_q(self) -> Network:
-        return Network.from_modules(self.q, (self.estimate_size,))
+    def _estimate(self, features: Tensor, recent: Tensor) -> Tensor:
+        return self.estimator(torch.cat([features, recent], 1) if self.action_history else features)
+
+    def _unflattened(self, frames: Tensor) -> Tensor:
+        return frames.float().reshape(-1, *self.frame_shape[1:])

@@ -1,28 +1,26 @@
 """Rollouts in a worker, with each frame labelled by the true state and the planner's regrets."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
 
-from reinproof.simulators import fast_adapter_for
 from reinproof_spec.arrays import Array
 from reinproof_spec.errors import InputError
+from reinproof_spec.executors import worker_state
 from reinproof_spec.language.spec import GaussianNoise, History, PerSensor, Spec
 from reinproof_spec.language.stages import find_stage
-from reinproof_spec.simulators import open_simulator
 from reinproof_train.driving.driver import Driver
 from reinproof_train.driving.planner import regrets
-from reinproof_train.driving.scene import ACTIONS, read_scene, semantic_state
+from reinproof_train.driving.roads import Roads
+from reinproof_train.driving.scene import ACTIONS, Scene, semantic_state
 from reinproof_train.loop import derive_seed
 from reinproof_train.method import Figures, Round, Task
 from reinproof_train.networks import frozen_copy
 from reinproof_train.replay_buffer import Columns, join
 
-_EPISODES_PER_CHUNK = 4
-_JITTER_METRES = 3.0
+_EPISODES_PER_CHUNK = 32
 _MEDIAN_DRAWS = 15
 
 
@@ -68,78 +66,75 @@ def play_round(
 
 
 def _play(task: Task, driver: Driver, behaviour: BehaviourPolicy, seeds: list[int]) -> Columns:
-    simulator = open_simulator(task.spec.environment, fast_adapter_for)
-    env = simulator.env.unwrapped
-    rows = []
-    for seed in seeds:
-        random = np.random.default_rng([1, seed])
-        torch.manual_seed(seed)
-        recent = np.zeros(action_history_length(task.spec) * ACTIONS, np.float32)
-        labelled = _labelled(task, env, simulator.reset(seed).observation, 0)
-        for step in range(task.steps):
-            views = [
-                labelled,
-                *(_labelled(task, env, frame, step) for frame in _jittered(env, behaviour.jitters, random)),
-            ]
-            action = _choose(task, driver, behaviour, labelled, recent, random)
-            after = simulator.step(action)
-            labelled = _labelled(task, env, after.observation, step + 1)
-            outcome = {
-                "recent": recent,
-                "action": action,
-                "reward": np.float32(after.reward),
-                "next_state": labelled["state"],
-                "terminated": after.terminated,
-            }
-            rows += [view | outcome for view in views]
-            if after.terminated or after.truncated:
-                break
-            recent = np.append(recent, np.eye(ACTIONS, dtype=np.float32)[action])[ACTIONS:]
-    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    environment = task.spec.environment
+    roads = worker_state().cache.get("roads", repr(environment), lambda: Roads(environment))
+    random = np.random.default_rng([1, *seeds])
+    torch.manual_seed(seeds[0])
+    frames = roads.batch.reset(seeds).observation
+    recent = np.zeros((len(seeds), action_history_length(task.spec) * ACTIONS), np.float32)
+    cars, steps = roads.cars(0), []
+    for step in range(task.steps):
+        views = [(cars, frames), *(roads.jittered(cars, random) for _ in range(behaviour.jitters))]
+        labelled = [_labelled(task, roads.scenes(shown), images, step) for shown, images in views]
+        actions = _choose(task, driver, behaviour, labelled[0], recent, random)
+        after = roads.batch.step(actions)
+        cars, frames = roads.cars(step + 1), after.observation
+        next_recent = np.hstack([recent, np.eye(ACTIONS, dtype=np.float32)[actions]])[:, ACTIONS:]
+        outcome = {
+            "recent": recent,
+            "action": actions,
+            "reward": after.reward.astype(np.float32),
+            "terminated": after.terminated,
+        }
+        if task.learns_by_td:
+            outcome["next_frame"], outcome["next_recent"] = frames.reshape(len(frames), -1), next_recent
+            outcome["next_state"] = np.array([semantic_state(scene) for scene in roads.scenes(cars)])
+        steps += [view | outcome for view in labelled]
+        running = ~(after.terminated | after.truncated)
+        if not running.any():
+            break
+        roads.batch.keep(running)
+        cars, frames, recent = cars[running], frames[running], next_recent[running]
+    return join(steps)
 
 
-def _labelled(task: Task, env: Any, frame: Array, step: int) -> dict[str, Any]:
-    scene = read_scene(env)
-    # A frame does not show the time, so the planner uses the steps left only when it must reach an exit.
-    steps_left = max(task.steps - step, 1) if scene.has_exit else task.planner.steps
-    return {
-        "frame": frame.flatten(),
-        "state": semantic_state(scene),
-        "regret": regrets(scene, task.planner, min(steps_left, task.planner.steps)),
+def _labelled(task: Task, scenes: list[Scene], frames: Array, step: int) -> Columns:
+    labelled = {
+        "frame": frames.reshape(len(frames), -1),
+        "state": np.array([semantic_state(scene) for scene in scenes]),
     }
-
-
-def _jittered(env: Any, count: int, random: np.random.Generator) -> Iterator[Array]:
-    """Yield frames with the other cars moved along the road. Each move lasts until the next."""
-    cars = [car for car in env.road.vehicles if car is not env.vehicle]
-    positions = [car.position for car in cars]
-    for _ in range(count):
-        shifts = random.normal(random.normal(0, _JITTER_METRES), _JITTER_METRES, len(cars))
-        for car, position, shift in zip(cars, positions, shifts, strict=True):
-            car.position = position + np.array([shift, 0])
-        yield env.observation_type.observe()
-    for car, position in zip(cars, positions, strict=True):
-        car.position = position
+    if planner := task.planner:
+        # A frame does not show the time, so the planner uses the steps left only when it must reach an exit.
+        lookahead = min(task.steps - step, planner.steps) if scenes[0].has_exit else planner.steps
+        labelled["regret"] = np.array([regrets(scene, planner, lookahead) for scene in scenes])
+    return labelled
 
 
 def _choose(
     task: Task,
     driver: Driver,
     behaviour: BehaviourPolicy,
-    labelled: dict[str, Any],
+    labelled: Columns,
     recent: Array,
     random: np.random.Generator,
-) -> int:
-    if random.random() < behaviour.explore:
-        tolerated = task.planner.crash_penalty / 3 if behaviour.cautious else np.inf
-        return int(random.choice(np.flatnonzero(labelled["regret"] <= tolerated)))
+) -> Array:
+    draws = random.random((len(recent), ACTIONS))
+    if behaviour.cautious and task.planner:
+        draws[labelled["regret"] > task.planner.crash_penalty / 3] = -1
+    is_random = random.random(len(recent)) < behaviour.explore
+    return np.where(is_random, draws.argmax(1), _scores(task, driver, behaviour, labelled, recent).argmax(1))
+
+
+def _scores(
+    task: Task, driver: Driver, behaviour: BehaviourPolicy, labelled: Columns, recent: Array
+) -> Array:
     if behaviour.driver == "planner":
-        return int(labelled["regret"].argmin())
-    frames, actions = torch.from_numpy(labelled["frame"])[None], torch.from_numpy(recent)[None]
+        return -labelled["regret"]
+    frames, actions = torch.from_numpy(labelled["frame"]), torch.from_numpy(recent)
     if behaviour.driver == "true state":
-        state = torch.from_numpy(labelled["state"])[None]
+        state = torch.from_numpy(labelled["state"])
     elif sigma := noise_level(task.spec):
         state = driver.noisy_estimates(frames, actions, sigma, _MEDIAN_DRAWS).median(0).values
     else:
         state = driver.perceive(frames, actions)
-    return int(driver.q(state).argmax())
+    return driver.q(state).numpy()

@@ -1,13 +1,15 @@
 """Fixed filters on each pixel's grey level, which come before anything that is learnt.
 
-They are 1x1 convolutions, so that the bound engine and every ONNX tool read them. torch's CPU kernels are
-very slow on so few channels, so in training mode each computes the same values by broadcasting.
+They are exported as 1x1 convolutions, so that the bound engine and every ONNX tool read them. For training,
+`rows` and `box` give the same values by broadcasting, from [batch, x, y] to [batch, x, features].
 """
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+
+from reinproof_train.driving.layers import Box
 
 _ROAD_GREY, _GREY_SPREAD = 100, 64
 
@@ -19,8 +21,11 @@ class Centering(nn.Conv2d):
         super().__init__(1, 1, 1)
         _fix(self, [[1 / _GREY_SPREAD]], [-_ROAD_GREY / _GREY_SPREAD])
 
-    def forward(self, frames: Tensor) -> Tensor:
-        return (frames - _ROAD_GREY) / _GREY_SPREAD if self.training else super().forward(frames)
+    def rows(self, frames: Tensor) -> Tensor:
+        return frames.sub(_ROAD_GREY).mul_(1 / _GREY_SPREAD)
+
+    def box(self, frames: Tensor, radius: float) -> Box:
+        return Box(self.rows(frames), torch.full_like(frames[:1], radius / _GREY_SPREAD))
 
 
 class Bands(nn.Sequential):
@@ -38,13 +43,22 @@ class Bands(nn.Sequential):
         _fix(edges, [[-1], [1]] * count, [edge for low, high in bands for edge in (low + 0.5, 0.5 - high)])
         _fix(inside, (-torch.eye(count).repeat_interleave(2, 1)).tolist(), [1] * count)
         super().__init__(edges, nn.ReLU(), inside, nn.ReLU())
-        self.register_buffer("limits", torch.tensor(bands).T[..., None, None], persistent=False)
+        self.register_buffer("limits", torch.tensor(bands).T, persistent=False)
 
-    def forward(self, frames: Tensor) -> Tensor:
-        if not self.training:
-            return super().forward(frames)
-        low, high = self.limits
-        return ((high - low + 1) / 2 - (frames - (low + high) / 2).abs_()).clamp_(0, 1)
+    def rows(self, frames: Tensor) -> Tensor:
+        return self._channels(self._distances(frames))
+
+    def box(self, frames: Tensor, radius: float) -> Box:
+        distances = self._distances(frames)
+        return Box.between(self._channels(distances + radius), self._channels((distances - radius).relu()))
+
+    def _distances(self, frames: Tensor) -> Tensor:
+        """From the middle of each band."""
+        return torch.stack([(frames - middle).abs() for middle in self.limits.mean(0)], -1).flatten(2)
+
+    def _channels(self, distances: Tensor) -> Tensor:
+        low, high = self.limits.repeat(1, distances.shape[2] // self.limits.shape[1])
+        return ((high - low + 1) / 2 - distances).clamp(0, 1)
 
 
 def _fix(layer: nn.Conv2d, weight: Sequence[Sequence[float]], bias: Sequence[float]) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from reinproof.bounds import Network, Region, interval_bounds, lower_bounds
+from reinproof.bounds import Region
 from reinproof_train.config import Robust
+from reinproof_train.driving.layers import Box, propagate
 from reinproof_train.driving.scene import ACTIONS, STATE_SIZE
+from reinproof_train.regret import margins
 
 _ATTACK_STEPS = 3
-_MASK = 1e9
 
 
 def ramped_radius(settings: Robust, fraction: float) -> float:
@@ -21,38 +22,29 @@ def state_loss(estimates: Tensor, states: Tensor) -> Tensor:
     return (estimates[..., :STATE_SIZE] - states).square().sum(-1).mean()
 
 
-def box_state_loss(box: Region, states: Tensor) -> Tensor:
+def box_state_loss(box: Box, states: Tensor) -> Tensor:
     return state_loss(box.lower, states) + state_loss(box.upper, states)
 
 
-def separation_loss(q: Network, box: Region, actions: Tensor) -> Tensor:
-    """Pushes the chosen action's lower bound above every other action's upper bound."""
-    lower, upper = interval_bounds(q, box)
-    worst = torch.where(nn.functional.one_hot(actions, ACTIONS).bool(), lower, upper)
-    return nn.functional.cross_entropy(worst, actions)
+def radial_loss(scores: Tensor, bounds: Box) -> Tensor:
+    """The loss of Oikarinen et al., "Robust Deep Reinforcement Learning through Adversarial Loss".
 
-
-def margins(scores: Tensor) -> Tensor:
-    """[batch, a, b]: by how much action b outscores action a."""
-    return scores[:, None, :] - scores[:, :, None]
-
-
-def margin_lower_bounds(q: Network, box: Region) -> Tensor:
-    """IBP lower bounds on `margins` over the box."""
-    identity = torch.eye(ACTIONS, device=box.lower.device)
-    rows = (identity[None] - identity[:, None]).flatten(0, 1).expand(len(box), -1, -1)
-    return lower_bounds(q, box, rows, "ibp").unflatten(1, (ACTIONS, ACTIONS))
-
-
-def exclusion_loss(margins: Tensor, regrets: Tensor) -> Tensor:
-    """Weigh each action's regret by a softplus of how far it is from being outscored by another action.
-
-    The certificate excludes an action by the same test, so training makes the policy robust against actions
-    that crash, and not against harmless ones. On exact margins the loss is -sum(regret * log(1 - softmax)),
-    whose minimiser picks the action of least expected regret given the frame.
+    The best action's lower bound should clear each other action's upper bound by half of their nominal gap.
+    An overlap is weighed by that gap, which is what the other action would lose.
     """
-    rivals = margins - _MASK * torch.eye(ACTIONS, device=margins.device)
-    return (regrets * nn.functional.softplus(-rivals.logsumexp(-1))).sum(1).mean()
+    best, chosen = scores.detach().max(1, keepdim=True)
+    gaps = best - scores.detach()
+    overlaps = (bounds.upper - bounds.lower.gather(1, chosen) + gaps / 2).relu()
+    return (gaps * overlaps).sum(1).mean()
+
+
+def margin_lower_bounds(q: nn.Sequential, box: Box) -> Tensor:
+    """IBP lower bounds on `margins` over the box, with the differences folded into the last layer."""
+    *hidden, last = q
+    assert isinstance(last, nn.Linear)
+    middle, radius = propagate(hidden, box)
+    differences = (last.weight[None] - last.weight[:, None]).flatten(0, 1)
+    return margins(last(middle)) - (radius @ differences.abs().T).unflatten(1, (ACTIONS, ACTIONS))
 
 
 def pgd_attack(objective: Callable[[Tensor], Tensor], frames: Tensor, radius: float, norm: str) -> Tensor:
@@ -62,6 +54,6 @@ def pgd_attack(objective: Callable[[Tensor], Tensor], frames: Tensor, radius: fl
     for _ in range(_ATTACK_STEPS):
         points = points.detach().requires_grad_()
         (gradient,) = torch.autograd.grad(objective(points), points)
-        direction = gradient.sign() if region.l2 is None else region.l2.unit(gradient)
-        points = region.project(points + radius / 2 * direction)
-    return points.detach()
+        direction = gradient.sign_() if region.l2 is None else region.l2.unit(gradient)
+        points = region.project(points.detach().add(direction, alpha=radius / 2))
+    return points

@@ -19,6 +19,7 @@ _ACCELERATION_DECAY = 1.5
 _COLLISION_LENGTH = 5.2
 _COLLISION_WIDTH = 2.7  # wider than a car, because a turning car's corners swing out
 _RAMP_APPROACH = 18.0  # a lane change that starts this close before the road widens is undone
+_NEGLIGIBLE_CLEARANCE = 10  # in units of the margin
 _TIE_BREAK = 0.04
 _LANE_MOVES = {LEFT: -1, IDLE: 0, RIGHT: 1, FASTER: 0, SLOWER: 0}
 _SPEED_MOVES = {LEFT: 0, IDLE: 0, RIGHT: 0, FASTER: 1, SLOWER: -1}
@@ -86,10 +87,12 @@ def _hazards(scene: Scene, paths: Array, margin: float) -> Array:
     x, y, velocity, acceleration, target_y = scene.cars.T
     faded = times + _ACCELERATION_DECAY * np.expm1(-times / _ACCELERATION_DECAY)
     cars_x = (x + velocity * times + acceleration * _ACCELERATION_DECAY * faded).astype(np.float32)
-    cars_y = target_y + (y - target_y) * np.exp(-times / _LAG)
-
     ego_x = paths.reshape(steps, -1, len(_SUBSTEPS), 1).astype(np.float32)
     uncertainty = (margin * (1 + 0.3 * times)).astype(np.float32)
+
+    reach = ego_x.max(1) + _COLLISION_LENGTH + _NEGLIGIBLE_CLEARANCE * uncertainty
+    is_near = (cars_x < reach).any((0, 1))
+    cars_x, cars_y = cars_x[..., is_near], (target_y + (y - target_y) * np.exp(-times / _LAG))[..., is_near]
     level = _overlap_probability(np.abs(ego_x - cars_x[:, None]) - _COLLISION_LENGTH, uncertainty[:, None])
 
     from_y = np.tile(np.arange(lane_count) * LANE_WIDTH, (steps, 1))
@@ -99,7 +102,7 @@ def _hazards(scene: Scene, paths: Array, margin: float) -> Array:
     beside = np.abs(ego_y.reshape(steps, -1, len(_SUBSTEPS), 1) - cars_y[:, None]) - _COLLISION_WIDTH
     in_line = _overlap_probability(beside.astype(np.float32), np.float32(0.1))
 
-    pairs = len(_SUBSTEPS) * len(scene.cars)
+    pairs = len(_SUBSTEPS) * cars_x.shape[2]
     overlap = level.reshape(*level.shape[:2], pairs) @ in_line.reshape(*in_line.shape[:2], pairs).mT
     return 2 * overlap.reshape(*paths.shape[:-1], lane_count, 3)
 

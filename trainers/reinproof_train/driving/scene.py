@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ LANE_WIDTH = 4.0
 STATE_SIZE = 8
 
 # Drivers brake for a car ahead of them, so those that are further behind than this are no threat.
-_BEHIND = 10.0
+BEHIND = 10.0
 
 
 @dataclass(frozen=True)
@@ -36,54 +35,6 @@ class Scene:
     @property
     def has_exit(self) -> bool:
         return math.isfinite(self.last_lane_open[0])
-
-
-def read_scene(env: Any) -> Scene:
-    """Read the scene from an unwrapped environment of one of the SCENARIOS."""
-    ego, network, config = env.vehicle, env.road.network, env.config
-    roads = [lanes for ends in network.graph.values() for lanes in ends.values()]
-    widest = max(roads, key=len)
-    view = env.observation_type.viewer.config
-    has_exit = "goal_reward" in config
-    on_ramp = ego.target_lane_index[1] == "exit"
-    lane = len(widest) - 1 if on_ramp else int(ego.target_lane_index[2])
-
-    rightness = np.linspace(0, 1, len(widest))[:, None]
-    rewards = (
-        config["high_speed_reward"] * np.linspace(0, 1, len(ego.target_speeds))
-        + config.get("right_lane_reward", 0) * rightness
-        + config.get("left_lane_reward", 0) * (1 - rightness)
-        + config.get("goal_reward", 0) * (rightness == 1)
-    )
-    cars = [
-        (
-            *car.position,
-            car.velocity[0],
-            _acceleration(env, car) * math.cos(car.heading),
-            network.get_lane(car.target_lane_index).position(0, 0)[1],
-        )
-        for car in env.road.vehicles
-        if car is not ego and car.position[0] > ego.position[0] - _BEHIND
-    ]
-    return Scene(
-        x=ego.position[0],
-        y=lane * LANE_WIDTH if on_ramp else ego.position[1],
-        speed=ego.speed,
-        lane=lane,
-        speed_index=int(ego.speed_index),
-        target_speeds=np.asarray(ego.target_speeds, dtype=np.float64),
-        rewards=rewards,
-        last_lane_open=(widest[-1].start[0], widest[-1].end[0]) if has_exit else (-math.inf, math.inf),
-        cars=np.array(cars, dtype=np.float64).reshape(-1, 5),
-        view_distance=view["screen_width"] * (1 - view["centering_position"][0]) / view["scaling"],
-    )
-
-
-def _acceleration(env: Any, car: Any) -> float:
-    if env.steps:
-        return car.action["acceleration"]
-    # No driver has acted yet at the start, and many are about to brake hard.
-    return max(car.acceleration(car, *env.road.neighbour_vehicles(car)), -car.ACC_MAX)
 
 
 def semantic_state(scene: Scene) -> Array:
@@ -107,7 +58,7 @@ def semantic_state(scene: Scene) -> Array:
             else 0,
             *(closeness[forward & (side == offset)].max(initial=0) for offset in (-1, 0, 1)),
             closeness[~forward].max(initial=0),
-            np.any((np.abs(side) == 1) & (np.abs(ahead) < _BEHIND)),
+            np.any((np.abs(side) == 1) & (np.abs(ahead) < BEHIND)),
         ],
         dtype=np.float32,
     )

@@ -5,20 +5,19 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from reinproof.bounds import Region
 from reinproof_train import config
 from reinproof_train.driving.driver import Driver
 from reinproof_train.driving.episodes import BehaviourPolicy, noise_level
+from reinproof_train.driving.layers import Box
 from reinproof_train.driving.losses import (
-    exclusion_loss,
     margin_lower_bounds,
-    margins,
     pgd_attack,
     ramped_radius,
     state_loss,
 )
 from reinproof_train.driving.method import DrivingMethod
 from reinproof_train.method import Round
+from reinproof_train.regret import exclusion_loss, margins
 from reinproof_train.replay_buffer import Batch
 
 _ROBUST_WEIGHT = 0.5
@@ -68,8 +67,6 @@ class BoxQ(DrivingMethod[config.BoxQ]):
             draws = self.driver.noisy_estimates(batch["frame"], batch["recent"], sigma, self.settings.draws)
         median = draws.median(0).values
         half_width = draws.std(0) * (_MEDIAN_ERROR + ramped_radius(self.settings, fraction) / sigma)
-        worst = margin_lower_bounds(
-            self.driver.bounded_q(), Region.box(median - half_width, median + half_width)
-        )
+        worst = margin_lower_bounds(self.driver.q, Box(median, half_width))
         nominal = exclusion_loss(margins(self.driver.q(median)), regrets)
         return nominal + _ROBUST_WEIGHT * exclusion_loss(worst, regrets)

@@ -11,22 +11,24 @@ from reinproof_spec.errors import InputError
 from reinproof_spec.language.spec import Action, GaussianNoise, History, Median, Network
 from reinproof_train import config
 from reinproof_train.driving import distil, psrl, smoothing
-from reinproof_train.driving.driver import NARROWEST_FRAME, Driver
+from reinproof_train.driving.driver import CONVOLUTIONS, Driver
 from reinproof_train.driving.episodes import action_history_length, noise_level
 from reinproof_train.driving.scene import ACTIONS, SCENARIOS
 from reinproof_train.method import Method, Task
-from reinproof_train.networks import to_onnx
+from reinproof_train.networks import shortest_input, to_onnx
 
 _METHODS: dict[type, Callable[[Any, Task, Driver], Method]] = {
     config.StateDqn: psrl.StateDqn,
     config.Perception: psrl.Perception,
+    config.SmoothAdv: smoothing.SmoothAdv,
+    config.BoxQ: smoothing.BoxQ,
+    config.Distil: distil.Distil,
+}
+_VARIANTS: dict[type, type[psrl.RobustVariant]] = {
     config.At: psrl.At,
     config.Radial: psrl.Radial,
     config.PsrlAt: psrl.PsrlAt,
     config.PsrlHybrid: psrl.PsrlHybrid,
-    config.SmoothAdv: smoothing.SmoothAdv,
-    config.BoxQ: smoothing.BoxQ,
-    config.Distil: distil.Distil,
 }
 _POLICIES = (
     [Network, Action],
@@ -52,23 +54,30 @@ class _Exported(nn.Module):
             slots = inputs.reshape(-1, self.action_history, self.pixels + ACTIONS)
             frame = slots[:, -1:, : self.pixels]
             recent = slots[:, :, self.pixels :].reshape(-1, self.action_history * ACTIONS)
-        state = self.driver.perceive(frame, recent)
+        state = self.driver.perceive_by_convolutions(frame, recent)
         return (self.driver.q(state), state) if self.with_q else state
 
 
 class DrivingTrainee:
     def __init__(self, task: Task, settings: config.Config, config_path: Path, device: str) -> None:
-        _require_drivable(task, settings.phase[0].method)
+        _require_drivable(
+            task, settings.phase[0].method, shortest_input(settings.network.convolutions or CONVOLUTIONS)
+        )
         for index, phase in enumerate(settings.phase):
             if isinstance(phase, config.SmoothAdv | config.BoxQ) and not noise_level(task.spec):
                 cause = f"{phase.method} needs gaussian-noise and median in {task.spec.path}"
                 raise config.config_error(config_path, f"phase[{index}].method", cause)
-        self._task = task
+        self._task, self._dqn = task, config.StateDqn()
         self._driver = Driver(task.observation_shape, action_history_length(task.spec), settings.network).to(
             device
         )
 
     def method(self, phase: config.Phase) -> Method:
+        """The phases come in order, so a variant follows the last state-dqn that was asked for."""
+        if isinstance(phase, config.StateDqn):
+            self._dqn = phase
+        if isinstance(phase, config.RobustVariant):
+            return _VARIANTS[type(phase)](phase, self._task, self._driver, self._dqn)
         return _METHODS[type(phase)](phase, self._task, self._driver)
 
     def export(self) -> list[bytes]:
@@ -82,7 +91,7 @@ class DrivingTrainee:
         ]
 
 
-def _require_drivable(task: Task, method: str) -> None:
+def _require_drivable(task: Task, method: str, shortest: int) -> None:
     environment, policy, shape = task.spec.environment, task.spec.policy, task.observation_shape
     options = {option.key: option.value for option in environment.options}
     if environment.id not in SCENARIOS:
@@ -94,10 +103,10 @@ def _require_drivable(task: Task, method: str) -> None:
     if (
         options.get("config.observation.type") != "GrayscaleObservation"
         or shape[0] != 1
-        or shape[1] < NARROWEST_FRAME
+        or shape[1] < shortest
     ):
         raise InputError(
-            f"{method} needs a GrayscaleObservation, {NARROWEST_FRAME} or more pixels long, of stack_size 1",
+            f"{method} needs a GrayscaleObservation, {shortest} or more pixels long, of stack_size 1",
             environment.place,
         )
     other_history = any(isinstance(it, History) and it != History(it.frames, True, "first") for it in policy)

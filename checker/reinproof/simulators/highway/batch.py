@@ -7,6 +7,8 @@ import numpy as np
 
 from reinproof.simulators.highway.blueprint import BATCH_SIZE
 from reinproof.simulators.highway.compiled import CompiledHighway, trace_at
+from reinproof.simulators.highway.kernels.layout import Records
+from reinproof.simulators.highway.observations import observe
 from reinproof.simulators.mismatch import (
     SPOT_CHECK_SECONDS,
     Allowance,
@@ -49,6 +51,13 @@ class CompiledBatch(BatchSimulator):
     def keep(self, mask: Booleans) -> None:
         self._states = self._highway.take(self._states, mask)
         self._seeds, self._is_watched = self._seeds[mask], self._is_watched[mask]
+
+    @property
+    def cars(self) -> Records:
+        return self._states["cars"]
+
+    def draw(self, roads: Records) -> Array:
+        return observe(self._highway.blueprint, roads, self._states["lanes_at_start"])
 
     def require_replay(self) -> None:
         """MismatchError if a random episode, up to a random step, is not the library's."""

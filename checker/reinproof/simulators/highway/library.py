@@ -41,7 +41,7 @@ def blueprint_of(simulator: Simulator) -> Blueprint:
     return Blueprint(
         road,
         dict(config),
-        _lanes(core.road.network),
+        read_lanes(core.road.network),
         np.array([rules], layout.RULES),
         len(core.road.vehicles),
         np.array(core.vehicle.target_speeds, np.float64),
@@ -102,7 +102,7 @@ def write_cars(core: Any, cars: Records) -> None:
             car.route = car.route and car.route[len(car.route) - roads_left :]
 
 
-def _lanes(network: Any) -> Records:
+def read_lanes(network: Any) -> Records:
     lanes, rows = network.lanes_dict(), []
     nodes = list(dict.fromkeys(node for index in lanes for node in index[:2]))
     for (source, sink, number), lane in lanes.items():
