@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEMO := build/demo
-DEMO_SPECS := lane-keeping highway-kinematics cartpole-l2
+DEMO_SPECS := highway-pixels lane-keeping cartpole-l2
 # One more than the cores, since tests wait for timeouts, the disk and other processes.
 TEST_PROCESSES = $(shell $(BIN)/python -c 'from reinproof.workers.processes import usable_cores; print(usable_cores() + 1)')
 PYTEST = $(BIN)/pytest -q --numprocesses $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder
