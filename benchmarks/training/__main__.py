@@ -1,4 +1,4 @@
-"""Train, drive and certify every method in every scenario, and print the tables of docs/training.md."""
+"""Train, drive and certify the paper's methods in every scenario, for docs/training.md."""
 
 import argparse
 import multiprocessing
@@ -6,8 +6,10 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks.training.comparison import METHODS, SCENARIOS, Entry, table
+from benchmarks.training.comparison import HORIZONS, METHODS, SCENARIOS, TRAINING_RADII, Entry, entries
+from benchmarks.training.examples import example_tables
 from benchmarks.training.rewards import reward_table
+from benchmarks.training.summary import draw, table
 
 STAGES = ("train", "drive", "certify")
 
@@ -16,32 +18,32 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.training", description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/comparison"))
     parser.add_argument("--rewards", action="store_true", help="the table of reward bounds, and no other")
+    parser.add_argument(
+        "--examples", action="store_true", help="the tables of the example drivers, and no other"
+    )
     parser.add_argument("--stages", nargs="*", choices=STAGES, default=STAGES)
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--radii", nargs="+", type=int, choices=TRAINING_RADII, default=TRAINING_RADII)
     parser.add_argument("--jobs", type=int, default=1, help="entries to work on at once")
     parser.add_argument("--workers", type=int, default=1, help="simulator processes for each")
-    parser.add_argument("--seconds", type=float, default=10, help="the checker's timeout for each seed")
     parser.add_argument("--device", default="cpu", help="where to train")
     options = parser.parse_args()
 
     root, workers = options.out.resolve(), options.workers
-    if options.rewards:
-        print(reward_table(root, workers))
+    if options.rewards or options.examples:
+        print(reward_table(root, workers) if options.rewards else example_tables(workers))
         return
-    entries = [Entry(root, scenario, method) for scenario in options.scenarios for method in options.methods]
+    chosen = [it for name in options.scenarios for it in entries(root, name, options.methods, options.radii)]
     waves = []
     if "train" in options.stages:
         # The robust variants resume from the checkpoints of plain PSRL.
-        for wave in ([Entry(root, scenario, "psrl") for scenario in options.scenarios], entries):
+        for wave in ([Entry(root, scenario, "psrl") for scenario in options.scenarios], chosen):
             waves.append([partial(entry.train, workers, options.device) for entry in wave])
     if "drive" in options.stages:
-        waves.append([partial(entry.drive, workers) for entry in entries])
+        waves.append([partial(entry.drive, workers) for entry in chosen])
     if "certify" in options.stages:
-        searches = [(entry, horizon) for entry in entries for horizon in SCENARIOS[entry.scenario].horizons]
-        waves.append(
-            [partial(entry.certify, horizon, options.seconds, workers) for entry, horizon in searches]
-        )
+        waves.append([partial(entry.certify, horizon) for horizon in HORIZONS for entry in chosen])
 
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
         for wave in waves:
@@ -49,6 +51,8 @@ def main() -> None:
                 future.result()
     for scenario in options.scenarios:
         print(f"\n{scenario}\n\n{table(root, scenario)}")
+    draw(root, root / "comparison.png")
+    print(f"\nWrote {root / 'comparison.png'}")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,7 @@
 """Each scenario by each method. Every result is kept in a file, so a run can be stopped, resumed or split."""
 
 import json
-import math
-import statistics
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,85 +12,92 @@ from reinproof.workers import Workers
 from reinproof_train import train
 from testkit.folders import EXAMPLES
 
-DRIVING_SEEDS = range(1000, 1100)
-RADIUS_SEEDS = range(1000, 1010)
+DRIVING_SEEDS = range(1000, 2000)
+RADIUS_SEEDS = range(1000, 1020)
+HORIZONS = (5, 10)
 ROBUST_VARIANTS = ("at", "radial", "psrl-at", "psrl-hybrid")
+TRAINING_RADII = (1, 2, 3)
 CONSTANTS = ("always-left", "always-idle", "always-right", "always-faster", "always-slower")
-METHODS = (*CONSTANTS, "psrl", *ROBUST_VARIANTS, "example")
+METHODS = (*CONSTANTS, "psrl", *ROBUST_VARIANTS)
 
 
 @dataclass(frozen=True)
 class Scenario:
-    episodes: int  # in each round of DDQN
+    """A round is 1,000 updates, and `episodes` that take about as many steps. The rounds are the paper's."""
+
+    episodes: int
+    dqn_rounds: int
+    perception_rounds: int
     discount: float
     crash_penalty: float
-    radius: float  # that the robust variants train for
-    horizons: tuple[int, ...]
 
 
 SCENARIOS = {
-    "highway": Scenario(episodes=48, discount=0.7, crash_penalty=40, radius=8, horizons=(5, 10, 15)),
-    "twoway": Scenario(episodes=96, discount=0.85, crash_penalty=10, radius=4, horizons=(5,)),
-    "exit": Scenario(episodes=64, discount=0.9, crash_penalty=1, radius=4, horizons=(5,)),
+    "highway": Scenario(episodes=40, dqn_rounds=50, perception_rounds=13, discount=0.8, crash_penalty=20),
+    "twoway": Scenario(episodes=75, dqn_rounds=40, perception_rounds=20, discount=0.85, crash_penalty=10),
+    "exit": Scenario(episodes=60, dqn_rounds=50, perception_rounds=17, discount=0.9, crash_penalty=2),
 }
 
 _PSRL = """spec = {spec}
 
+[network]
+convolutions = [[16, 4, 4], [16, 2, 2]]
+
 [[phase]]
 method = "state-dqn"
-rounds = 24
+rounds = {scenario.dqn_rounds}
 episodes = {scenario.episodes}
-updates = 1000
 batch = 128
+weight-decay = 0.1
 discount = {scenario.discount}
 termination-penalty = {scenario.crash_penalty}
 
 [[phase]]
 method = "perception"
-updates = 6000
+rounds = {scenario.perception_rounds}
+episodes = {scenario.episodes}
 learning-rate = 0.002
 """
 _VARIANT = """
 [[phase]]
 method = "{method}"
-rounds = 4
-updates = 1500
-radius = {scenario.radius}
+rounds = 40
+episodes = {scenario.episodes}
+batch = 32
+weight-decay = 0.1
+radius = {radius}
 """
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One row of the comparison."""
+    """One policy of the comparison. Only a robust variant has a training radius."""
 
     root: Path
     scenario: str
     method: str
+    radius: int | None = None
 
     @property
     def folder(self) -> Path:
-        return self.root / self.scenario / self.method
+        return self.root / self.scenario / (f"{self.method}-{self.radius}" if self.radius else self.method)
 
     @property
     def example(self) -> Path:
         return EXAMPLES / f"{self.scenario}-images.rlspec"
 
     @property
-    def is_trained_here(self) -> bool:
-        return self.method in ("psrl", *ROBUST_VARIANTS)
-
-    @property
     def spec(self) -> Path:
-        return self.folder / self.example.name if self.is_trained_here else self.example
+        return self.example if self.method in CONSTANTS else self.folder / self.example.name
 
     def train(self, workers: int, device: str) -> None:
-        if not self.is_trained_here or self.spec.exists():
+        if self.spec.exists():
             return
-        text = _PSRL + _VARIANT * (self.method != "psrl")
+        text = _PSRL + _VARIANT * (self.method in ROBUST_VARIANTS)
         config = self.folder / "config.toml"
         self.folder.mkdir(parents=True, exist_ok=True)
-        spec = json.dumps(str(self.example))
-        config.write_text(text.format(spec=spec, scenario=SCENARIOS[self.scenario], method=self.method))
+        spec, scenario = json.dumps(str(self.example)), SCENARIOS[self.scenario]
+        config.write_text(text.format(spec=spec, scenario=scenario, method=self.method, radius=self.radius))
         train(config, out=self.folder, checkpoints=self.root / "checkpoints", workers=workers, device=device)
 
     def drive(self, workers: int) -> None:
@@ -100,57 +106,21 @@ class Entry:
             with Workers(workers) as pool:
                 self._keep("driving", road_test(self.spec, DRIVING_SEEDS, pool, constant))
 
-    def certify(self, horizon: int, seconds: float, workers: int) -> None:
-        if self.method in CONSTANTS:
-            return
-        found = self.result(f"horizon-{horizon}") or []
-        for seed in certified_radii(self.spec, RADIUS_SEEDS[len(found) :], horizon, seconds, workers):
-            found.append(seed)
-            self._keep(f"horizon-{horizon}", found)
+    def certify(self, horizon: int) -> None:
+        if self.method not in CONSTANTS and self.result(f"horizon-{horizon}") is None:
+            with Workers(1) as pool:
+                self._keep(f"horizon-{horizon}", certified_radii(self.spec, RADIUS_SEEDS, horizon, pool))
 
     def result(self, name: str):
         path = self.folder / f"{name}.json"
         return json.loads(path.read_text()) if path.exists() else None
 
     def _keep(self, name: str, result: object) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
         write_file(self.folder / f"{name}.json", json.dumps(result).encode())
 
 
-def table(root: Path, scenario: str) -> str:
-    """The measured rows, with only the constant policy of the highest return."""
-    horizons = SCENARIOS[scenario].horizons
-    entries = [entry for method in METHODS if (entry := Entry(root, scenario, method)).result("driving")]
-    constants = sorted(
-        (e for e in entries if e.method in CONSTANTS), key=lambda e: e.result("driving")["return"]
-    )
-    heads = [
-        "method",
-        "return",
-        "speed, m/s",
-        "crashes",
-        *["exits"] * (scenario == "exit"),
-        "perception error",
-    ]
-    rows = [[*heads, *(f"radius, horizon {horizon}" for horizon in horizons)]]
-    rows.append(["-"] * len(rows[0]))
-    for entry in (entry for entry in entries if entry not in constants[:-1]):
-        driving = entry.result("driving")
-        cells = [
-            entry.method,
-            f"{driving['return']:.1f}",
-            f"{driving['speed']:.1f}",
-            f"{driving['crashes']:.0%}",
-        ]
-        cells += [f"{driving['exits']:.0%}"] * (scenario == "exit")
-        cells.append(f"{driving['perception error']:.2g}" if "perception error" in driving else "")
-        rows.append(cells + [_median(entry.result(f"horizon-{horizon}")) for horizon in horizons])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def _median(found: list[dict] | None) -> str:
-    """The median certified radius, counting no proof as 0, and the attack's if most seeds have one."""
-    if not found or len(found) < len(RADIUS_SEEDS):
-        return ""
-    radius = statistics.median(seed["radius"] or 0 for seed in found)
-    attack = statistics.median(math.inf if seed["attack"] is None else seed["attack"] for seed in found)
-    return f"{radius:.3g}" + (f" ({attack:.3g})" if math.isfinite(attack) else "")
+def entries(root: Path, scenario: str, methods=METHODS, radii=TRAINING_RADII) -> Iterator[Entry]:
+    for method in methods:
+        for radius in radii if method in ROBUST_VARIANTS else [None]:
+            yield Entry(root, scenario, method, radius)

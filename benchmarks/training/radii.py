@@ -1,36 +1,58 @@
-"""The radius that the checker certifies for each of several seeds."""
+"""The paper's certified radius: the largest at which the tree of actions that CROWN leaves has no crash.
 
-import tempfile
-from collections.abc import Iterator, Sequence
+This is the checker's proof search without its attacks and its branch and bound, which take far longer.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from reinproof import Checker, Result, keygen
+import numpy as np
+
+from reinproof.backend import Run
+from reinproof.devices import on_one_thread
+from reinproof.search import SafetyTask, SearchSettings
+from reinproof.search.best_first import BestFirstSearch
+from reinproof.search.bound_oracle import BoundOracle
+from reinproof.search.estimate_oracle import EstimateOracle
+from reinproof.search.forest import Forest
+from reinproof.tasc.bounder import BallBounder
+from reinproof.workers import Workers
 from reinproof_spec.language import read_spec
-from reinproof_spec.language.spec import Network
+from reinproof_spec.problem import load_problem
+from reinproof_spec.unrolling import controller_for
 
-_LARGEST_RADIUS = 24
+LARGEST_RADIUS = 24
+_SETTINGS = SearchSettings(small_network=10**6, most_unconfirmed=10**12)  # CROWN for every network
+_MOST_EDGES = 20_000
+_SLACK = 0.05
 
 
-def certified_radii(
-    spec_path: Path, seeds: Sequence[int], horizon: int, seconds: float, workers: int | None
-) -> Iterator[dict]:
-    """For each seed: the certified radius (None if not even 0 is proved) and the attack's."""
-    spec = read_spec(spec_path)
-    networks = {s.name: spec_path.parent / s.file for s in spec.policy if isinstance(s, Network)}
-    text = spec.text[: spec.text.index("(certify-safety")]
-    with tempfile.TemporaryDirectory() as folder:
-        key = keygen(Path(folder, "key")).private
-        with Checker(key=key, networks=networks, timeout=seconds, workers=workers) as checker:
+@on_one_thread()
+def certified_radii(spec_path: Path, seeds: Sequence[int], horizon: int, workers: Workers) -> dict:
+    """For each seed its radius, which is None if it crashes with no attack, and whether its search finished.
 
-            def check(terms: str) -> Result:
-                variant = Path(folder, "variant.rlspec")
-                variant.write_text(f"{text}(certify-safety {terms})")
-                return checker.check(variant)
-
-            # Starting the workers and loading the model must not use up the first seed's time.
-            check("(horizon 1) (seeds 0) (radius 0)")
-            for seed in seeds:
-                result = check(f"(horizon {horizon}) (seeds {seed}) (search-up-to {_LARGEST_RADIUS})")
-                if result.error:
-                    raise result.error
-                yield {"radius": result.radius, "attack": result.attack_radius, "stopped": result.was_stopped}
+    A search has finished when it has met a crash that its bounds cannot exclude, or `LARGEST_RADIUS`.
+    """
+    began, spec = time.process_time(), read_spec(spec_path)
+    problem = load_problem(replace(spec, query=replace(spec.query, horizon=horizon)))
+    task = SafetyTask.inspect(problem, Run(workers), _SETTINGS)
+    controller = controller_for(task.policy, task.query)
+    bounder = BallBounder(controller, task.threat(controller), "cpu", _SETTINGS)
+    forest = Forest(task.steppers.open(), bounder, controller, seeds, horizon, task.run, _SETTINGS)
+    estimates = EstimateOracle(forest, bounder, BoundOracle(forest, bounder, 0), _SETTINGS)
+    search = BestFirstSearch(forest, estimates)
+    estimates.begin(search)
+    search.advance(np.full(len(seeds), float(LARGEST_RADIUS)), np.full(len(seeds), _MOST_EDGES), _SLACK)
+    finished = [
+        search.limiting_path(start) is not None or bool(radius >= LARGEST_RADIUS)
+        for start, radius in enumerate(search.proved())
+    ]
+    estimates.confirm(search, LARGEST_RADIUS)
+    return {
+        "radii": [None if radius < 0 else min(radius, LARGEST_RADIUS) for radius in search.proved().tolist()],
+        "finished": finished,
+        "states": len(forest),
+        "seconds": time.process_time() - began,
+    }
