@@ -32,3 +32,12 @@ def test_a_stored_certificate_verifies(name):
 
 def test_none_has_been_removed():
     assert set(FOLDER.rglob("*.cert.json")) == {FOLDER / f"{name}.cert.json" for name in CLAIMS}
+
+
+@pytest.mark.parametrize(("name", "is_quadratic"), [("activations", False), ("lyapunov", True)])
+def test_a_stored_proof_through_the_activations_and_forms_of_format_2_verifies(name, is_quadratic):
+    folder = ROOT / "tests" / "verifier" / "format2"
+    path = folder / f"{name}.cert.json"
+    audit = reinproof.verify(path, folder / "examples.pub", networks=folder / f"{name}.onnx", workers=1)
+    assert (audit.valid, audit.verdict) == (True, "certified"), audit.message
+    assert (3 in reinproof.show(path).contents.evidence["proof.method"]) == is_quadratic
