@@ -5,12 +5,13 @@ import pytest
 import torch
 from torch import nn
 
+from reinproof_spec.errors import InputError
 from reinproof_train.config import Architecture
 from reinproof_train.driving.driver import Driver
 from reinproof_train.driving.grey_filters import Bands
 from reinproof_train.driving.losses import margin_lower_bounds
 from reinproof_train.driving.scene import ACTIONS
-from reinproof_train.networks import shortest_input, to_onnx
+from reinproof_train.networks import require_fit, to_onnx
 from testkit.lirpa import Lirpa
 
 SHAPE = (1, 32, 3)
@@ -62,6 +63,9 @@ def test_bands_leave_no_doubt_until_a_pixel_can_reach_an_edge():
     assert (wide.upper - wide.lower).tolist() == [[[0, 1, 1]]]
 
 
-def test_the_shortest_input_leaves_one_output():
-    assert shortest_input([(24, 4, 2), (32, 5, 2), (32, 5, 2)]) == 28
-    assert shortest_input([(8, 3, 3)]) == 3
+def test_convolutions_that_do_not_fit_are_the_configs_fault():
+    convolutions = ((24, 4, 2), (32, 5, 2), (32, 5, 2))
+    require_fit(convolutions, 28, "my.toml")
+    assert Driver((1, 28, 3), 0, Architecture(convolutions=convolutions)).encoder[-2].in_features == 32
+    with pytest.raises(InputError, match=r"my.toml: network.convolutions: .* 28 pixels or more, .* has 27"):
+        require_fit(convolutions, 27, "my.toml")

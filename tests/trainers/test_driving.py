@@ -84,11 +84,13 @@ def test_a_distilled_driver_is_certified_at_16_grey_levels(trainer_workers, tmp_
 
 
 def test_each_transition_ends_where_the_next_begins(trainer_workers, tmp_path):
-    train_on(
+    trained = train_on(
         trainer_workers, tmp_path, road_spec(), '[[phase]]\nmethod = "state-dqn"\nepisodes = 1\nupdates = 0'
     )
     played = np.load(next((tmp_path / "saved").glob("*.npz")))
     assert len(played["frame"]) > 2
+    assert f"training episodes returned {played['reward'].sum():.4g} on average" in trained.remarks[0]
+    assert "perception untrained" in trained.remarks[-1]
     for name in ("frame", "recent", "state"):
         assert np.array_equal(played[f"next_{name}"][:-1], played[name][1:])
     assert np.array_equal(played["next_recent"][:, -5:].argmax(1), played["action"])

@@ -91,10 +91,10 @@ def test_the_student_crosses_the_road_and_a_rerun_needs_no_new_map(trainer_worke
         ),
         (SPEC.replace('(option "repeat_action_probability" 0.0)', ""), "needs a game without chance"),
         (SPEC.replace("grayscale", "rgb"), "grayscale"),
-        (SPEC.replace("42", "11"), "12 or more pixels"),
+        (SPEC.replace(f"horizon {STEPS}", "horizon 2"), "nothing to learn: lengthen the horizon"),
         (SPEC.replace("(scale 1/255)", "(history 2 (pad first))"), "trains one network and"),
     ],
-    ids=["simulator", "sticky actions", "colour", "size", "history"],
+    ids=["simulator", "sticky actions", "colour", "no reward", "history"],
 )
 def test_a_game_that_cannot_be_mapped_is_refused(trainer_workers, tmp_path, spec, message):
     with pytest.raises(InputError, match=rf"task.rlspec:\d+:\d+: .*{message}"):

@@ -5,12 +5,13 @@ import io
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from reinproof_train.config import Convolution
+from reinproof_train.config import Convolution, config_error
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -22,12 +23,15 @@ def mlp(inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
-def shortest_input(convolutions: Sequence[Convolution]) -> int:
-    """How many pixels long an image must be, for the last of these convolutions to have an output."""
-    length = 1
+def require_fit(convolutions: Sequence[Convolution], pixels: int, config_path: Path) -> None:
+    """Refuse convolutions of which the last would have no output, on an image of this length."""
+    needed = 1
     for _, kernel, stride in reversed(convolutions):
-        length = (length - 1) * stride + kernel
-    return length
+        needed = (needed - 1) * stride + kernel
+    if pixels < needed:
+        listed = [list(layer) for layer in convolutions]
+        cause = f"{listed} needs an image of {needed} pixels or more, and the spec's has {pixels}"
+        raise config_error(config_path, "network.convolutions", cause)
 
 
 def frozen_copy(module: Module) -> Module:

@@ -1,6 +1,7 @@
 """From a config to a spec and its models."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -84,7 +85,21 @@ def run_session(
     ready = out / spec.path.name
     if ready.resolve() != spec.path.resolve():
         write_file(ready, spec.text.encode())
-    return Trained(ready, models, figures)
+    return Trained(ready, models, figures, tuple(_remarks(config, figures)))
+
+
+def _remarks(config: Config, figures: Figures) -> Iterator[str]:
+    if "best return" in figures:
+        yield f"The best return on the map is {figures['best return']:.4g}."
+    crashes = f", and {figures['crashes']:.0%} crashed" if "crashes" in figures else ""
+    yield (
+        f"The last training episodes returned {figures['return']:.4g} on average{crashes}. That is not the "
+        "model's return: they explore, and a teacher may have played them. `lint` and `check` measure it."
+    )
+    if "loss" in figures:
+        yield f"The last round's mean loss was {figures['loss']:.4g}."
+    if all(isinstance(phase, StateDqn) for phase in config.phase):
+        yield "Warning: state-dqn leaves perception untrained. Add a perception phase."
 
 
 def _trainee_for(first: Phase) -> type[ControlTrainee | DrivingTrainee | GameTrainee]:

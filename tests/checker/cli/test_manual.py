@@ -1,10 +1,14 @@
 import re
 import shlex
+from types import SimpleNamespace
 
+import numpy as np
+import pytest
 import typer
 
 import reinproof
 from reinproof import cli
+from reinproof.commands.authoring.sb3.export import export_actor
 from testkit.folders import ROOT
 from testkit.projects import BALANCING, SAFETY
 
@@ -59,3 +63,22 @@ def test_the_example_of_record_gives_a_reference(project):
     exec(example, {})
     spec = project.write("own.rlspec", f'{SAFETY}(declare-reference "agent.npz")')
     assert "ok" in [it.level for it in reinproof.lint(spec).findings if it.topic == "reference"]
+
+
+@pytest.mark.parametrize("algorithm", ["PPO", "DQN"])
+def test_the_example_of_hardening_loads_a_models_weights_into_an_agent(project, algorithm):
+    import stable_baselines3
+
+    trained, agent = (
+        getattr(stable_baselines3, algorithm)("MlpPolicy", "CartPole-v1", seed=it) for it in (0, 1)
+    )
+    (folder := project.folder / "runs" / "agent-hardened").mkdir(parents=True)
+    (folder / "agent.onnx").write_bytes(
+        export_actor(SimpleNamespace(policy=trained.policy, algorithm=algorithm))
+    )
+    states = np.random.default_rng(0).normal(size=(200, 4))
+    expected = trained.predict(states, deterministic=True)[0]
+    assert (agent.predict(states, deterministic=True)[0] != expected).any()
+    [example] = re.findall(r"```python\n(.*?)```", (DOCS / "hardening.md").read_text(), re.DOTALL)
+    exec(example, {"agent": agent})
+    assert (agent.predict(states, deterministic=True)[0] == expected).all()

@@ -2,6 +2,7 @@ import re
 from types import SimpleNamespace
 
 import gymnasium as gym
+import numpy as np
 import onnx
 import pytest
 
@@ -10,6 +11,7 @@ from reinproof_spec.errors import InputError, RunError
 from reinproof_spec.language import read_spec
 from reinproof_train.config import Harden, read_config
 from reinproof_train.hardening import lookahead, trials
+from reinproof_train.hardening.report import Report
 from tests.trainers.hardening.wall import SPEC, write_config, write_wall
 
 
@@ -20,7 +22,9 @@ def contents(folder):
 @pytest.fixture(scope="module")
 def hardened(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wall")
-    referenced = SPEC.replace("(declare-unsafe", '(declare-reference "old.npz" ; (taped)\n) (declare-unsafe')
+    referenced = SPEC.replace(
+        "(declare-unsafe", '(declare-reference "old.npz" ; (taped)\n) ; taped\n(declare-unsafe'
+    )
     spec = write_wall(folder, referenced, save_as_external_data=True, size_threshold=0, location="cart.data")
     reinproof.record(lambda seen: int(seen[0] > 0.105), gym.make("Wall-v0"), folder / "old.npz")
     config, scripts, replayed = write_config(folder), [], []
@@ -64,8 +68,17 @@ def test_the_new_model_differs_only_in_the_actors_weights(hardened):
 def test_the_new_spec_asks_the_same_with_no_reference_and_says_so(hardened):
     old, new = read_spec(hardened.spec), read_spec(hardened.trained.spec)
     assert (new.query, new.policy, new.environment) == (old.query, old.policy, old.environment)
-    assert old.reference and new.reference is None and "; ours" in new.text
+    assert old.reference and new.reference is None and "; ours" in new.text and "taped" not in new.text
     assert "declare-reference is left out" in new.text and "declare-reference" in hardened.trained.remarks[-1]
+
+
+@pytest.mark.parametrize(("radius", "is_short"), [(0.01, True), (1, False)])
+def test_a_model_that_falls_short_is_pointed_to_the_remedies(hardened, radius, is_short):
+    returns, starts = trials.Comparison(np.ones(4), np.ones(4)), [SimpleNamespace(radius=radius)]
+    report = Report(
+        read_spec(hardened.spec), Harden(), 0.05, 0.1, 6, returns, [SimpleNamespace(radius=0)], starts
+    )
+    assert ("docs/hardening.md" in " ".join(report.remarks())) == is_short
 
 
 def test_the_checkers_counterexamples_are_played_again_and_fail(hardened):

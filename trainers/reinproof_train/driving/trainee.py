@@ -15,7 +15,7 @@ from reinproof_train.driving.driver import CONVOLUTIONS, Driver
 from reinproof_train.driving.episodes import action_history_length, noise_level
 from reinproof_train.driving.scene import ACTIONS, SCENARIOS
 from reinproof_train.method import Method, Task
-from reinproof_train.networks import shortest_input, to_onnx
+from reinproof_train.networks import require_fit, to_onnx
 
 _METHODS: dict[type, Callable[[Any, Task, Driver], Method]] = {
     config.StateDqn: psrl.StateDqn,
@@ -60,9 +60,8 @@ class _Exported(nn.Module):
 
 class DrivingTrainee:
     def __init__(self, task: Task, settings: config.Config, config_path: Path, device: str) -> None:
-        _require_drivable(
-            task, settings.phase[0].method, shortest_input(settings.network.convolutions or CONVOLUTIONS)
-        )
+        _require_drivable(task, settings.phase[0].method)
+        require_fit(settings.network.convolutions or CONVOLUTIONS, task.observation_shape[1], config_path)
         for index, phase in enumerate(settings.phase):
             if isinstance(phase, config.SmoothAdv | config.BoxQ) and not noise_level(task.spec):
                 cause = f"{phase.method} needs gaussian-noise and median in {task.spec.path}"
@@ -91,7 +90,7 @@ class DrivingTrainee:
         ]
 
 
-def _require_drivable(task: Task, method: str, shortest: int) -> None:
+def _require_drivable(task: Task, method: str) -> None:
     environment, policy, shape = task.spec.environment, task.spec.policy, task.observation_shape
     options = {option.key: option.value for option in environment.options}
     if environment.id not in SCENARIOS:
@@ -100,15 +99,8 @@ def _require_drivable(task: Task, method: str, shortest: int) -> None:
         )
     if any(key.startswith(("config.action", "config.policy_frequency")) for key in options):
         raise InputError(f"{method} needs the scenario's own actions, at one a second", environment.place)
-    if (
-        options.get("config.observation.type") != "GrayscaleObservation"
-        or shape[0] != 1
-        or shape[1] < shortest
-    ):
-        raise InputError(
-            f"{method} needs a GrayscaleObservation, {shortest} or more pixels long, of stack_size 1",
-            environment.place,
-        )
+    if options.get("config.observation.type") != "GrayscaleObservation" or shape[0] != 1:
+        raise InputError(f"{method} needs a GrayscaleObservation of stack_size 1", environment.place)
     other_history = any(isinstance(it, History) and it != History(it.frames, True, "first") for it in policy)
     if other_history or [type(stage) for stage in policy] not in _POLICIES:
         raise InputError(

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from reinproof_spec.arrays import Array
+from reinproof_spec.errors import InputError
 from reinproof_spec.policy.pipeline import FreshNoise, Policy
 from reinproof_train import config
 from reinproof_train.games.game_map import OFF_MAP, GameMap, explore
@@ -45,6 +46,9 @@ class Mapping(Method):
         found = explore(
             task.spec.environment, task.steps, self.settings.width, current.workers, current.report
         )
+        if not found.rewards.any():
+            cause = f"the map holds no reward in {task.steps} steps, so there is nothing to learn"
+            raise InputError(f"{cause}: lengthen the horizon, or raise map's width", task.spec.query.place)
         self.game.map = found
         return {}, {"best return": float(found.action_values(slip=0)[0].max())}
 

@@ -8,12 +8,13 @@ from reinproof_train import config
 from reinproof_train.games.methods import Game, MapDistil, Mapping
 from reinproof_train.games.player import CONVOLUTIONS, Player
 from reinproof_train.method import Method, Task
-from reinproof_train.networks import shortest_input, to_onnx
+from reinproof_train.networks import require_fit, to_onnx
 
 
 class GameTrainee:
     def __init__(self, task: Task, settings: config.Config, config_path: Path, device: str) -> None:
-        _require_mappable(task, shortest_input(settings.network.convolutions or CONVOLUTIONS))
+        _require_mappable(task)
+        require_fit(settings.network.convolutions or CONVOLUTIONS, min(task.observation_shape), config_path)
         self._game = Game(
             task, Player(task.observation_shape, task.decoder.size, settings.network).to(device)
         )
@@ -28,7 +29,7 @@ class GameTrainee:
         return [to_onnx(self._game.player, self._game.player.size, ["scores"])]
 
 
-def _require_mappable(task: Task, shortest: int) -> None:
+def _require_mappable(task: Task) -> None:
     environment, shape = task.spec.environment, task.observation_shape
     options = {option.key: option.value for option in environment.options}
     if not environment.id.startswith("ALE/"):
@@ -38,9 +39,8 @@ def _require_mappable(task: Task, shortest: int) -> None:
     if options.get("repeat_action_probability") != 0 or not isinstance(options.get("frameskip", 4), int):
         cause = 'map needs a game without chance: (option "repeat_action_probability" 0.0), and one frameskip'
         raise InputError(cause, environment.place)
-    if len(shape) != 2 or min(shape) < shortest:
-        cause = f'map-distil needs (option "obs_type" "grayscale"), and {shortest} or more pixels each way'
-        raise InputError(cause, environment.place)
+    if len(shape) != 2:
+        raise InputError('map-distil needs (option "obs_type" "grayscale")', environment.place)
     *earlier, network, action = task.spec.policy
     if not (
         isinstance(network, Network)

@@ -19,7 +19,7 @@ from reinproof_spec.problem import Problem
 
 _WRITTEN = "hardened.json"
 _WAY_OUT = "choose another folder with --out"
-_END_OF_FORM = re.compile(r"(?:[^;)]|;[^\r\n]*)*+\)")
+_END_OF_FORM = re.compile(r"(?:[^;)]|;[^\r\n]*)*+\)(?:[ \t]*;[^\r\n]*)?")  # and any comment that follows it
 
 
 class _Written(msgspec.Struct, forbid_unknown_fields=True):

@@ -10,6 +10,7 @@ from reinproof_train.config import Harden
 from reinproof_train.hardening.trials import Comparison
 from reinproof_train.method import Figures
 from reinproof_train.trained import SearchedStart
+from reinproof_verify.wording import counted
 
 _TRAINED_ON_SEEDS = (
     "It was trained on the listed seeds, so a certificate for them says little of other starts."
@@ -54,12 +55,13 @@ class Report:
         yield f"Return: {self.returns}."
         yield (
             f"Median certified radius{unit}: {before:.3g} before and {after:.3g} after, over "
-            f"{len(self.after)} seeds. The search was brief and went up to {self.cap:.3g}, so `check` may "
-            "prove more."
+            f"{counted(len(self.after), 'seed')}. The search was brief and went up to {self.cap:.3g}, "
+            "so `check` may prove more."
         )
         if query.radius:
             old, new = (sum(it.radius >= query.radius for it in each) for each in (self.before, self.after))
-            yield f"Of those seeds, {old} met the requirement before and {new} after."
+            advice = " If `check` agrees, docs/hardening.md says what to change." * (new < len(self.after))
+            yield f"Of those seeds, {old} met the requirement before and {new} after.{advice}"
         yield "Training saw none of the seeds behind these figures."
         if self.returns.loses_more_than(allowed):
             yield f"Warning: the return fell by more than {allowed:.1%}, which may be sampling error."
