@@ -28,26 +28,33 @@ CAMERA_RADIUS = 8
 def example_tables(workers: int) -> str:
     rows = ["| spec | return | speed, m/s | crashes | horizon | median certified radius |", "|-|-|-|-|-|-|"]
     rows += [example_row(name, workers) for name in DRIVERS]
-    rows += ["", f"| through a camera | return | crashes | seeds certified at {CAMERA_RADIUS} |", "|-|-|-|-|"]
+    rows += [
+        "",
+        f"| through a camera | return | crashes | seeds certified at {CAMERA_RADIUS}, horizon 5 |",
+        "|-|-|-|-|",
+    ]
     rows += [camera_row(name, workers) for name in ("highway-pixels", "highway-images")]
     return "\n".join(rows)
 
 
 def example_row(name: str, workers: int) -> str:
+    seeds = DRIVING_SEEDS[:100] if name == "highway-median" else DRIVING_SEEDS  # it sees each frame 101 times
     with Workers(workers) as pool:
-        driving = road_test(EXAMPLES / f"{name}.rlspec", DRIVING_SEEDS, pool)
+        driving = road_test(EXAMPLES / f"{name}.rlspec", seeds, pool)
     cells = [f"`{name}`", f"{driving['return']:.1f}", f"{driving['speed']:.1f}", f"{driving['crashes']:.1%}"]
     if name in SEARCHES:
         horizon, cap = SEARCHES[name]
         radii = verified_radii(name, f"(horizon {horizon}) (search-up-to {cap})", workers)
         cells += [str(horizon), f"{statistics.median(radii):.3g} ({radii.count(cap)} seeds reach {cap})"]
+    else:
+        cells += ["", ""]
     return f"| {' | '.join(cells)} |"
 
 
 def camera_row(name: str, workers: int) -> str:
     with Workers(workers) as pool:
         driving = road_test(EXAMPLES / f"{name}.rlspec", DRIVING_SEEDS, pool, camera=camera.through_camera)
-    radii = verified_radii(name, f"(horizon 10) (radius {CAMERA_RADIUS})", workers, "CameraHighway-v0")
+    radii = verified_radii(name, f"(horizon 5) (radius {CAMERA_RADIUS})", workers, "CameraHighway-v0")
     certified = f"{radii.count(CAMERA_RADIUS)} of {len(radii)}"
     return f"| `{name}` | {driving['return']:.1f} | {driving['crashes']:.1%} | {certified} |"
 

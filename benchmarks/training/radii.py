@@ -25,7 +25,7 @@ from reinproof_spec.unrolling import controller_for
 
 LARGEST_RADIUS = 24
 _SETTINGS = SearchSettings(small_network=10**6, most_unconfirmed=10**12)  # CROWN for every network
-_MOST_EDGES = 20_000
+_EDGE_BUDGETS = (2000, 4000, 8000, 16_000, 32_000)  # for each seed
 _SLACK = 0.05
 
 
@@ -34,6 +34,7 @@ def certified_radii(spec_path: Path, seeds: Sequence[int], horizon: int, workers
     """For each seed its radius, which is None if it crashes with no attack, and whether its search finished.
 
     A search has finished when it has met a crash that its bounds cannot exclude, or `LARGEST_RADIUS`.
+    One that is still going when it passes the median is left there.
     """
     began, spec = time.process_time(), read_spec(spec_path)
     problem = load_problem(replace(spec, query=replace(spec.query, horizon=horizon)))
@@ -44,11 +45,17 @@ def certified_radii(spec_path: Path, seeds: Sequence[int], horizon: int, workers
     estimates = EstimateOracle(forest, bounder, BoundOracle(forest, bounder, 0), _SETTINGS)
     search = BestFirstSearch(forest, estimates)
     estimates.begin(search)
-    search.advance(np.full(len(seeds), float(LARGEST_RADIUS)), np.full(len(seeds), _MOST_EDGES), _SLACK)
-    finished = [
-        search.limiting_path(start) is not None or bool(radius >= LARGEST_RADIUS)
-        for start, radius in enumerate(search.proved())
-    ]
+    goal = float(LARGEST_RADIUS)
+    for budget in _EDGE_BUDGETS:
+        search.advance(np.full(len(seeds), goal), np.full(len(seeds), budget), _SLACK)
+        proved = search.proved()
+        finished = [
+            search.limiting_path(at) is not None or bool(it >= LARGEST_RADIUS) for at, it in enumerate(proved)
+        ]
+        # The widest trees are most of the cost, and need not be followed past the median.
+        goal = float(
+            np.sort(np.where(finished, proved, LARGEST_RADIUS))[len(seeds) // 2].clip(max=LARGEST_RADIUS)
+        )
     estimates.confirm(search, LARGEST_RADIUS)
     return {
         "radii": [None if radius < 0 else min(radius, LARGEST_RADIUS) for radius in search.proved().tolist()],
