@@ -1,4 +1,4 @@
-"""Train, drive and certify the paper's methods in every scenario, for docs/training.md."""
+"""Train, drive and certify the paper's methods in every scenario, for docs/driving.md."""
 
 import argparse
 import multiprocessing
@@ -25,6 +25,7 @@ def main() -> None:
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--radii", nargs="+", type=int, choices=TRAINING_RADII, default=TRAINING_RADII)
+    parser.add_argument("--horizons", nargs="+", type=int, choices=HORIZONS, default=HORIZONS[:1])
     parser.add_argument("--jobs", type=int, default=1, help="entries to work on at once")
     parser.add_argument("--workers", type=int, default=1, help="simulator processes for each")
     parser.add_argument("--device", default="cpu", help="where to train")
@@ -43,15 +44,15 @@ def main() -> None:
     if "drive" in options.stages:
         waves.append([partial(entry.drive, workers) for entry in chosen])
     if "certify" in options.stages:
-        waves.append([partial(entry.certify, horizon) for horizon in HORIZONS for entry in chosen])
+        waves.append([partial(entry.certify, horizon) for horizon in options.horizons for entry in chosen])
 
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
         for wave in waves:
             for future in [pool.submit(job) for job in wave]:
                 future.result()
     for scenario in options.scenarios:
-        print(f"\n{scenario}\n\n{table(root, scenario)}")
-    draw(root, root / "comparison.png")
+        print(f"\n{scenario}\n\n{table(root, scenario, options.horizons)}")
+    draw(root, root / "comparison.png", options.horizons[0])
     print(f"\nWrote {root / 'comparison.png'}")
 
 

@@ -14,7 +14,7 @@ from testkit.folders import EXAMPLES
 
 DRIVING_SEEDS = range(1000, 2000)
 RADIUS_SEEDS = range(1000, 1020)
-HORIZONS = (5, 10)
+HORIZONS = (5, 10, 15)
 ROBUST_VARIANTS = ("at", "radial", "psrl-at", "psrl-hybrid")
 TRAINING_RADII = (1, 2, 3)
 CONSTANTS = ("always-left", "always-idle", "always-right", "always-faster", "always-slower")

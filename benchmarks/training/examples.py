@@ -23,6 +23,7 @@ SEARCHES = {
 }
 DRIVERS = (*SEARCHES, "highway-kinematics", "highway-median")
 CAMERA_RADIUS = 8
+CAMERA_SECONDS = 60  # where the bounds exclude no action, the whole tree would take half an hour
 
 
 def example_tables(workers: int) -> str:
@@ -54,12 +55,15 @@ def example_row(name: str, workers: int) -> str:
 def camera_row(name: str, workers: int) -> str:
     with Workers(workers) as pool:
         driving = road_test(EXAMPLES / f"{name}.rlspec", DRIVING_SEEDS, pool, camera=camera.through_camera)
-    radii = verified_radii(name, f"(horizon 5) (radius {CAMERA_RADIUS})", workers, "CameraHighway-v0")
+    terms = f"(horizon 5) (radius {CAMERA_RADIUS})"
+    radii = verified_radii(name, terms, workers, "CameraHighway-v0", CAMERA_SECONDS)
     certified = f"{radii.count(CAMERA_RADIUS)} of {len(radii)}"
     return f"| `{name}` | {driving['return']:.1f} | {driving['crashes']:.1%} | {certified} |"
 
 
-def verified_radii(name: str, terms: str, workers: int, simulator: str | None = None) -> list[float]:
+def verified_radii(
+    name: str, terms: str, workers: int, simulator: str | None = None, timeout: float | None = None
+) -> list[float]:
     """Each seed's radius, or 0 if none is proved, from a certificate that the verifier has accepted."""
     spec = read_spec(EXAMPLES / f"{name}.rlspec")
     preamble = spec.text[: spec.text.index("(certify-safety")]
@@ -72,7 +76,7 @@ def verified_radii(name: str, terms: str, workers: int, simulator: str | None = 
     with tempfile.TemporaryDirectory() as folder:
         variant, keys = Path(folder, "variant.rlspec"), reinproof.keygen(Path(folder, "key"))
         variant.write_text(f"{preamble}(certify-safety (seeds {' '.join(map(str, RADIUS_SEEDS))}) {terms})")
-        result = reinproof.check(variant, key=keys.private, out=folder, **options)
+        result = reinproof.check(variant, key=keys.private, out=folder, timeout=timeout, **options)
         if result.error:
             raise result.error
         audit = reinproof.verify(result.certificate, keys.public, **options)

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -9,7 +10,6 @@ from matplotlib.lines import Line2D
 
 from benchmarks.training.comparison import (
     CONSTANTS,
-    HORIZONS,
     ROBUST_VARIANTS,
     SCENARIOS,
     TRAINING_RADII,
@@ -34,14 +34,14 @@ def median_radius(entry: Entry, horizon: int) -> tuple[float, bool] | None:
     return statistics.median(radii), statistics.median(at_best) == statistics.median(radii)
 
 
-def table(root: Path, scenario: str) -> str:
+def table(root: Path, scenario: str, horizons: Sequence[int]) -> str:
     """A row for each method. A variant's cells list its training radii in order."""
     cells = {
         "return": lambda it: f"{it.result('driving')['return']:.1f}",
         "crashes, %": lambda it: f"{100 * it.result('driving')['crashes']:.0f}",
         "exits, %": lambda it: f"{100 * it.result('driving')['exits']:.0f}",
         "perception error": _perception_error,
-        **{f"radius, horizon {horizon}": lambda it, at=horizon: _radius(it, at) for horizon in HORIZONS},
+        **{f"radius, horizon {horizon}": lambda it, at=horizon: _radius(it, at) for horizon in horizons},
     }
     if scenario != "exit":
         del cells["exits, %"]
@@ -56,7 +56,7 @@ def table(root: Path, scenario: str) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def draw(root: Path, path: Path, horizon: int = HORIZONS[0]) -> None:
+def draw(root: Path, path: Path, horizon: int) -> None:
     """The paper's Figure 1: return on the left and certified radius on the right, for each scenario."""
     figure = Figure(figsize=(8, 7.5), layout="constrained")
     rows = figure.subplots(len(SCENARIOS), 2, sharex=True)
