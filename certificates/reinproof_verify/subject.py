@@ -38,6 +38,10 @@ def difference(expected: object, actual: object, where: str = "spec") -> str:
         for key, part in parts[0].items():
             if part != parts[1][key]:
                 return difference(part, parts[1][key], f"{where}.{key}")
+    if expected is None and is_dataclass(actual):
+        return f"{where}: expected no such clause, found one"
+    if actual is None and is_dataclass(expected):
+        return f"{where}: expected this clause, found none"
     return f"{where}: expected {expected!r:.300}, found {actual!r:.300}"
 
 

@@ -8,11 +8,13 @@ import msgspec
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from reinproof_spec.language import parse_spec
 from reinproof_verify import verify
 from reinproof_verify.answers import Answer, MissingModelError
 from reinproof_verify.certificate import Annotations
 from reinproof_verify.claim import Claim
 from reinproof_verify.keys import key_id
+from reinproof_verify.subject import difference
 from testkit.models import write_mlp
 from tests.verifier.forge import KEY, TRUSTED, payload_of, sign, with_claim
 from tests.verifier.walk import HOMING, no_attack, tree_columns, walk
@@ -180,6 +182,13 @@ def test_the_auditors_spec_may_differ_in_layout_alone(desk, safe):
 def test_a_weaker_spec_is_rejected(desk, safe, stronger, cause):
     (desk.folder / "own.rlspec").write_text(stronger)
     desk.rejects(safe, f"is for another spec: {cause}", "subject", spec=desk.folder / "own.rlspec")
+
+
+def test_a_clause_that_only_one_spec_has_is_named_in_words():
+    plain = parse_spec(walk(), "plain")
+    tied = parse_spec(plain.text + '(declare-reference "agent.npz")', "tied")
+    assert difference(plain, tied) == "spec.reference: expected no such clause, found one"
+    assert difference(tied, plain) == "spec.reference: expected this clause, found none"
 
 
 def test_the_spec_must_parse_and_name_the_back_end(desk, safe):
