@@ -19,10 +19,11 @@ from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 import reinproof
+import tests.checker.commands.authoring.sb3_worlds  # noqa: F401
 from reinproof.commands.authoring import initialising
 from reinproof.commands.authoring.sb3.checkpoint import load_checkpoint, load_statistics
 from reinproof.commands.authoring.sb3.export import export_actor
-from tests.checker.commands.authoring.sb3_worlds import SmallCnn, differences, enliven
+from tests.checker.commands.authoring.sb3_agents import SmallCnn, differences, enliven
 
 SMALL_CNN = {"features_extractor_class": SmallCnn}
 
