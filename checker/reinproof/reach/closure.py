@@ -6,7 +6,7 @@ import numpy as np
 
 from reinproof.reach.exploration import Landing
 from reinproof.reach.pieces import MOST_BYTES, Attempt, prove_pieces
-from reinproof.reach.proof import Piece, Proof
+from reinproof.reach.proof import Piece, Proof, splittable
 from reinproof.reach.trees import Trees
 from reinproof.reach.work import Dispatcher
 from reinproof_spec.arrays import Integers
@@ -71,9 +71,8 @@ def _outermost(waiting: Integers, landing: Landing) -> tuple[Integers, Integers]
 def _cut_like_cells(box: Piece, landing: Landing, proof: Proof) -> list[Piece]:
     pieces, cells_a_unit = [box], np.abs(landing.grid.inverse).max(axis=0)
     while len(pieces) < _MOST_FIRST_PIECES:
-        splittable = np.all([it.splittable for it in pieces], axis=0)
-        widths = (pieces[0].upper - pieces[0].lower) * cells_a_unit * splittable
+        widths = (pieces[0].upper - pieces[0].lower) * cells_a_unit * splittable(pieces).all(axis=0)
         if widths.max() <= _WIDEST_PIECE:
             break
-        pieces = [half for piece in pieces for half in proof.split(piece, int(widths.argmax()))]
+        pieces = proof.split(pieces, [int(widths.argmax())] * len(pieces))
     return pieces

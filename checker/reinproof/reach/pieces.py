@@ -2,11 +2,12 @@
 
 from collections.abc import Generator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from reinproof.reach.exploration import Plan
-from reinproof.reach.proof import Piece, Proof
+from reinproof.reach.proof import Piece, Proof, corners, splittable
 from reinproof.reach.sets import Sets
 from reinproof.reach.work import Dispatcher
 from reinproof_spec.arrays import Floats, Integers
@@ -48,7 +49,7 @@ def prove_pieces(
         size, spent = size + sum(tree.size for tree in trees), spent + seconds
         at_once = int(len(pieces) * max(_ROUND_SECONDS, _ROUND_SHARE * spent) / (seconds + 1e-3))
         at_once = min(max(at_once, _FEWEST_IN_A_ROUND), _MOST_IN_A_ROUND)
-        failed = [pieces[i] for i in (~is_proved).nonzero()[0] if pieces[i].splittable.any()]
+        failed = list(compress(pieces, ~is_proved & splittable(pieces).any(axis=1)))
         most_rounds -= bool(failed)
         if failed and most_rounds > 0:
             gains, more = _gains(dispatcher, plan, failed)
@@ -61,16 +62,16 @@ def prove_pieces(
 def _split(pieces: list[Piece], gains: Floats, proof: Proof, batch: int) -> list[Piece]:
     """Halve each piece, and again while the halves are too few to cost more than the batch's overhead."""
     while True:
-        axes = [int(np.where(piece.splittable, gains, -np.inf).argmax()) for piece in pieces]
-        pieces = [half for piece, axis in zip(pieces, axes, strict=True) for half in proof.split(piece, axis)]
+        axes = np.where(splittable(pieces), gains, -np.inf).argmax(axis=1).tolist()
+        pieces = proof.split(pieces, axes)
         gains[axes[0]] /= 2
-        if 2 * len(pieces) > batch or not all(piece.splittable.any() for piece in pieces):
+        if 2 * len(pieces) > batch or not splittable(pieces).any(axis=1).all():
             return pieces
 
 
 def _gains(dispatcher: Dispatcher, plan: Plan, failed: list[Piece]) -> tuple[Floats, float]:
     """How much halving each coordinate tightens the sets of a few pieces, and the seconds spent."""
-    axes = failed[0].splittable.nonzero()[0]
+    axes = splittable(failed[:1])[0].nonzero()[0]
     gains = np.zeros(len(failed[0].lower))
     if len(axes) == 1:
         return gains, 0.0
@@ -88,4 +89,5 @@ def _gains(dispatcher: Dispatcher, plan: Plan, failed: list[Piece]) -> tuple[Flo
 
 
 def _sets(pieces: list[Piece]) -> Sets:
-    return Sets.of_boxes(np.array([it.lower for it in pieces]).T, np.array([it.upper for it in pieces]).T)
+    lower, upper = corners(pieces)
+    return Sets.of_boxes(lower.T, upper.T)

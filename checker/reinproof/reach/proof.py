@@ -27,15 +27,28 @@ class Piece(NamedTuple):
     def of(box: Box) -> "Piece":
         return Piece((), np.array(box.low, np.float64), np.array(box.high, np.float64))
 
-    @property
-    def splittable(self) -> Booleans:
-        middle = (self.lower + self.upper) / 2
-        return (self.lower < middle) & (middle < self.upper) & (len(self.path) < MAX_PIECE_DEPTH)
 
-    def halves(self, axis: int) -> "list[Piece]":
-        top, bottom = self.upper.copy(), self.lower.copy()
-        top[axis] = bottom[axis] = (self.lower[axis] + self.upper[axis]) / 2
-        return [Piece((*self.path, 0), self.lower, top), Piece((*self.path, 1), bottom, self.upper)]
+def corners(pieces: list[Piece]) -> tuple[Floats, Floats]:
+    """The low and the high ones, each [pieces, states]."""
+    return np.array([it.lower for it in pieces]), np.array([it.upper for it in pieces])
+
+
+def splittable(pieces: list[Piece]) -> Booleans:
+    """[pieces, states]: whether each can be halved on each coordinate."""
+    lower, upper = corners(pieces)
+    middle, depths = (lower + upper) / 2, np.array([len(it.path) for it in pieces])
+    return (lower < middle) & (middle < upper) & (depths < MAX_PIECE_DEPTH)[:, None]
+
+
+def _halves(pieces: list[Piece], axes: list[int]) -> list[Piece]:
+    lower, upper = corners(pieces)
+    top, bottom, cut = upper.copy(), lower.copy(), (np.arange(len(pieces)), axes)
+    top[cut] = bottom[cut] = (lower[cut] + upper[cut]) / 2
+    return [
+        half
+        for (path, low, high), below, above in zip(pieces, top, bottom, strict=True)
+        for half in (Piece((*path, 0), low, below), Piece((*path, 1), above, high))
+    ]
 
 
 @dataclass
@@ -58,18 +71,17 @@ class Proof:
 
     def open_pieces(self, starts: Box) -> tuple[Floats, Floats]:
         """The low and the high corners [pieces, states] of the pieces that are not proved."""
-        waiting, corners = [Piece.of(starts)], []
-        for piece in waiting:
-            if piece.path in self.splits:
-                waiting += piece.halves(self.splits[piece.path])
-            elif piece.path not in self.proved:
-                corners.append((piece.lower, piece.upper))
-        lower, upper = np.reshape(corners, (-1, 2, len(starts))).swapaxes(0, 1)
+        level, unproved = [Piece.of(starts)], []
+        while level:
+            unproved += [it for it in level if it.path not in self.splits and it.path not in self.proved]
+            halved = [it for it in level if it.path in self.splits]
+            level = _halves(halved, [self.splits[it.path] for it in halved]) if halved else []
+        lower, upper = np.reshape(corners(unproved), (2, -1, len(starts)))
         return lower, upper
 
-    def split(self, piece: Piece, axis: int) -> list[Piece]:
-        self.splits[piece.path] = axis
-        return piece.halves(axis)
+    def split(self, pieces: list[Piece], axes: list[int]) -> list[Piece]:
+        self.splits.update(zip((it.path for it in pieces), axes, strict=True))
+        return _halves(pieces, axes)
 
     def columns(self, states: int, no_trees: Trees) -> dict[str, Array]:
         paths: list[Path] = [()]
