@@ -25,7 +25,7 @@ from reinproof_spec.unrolling import controller_for
 
 LARGEST_RADIUS = 24
 _SETTINGS = SearchSettings(small_network=10**6, most_unconfirmed=10**12)  # CROWN for every network
-_EDGE_BUDGETS = (2000, 4000, 8000, 16_000, 32_000)  # for each seed
+_EDGE_BUDGETS = (2000, 4000, 8000, 16_000, 32_000, 64_000, 128_000, 256_000)  # for each seed
 _SLACK = 0.05
 
 
