@@ -40,13 +40,15 @@ benchmarks: .venv/installed-for-tests bytecode
 bytecode: .venv/installed
 	$(BIN)/python -m compileall -q specs certificates checker trainers
 
-.venv/installed: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
 # auto_LiRPA's release pins an old torch; benchmarks/peers/lirpa.py runs it on ours.
-.venv/installed-for-tests: .venv/installed
+.venv/installed-for-tests: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
 	$(INSTALL) --no-deps auto_LiRPA==0.3
-	touch $@
+	touch .venv/installed $@
