@@ -20,7 +20,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 
 import reinproof
 import tests.checker.commands.authoring.sb3_worlds  # noqa: F401
-from reinproof.commands.authoring import initialising
+from reinproof.commands.authoring import initialising, questions
 from reinproof.commands.authoring.sb3.checkpoint import load_checkpoint, load_statistics
 from reinproof.commands.authoring.sb3.export import export_actor
 from tests.checker.commands.authoring.sb3_agents import SmallCnn, differences, enliven
@@ -31,6 +31,12 @@ SMALL_CNN = {"features_extractor_class": SmallCnn}
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def one_noise_level(monkeypatch):
+    """`assert_same_policy` takes the noise out again, so `init` need not play episodes to choose it."""
+    monkeypatch.setattr(questions, "_NOISE_SHARES", questions._NOISE_SHARES[:1])
 
 
 def stack(env):
@@ -120,6 +126,7 @@ SLOW = ("rgb-cnn-policy", "dict-of-images")
 
 
 @pytest.mark.parametrize("name", [pytest.param(it, marks=[pytest.mark.slow] * (it in SLOW)) for it in CASES])
+@pytest.mark.usefixtures("one_noise_level")
 def test_init_alone_gives_the_policy_that_predict_runs(name):
     agent = Trained(*CASES[name][:4], **dict(*CASES[name][4:]))
     spec = agent.init(**{"frame_stack": 2} if "stacked" in name else {})
@@ -139,6 +146,7 @@ def test_init_alone_gives_the_policy_that_predict_runs(name):
         pytest.param("ppo_hopper", "Hopper-v5", PPO, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.usefixtures("one_noise_level")
 def test_published_checkpoints(real_data, name, env_id, algorithm):
     checkpoint, stats = (real_data / "sb3" / f"{name}.{it}" for it in ("zip", "vecnormalize.pkl"))
     remarks, wrapped = [], DummyVecEnv([lambda: gymnasium.make(env_id)])
