@@ -9,7 +9,7 @@ PYTEST = $(BIN)/pytest -q --numprocesses $(TEST_PROCESSES) --dist loadfile --no-
 
 .PHONY: demo test lint pytest quick benchmarks bytecode
 
-demo: bytecode
+demo: .venv/installed bytecode
 	mkdir -p $(DEMO)
 	test -f $(DEMO)/demo.key || $(BIN)/reinproof keygen $(DEMO)/demo.key
 	$(BIN)/reinproof check $(DEMO_SPECS:%=specs/examples/%.rlspec) --key $(DEMO)/demo.key --out $(DEMO)
@@ -37,7 +37,7 @@ benchmarks: .venv/installed-for-tests bytecode
 	$(BIN)/python -m benchmarks
 
 # An editable install compiles nothing, and where Python may not write bytecode every process would do it again.
-bytecode: .venv/installed
+bytecode: | $(BIN)/python
 	$(BIN)/python -m compileall -q specs certificates checker trainers
 
 $(BIN)/python:
@@ -51,4 +51,4 @@ $(BIN)/python:
 .venv/installed-for-tests: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
 	$(INSTALL) --no-deps auto_LiRPA==0.3
-	touch .venv/installed $@
+	touch $@
