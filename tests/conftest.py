@@ -26,7 +26,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection would walk the objects of all the libraries just imported
-    gc.set_threshold(20_000)  # at the default of 700, tests that build large trees mostly collect
+    gc.set_threshold(20_000)  # some tests build many small objects, and the default is 700
 
 
 @pytest.fixture(scope="session")

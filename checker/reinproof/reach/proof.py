@@ -29,18 +29,19 @@ class Piece(NamedTuple):
 
 
 def corners(pieces: list[Piece]) -> tuple[Floats, Floats]:
-    """The low and the high ones, each [pieces, states]."""
+    """The pieces' lower corners and their upper corners, each [pieces, states]."""
     return np.array([it.lower for it in pieces]), np.array([it.upper for it in pieces])
 
 
 def splittable(pieces: list[Piece]) -> Booleans:
-    """[pieces, states]: whether each can be halved on each coordinate."""
+    """[pieces, states]: whether each piece can be halved on each coordinate."""
     lower, upper = corners(pieces)
     middle, depths = (lower + upper) / 2, np.array([len(it.path) for it in pieces])
     return (lower < middle) & (middle < upper) & (depths < MAX_PIECE_DEPTH)[:, None]
 
 
 def _halves(pieces: list[Piece], axes: list[int]) -> list[Piece]:
+    """Each piece's lower half and then its upper half, cut on its own axis."""
     lower, upper = corners(pieces)
     top, bottom, cut = upper.copy(), lower.copy(), (np.arange(len(pieces)), axes)
     top[cut] = bottom[cut] = (lower[cut] + upper[cut]) / 2
